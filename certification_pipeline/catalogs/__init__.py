@@ -1,0 +1,1 @@
+"""Catalogs, read only: a DataHub server, a DataHub metadata file, or dbt's `catalog.json`."""

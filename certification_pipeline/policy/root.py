@@ -1,0 +1,115 @@
+"""The whole policy, and the part of it that applies to one model."""
+
+from collections.abc import Callable
+from datetime import date
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PositiveInt
+
+from certification_pipeline.errors import did_you_mean
+from certification_pipeline.policy.base import Section, Text
+from certification_pipeline.policy.catalog import CatalogPolicy
+from certification_pipeline.policy.datahub import DataHubPolicy
+from certification_pipeline.policy.sandbox import Override, SandboxPolicy
+from certification_pipeline.policy.static import StaticPolicy
+from certification_pipeline.policy.traceability import TraceabilityPolicy
+from certification_pipeline.policy.triage import TriagePolicy
+
+WAIVABLE_RULES = (
+    "naming",
+    "owner",
+    "column_docs",
+    "contract",
+    "grain_tests",
+    "foreign_key_tests",
+    "status_tests",
+    "incremental_unique_key",
+    "incremental_partition_filter",
+    "hardcoded_relations",
+    "select_star_in_final_cte",
+    "measure_additivity",
+    "phantom_column",
+    "phantom_table",
+    "deprecated_source",
+    "pii_propagation",
+    "unvetted_join",
+    "blast_radius",
+    "unparsed_sql",
+)
+
+
+def _waivable(rule: str) -> str:
+    if rule not in WAIVABLE_RULES:
+        raise ValueError(
+            f"`{rule}` is not a static or catalog rule, and only those can be waived or changed."
+            + did_you_mean(rule, WAIVABLE_RULES, cutoff=0.75)
+        )
+    return rule
+
+
+def _off_if_false(level: Any) -> Any:
+    return "off" if level is False else level  # YAML reads a bare `off` as false
+
+
+RuleId = Annotated[str, AfterValidator(_waivable)]
+Level = Annotated[Literal["error", "warning", "off"], BeforeValidator(_off_if_false)]
+
+
+class Waiver(Section):
+    model: Text
+    """A name, unique id or path glob."""
+    rule: RuleId
+    """A static or catalog rule."""
+    reason: Text
+    """Why the model may break it."""
+    approver: Text
+    """Who agreed."""
+    expires: date
+    """The last day, in UTC, on which the waiver holds."""
+    column: Text | None = None
+    """Waive only findings about this column."""
+    table: Text | None = None
+    """Waive only findings about this table."""
+
+
+class DbtPolicy(Section):
+    target: Text | None = None
+    """The production target, which also names the warehouse. Null is the profile's default."""
+    vars: dict[str, JsonValue | date] = Field(default_factory=dict)
+    """Vars for compiling. `{today}`, `{yesterday}` and `{window_start}` become dates."""
+
+
+class Policy(Section):
+    applies_to: tuple[Text, ...] = Field(min_length=1)
+    """Path globs for the models to certify."""
+    static: StaticPolicy = StaticPolicy()
+    catalog: CatalogPolicy = CatalogPolicy()
+    sandbox: SandboxPolicy = SandboxPolicy()
+    traceability: TraceabilityPolicy = TraceabilityPolicy()
+    triage: TriagePolicy = TriagePolicy()
+    datahub: DataHubPolicy = DataHubPolicy()
+    rules: dict[RuleId, Level] = Field(default_factory=dict)
+    """Sets a static or catalog rule to `error`, `warning` or `off`. Wins over `static`."""
+    waivers: tuple[Waiver, ...] = ()
+    """Each turns one model's errors under one rule into warnings, for a time."""
+    valid_for_days: int = Field(default=30, gt=0, le=3650)
+    """How long a certificate lasts."""
+    branch: Text = "main"
+    """The branch whose head is certified."""
+    daily_byte_budget: PositiveInt | None = None
+    """The most that all sandboxes together may bill in a UTC day."""
+    dbt: DbtPolicy = DbtPolicy()
+    overrides: tuple[Override, ...] = ()
+    """Sandbox settings for some models. A later entry wins."""
+
+    def narrowed(self, is_meant: Callable[[str], bool]) -> Self:
+        """The policy for one model: only its waivers, and its overrides applied.
+
+        `is_meant` says whether a name, unique id or glob means that model.
+        """
+        sandbox = self.sandbox
+        for override in self.overrides:
+            if is_meant(override.models):
+                sandbox = override.applied_to(sandbox)
+        waivers = tuple(waiver for waiver in self.waivers if is_meant(waiver.model))
+        return self.model_copy(update={"sandbox": sandbox, "waivers": waivers, "overrides": ()})

@@ -1,0 +1,1 @@
+"""A dbt project in git: checked out, parsed, compiled, typed and fingerprinted."""

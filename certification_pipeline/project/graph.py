@@ -1,0 +1,98 @@
+"""A parsed project, and the questions that gates ask of it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from certification_pipeline.errors import InputError, did_you_mean
+from certification_pipeline.project.nodes import CompileFailure, Exposure, Macro, Model, Node
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    adapter: str
+    """The dbt adapter's type, such as `bigquery`."""
+    nodes: Mapping[str, Node]
+    exposures: tuple[Exposure, ...] = ()
+    macros: Mapping[str, Macro] = field(default_factory=dict)
+    compiled: Mapping[str, str] = field(default_factory=dict)
+    """Full-refresh SQL of models and tests, by unique id, with ephemeral parents inlined."""
+    compile_failures: Mapping[str, CompileFailure] = field(default_factory=dict)
+    root: Path | None = None
+    """Where its files can be read, if anywhere."""
+
+    @cached_property
+    def models(self) -> dict[str, Model]:
+        return {key: node for key, node in sorted(self.nodes.items()) if isinstance(node, Model)}
+
+    def why_not_compiled(self, unique_id: str) -> CompileFailure:
+        missing = CompileFailure("not_compiled", "the manifest holds no compiled SQL for it")
+        return self.compile_failures.get(unique_id, missing)
+
+    def ancestors(self, unique_ids: Iterable[str]) -> set[str]:
+        return _reachable(unique_ids, self._parents)
+
+    def descendants(self, unique_ids: Iterable[str]) -> set[str]:
+        return _reachable(unique_ids, self.children)
+
+    def children(self, unique_id: str) -> Sequence[str]:
+        return self._children.get(unique_id, ())
+
+    def inlined_parents(self, parents: Iterable[str]) -> list[Model]:
+        """The ephemeral models that become part of the SQL of whatever has these parents."""
+        direct = list(filter(self._is_ephemeral, parents))
+        further = _reachable(direct, lambda key: filter(self._is_ephemeral, self._parents(key)))
+        return [self.models[key] for key in sorted({*direct, *further})]
+
+    def tables_read(self, parents: Sequence[str]) -> list[Node]:
+        """The parents that exist in the warehouse, looking through ephemeral ones."""
+        keys = {
+            *parents,
+            *(key for model in self.inlined_parents(parents) for key in model.parents),
+        }
+        return [
+            self.nodes[k] for k in sorted(keys) if k in self.nodes and not self._is_ephemeral(k)
+        ]
+
+    def under(self, globs: Sequence[str]) -> list[Model]:
+        return [model for model in self.models.values() if any(map(model.is_under, globs))]
+
+    def select(self, selectors: Sequence[str]) -> list[Model]:
+        """The models that names, unique ids and path globs mean. Each must mean at least one."""
+        chosen: dict[str, Model] = {}
+        for selector in selectors:
+            if selector in self.models:
+                chosen[selector] = self.models[selector]
+            elif meant := {k: m for k, m in self.models.items() if m.is_meant_by(selector)}:
+                chosen |= meant
+            else:
+                nearest = did_you_mean(selector, {m.label for m in self.models.values()})
+                raise InputError(f"No model matches `{selector}`.{nearest}")
+        return list(chosen.values())
+
+    @cached_property
+    def _children(self) -> dict[str, list[str]]:
+        children = defaultdict(list)
+        for key, node in self.nodes.items():
+            for parent in node.parents:
+                children[parent].append(key)
+        return children
+
+    def _parents(self, unique_id: str) -> Sequence[str]:
+        return self.nodes[unique_id].parents if unique_id in self.nodes else ()
+
+    def _is_ephemeral(self, unique_id: str) -> bool:
+        return unique_id in self.models and self.models[unique_id].materialized == "ephemeral"
+
+
+def _reachable(starts: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
+    found: set[str] = set()
+    pending = list(starts)
+    while pending:
+        new = set(step(pending.pop())) - found
+        found |= new
+        pending.extend(new)
+    return found

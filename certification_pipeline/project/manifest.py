@@ -1,0 +1,260 @@
+"""Turns `manifest.json` into a `Project`. Raw JSON goes no further than this."""
+
+import codecs
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from certification_pipeline.errors import InputError
+from certification_pipeline.project import manifest_schema as raw
+from certification_pipeline.project.graph import Project
+from certification_pipeline.project.nodes import (
+    Column,
+    Constraint,
+    DataTest,
+    Exposure,
+    Macro,
+    Measure,
+    Model,
+    Node,
+    Partitioning,
+    Relation,
+    column_list,
+    unquoted,
+)
+
+MAX_MANIFEST_BYTES = 1_000_000_000
+OLDEST_SCHEMA = 7
+
+_decode_config = msgspec.json.Decoder(dict[str, Any]).decode
+_decode_switch = msgspec.json.Decoder(raw.Switch).decode
+_decode_test_config = msgspec.json.Decoder(raw.TestConfig).decode
+
+
+def load_manifest(
+    path: Path, root: Path | None = None, package_dirs: Mapping[str, str] | None = None
+) -> Project:
+    """`package_dirs` says where installed packages lie, if not at `dbt_packages/<name>`."""
+    try:
+        if path.stat().st_size > MAX_MANIFEST_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_MANIFEST_BYTES:,} bytes.")
+        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        manifest = msgspec.json.decode(content, type=raw.Manifest)
+        schema = re.search(r"/manifest/v(\d+)", manifest.metadata.dbt_schema_version)
+        if not schema or int(schema[1]) < OLDEST_SCHEMA:
+            raise InputError(f"{path} is not a manifest of dbt 1.3 or later.")
+        return _Reader(manifest, package_dirs or {}).project(root)
+    except OSError as error:
+        raise InputError(f"Cannot read the manifest {path}: {error.strerror}.") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not a dbt manifest in UTF-8: {error}.") from error
+
+
+class _Reader:
+    def __init__(self, manifest: raw.Manifest, package_dirs: Mapping[str, str]) -> None:
+        self.manifest = manifest
+        self.package_dirs = package_dirs
+        self.name = manifest.metadata.project_name or _root_package(manifest)
+        self.group_owners = {g.name: _owner(g) for g in (manifest.groups or {}).values()}
+        self.models_named = defaultdict(list)
+        for entry in manifest.nodes.values():
+            if entry.resource_type == "model":
+                self.models_named[entry.name].append(entry)
+        self.tests = defaultdict(list)
+        for subject, test in self._tests():
+            self.tests[subject].append(test)
+        self.measures = defaultdict(list)
+        for semantic in (manifest.semantic_models or {}).values():
+            for subject in semantic.depends_on.nodes:
+                self.measures[subject] += map(_measure, semantic.measures or ())
+
+    def project(self, root: Path | None) -> Project:
+        entries = self.manifest.nodes | self.manifest.sources
+        return Project(
+            name=self.name,
+            adapter=self.manifest.metadata.adapter_type or "",
+            root=root,
+            nodes={
+                key: self._node(entry)
+                for key, entry in entries.items()
+                if entry.resource_type in ("model", "source", "seed", "snapshot")
+                and _decode_switch(entry.config).enabled is not False  # dbt 2.0 lists these too
+            },
+            compiled={key: e.compiled_code for key, e in entries.items() if e.compiled_code},
+            exposures=tuple(
+                Exposure(key, e.name, e.type or "", _owner(e), e.url, e.depends_on.nodes)
+                for key, e in self.manifest.exposures.items()
+            ),
+            macros={
+                key: Macro(
+                    key,
+                    m.name,
+                    m.package_name,
+                    self._path(m.package_name, m.original_file_path),
+                    m.macro_sql,
+                    m.depends_on.macros,
+                )
+                for key, m in self.manifest.macros.items()
+            },
+        )
+
+    def _node(self, entry: raw.Entry) -> Node:
+        config = _decode_config(entry.config)
+        columns = list(
+            entry.columns.values() if isinstance(entry.columns, dict) else entry.columns or ()
+        )
+        identifier = entry.identifier or entry.alias or entry.name
+        common: dict[str, Any] = {
+            "unique_id": entry.unique_id,
+            "name": f"{entry.source_name}.{entry.name}" if entry.source_name else entry.name,
+            "relation": Relation(entry.database, entry.schema, identifier),
+            "package": entry.package_name,
+            "path": self._path(entry.package_name, entry.original_file_path),
+            "columns": tuple(map(_column, columns)),
+            "meta": (entry.source_meta or {}) | (entry.meta or {}) | (config.get("meta") or {}),
+            "tags": entry.tags or (),
+            "group_owner": self.group_owners.get(entry.group or config.get("group") or ""),
+            "partitioning": _partitioning(config),
+            "parents": tuple(dict.fromkeys(entry.depends_on.nodes)),
+        }
+        if entry.resource_type != "model":
+            return Node(**common)
+        yaml_package, _, yaml_path = (entry.patch_path or "").rpartition("://")
+        constraints = [Constraint(c.type, column_list(c.columns)) for c in entry.constraints or ()]
+        constraints += [
+            Constraint(c.type, (unquoted(column.name),))
+            for column in columns
+            for c in column.constraints or ()
+        ]
+        return Model(
+            **common,
+            path_in_package=entry.original_file_path.replace("\\", "/"),
+            yaml_path=self._path(yaml_package or entry.package_name, yaml_path)
+            if yaml_path
+            else None,
+            fqn=entry.fqn,
+            version=None if entry.version is None else str(entry.version),
+            latest_version=None if entry.latest_version is None else str(entry.latest_version),
+            description=entry.description or "",
+            language=entry.language or "sql",
+            materialized=config.get("materialized") or "view",
+            config=config,
+            contract_enforced=bool((config.get("contract") or {}).get("enforced")),
+            constraints=tuple(constraints),
+            unique_key=column_list(config.get("unique_key")),
+            measures=tuple(self.measures[entry.unique_id]),
+            deprecation_date=date.fromisoformat(day[:10])
+            if (day := entry.deprecation_date)
+            else None,
+            tests=tuple(sorted(self.tests[entry.unique_id], key=lambda test: test.unique_id)),
+            macros=entry.depends_on.macros,
+            raw_sql=entry.raw_code or "",
+        )
+
+    def _tests(self) -> Iterator[tuple[str, DataTest]]:
+        disabled = [entry for group in (self.manifest.disabled or {}).values() for entry in group]
+        for entries, listed_as_enabled in (self.manifest.nodes.values(), True), (disabled, False):
+            for entry in entries:
+                if entry.resource_type == "test":
+                    test = self._test(entry, listed_as_enabled)
+                    yield from ((subject, test) for subject in self._subjects(entry))
+
+    def _test(self, entry: raw.Entry, listed_as_enabled: bool) -> DataTest:
+        config = _decode_test_config(entry.config)
+        arguments = entry.test_metadata.kwargs if entry.test_metadata else {}
+        if isinstance(nested := arguments.get("arguments"), dict):
+            arguments = arguments | nested
+        column = entry.column_name or arguments.get("column_name")
+        return DataTest(
+            unique_id=entry.unique_id,
+            name=entry.name,
+            package=entry.package_name,
+            path=self._path(entry.package_name, entry.original_file_path),
+            generic=entry.test_metadata.name if entry.test_metadata else None,
+            arguments=arguments,
+            column=unquoted(column) if isinstance(column, str) else None,
+            enabled=listed_as_enabled and config.enabled is not False,
+            severity=(config.severity or "error").lower(),
+            where=str(config.where) if config.where else None,
+            warn_if=config.warn_if or "!= 0",
+            error_if=config.error_if or "!= 0",
+            fail_calc="count(*)" if config.fail_calc is None else str(config.fail_calc),
+            limit=config.limit,
+            parents=tuple(dict.fromkeys(entry.depends_on.nodes)),
+            macros=entry.depends_on.macros,
+            raw_sql=entry.raw_code or "",
+        )
+
+    def _subjects(self, test: raw.Entry) -> set[str]:
+        """A `relationships` test depends on both of its ends, but belongs to one."""
+        if test.attached_node:
+            return {test.attached_node}
+        if not test.test_metadata:
+            return set(test.depends_on.nodes)
+        # Before schema v9, and when a test is disabled, only its place in the YAML tells.
+        section, _, name = (test.file_key_name or "").partition(".")
+        named = self.models_named.get(name, []) if section == "models" else []
+        ids = {model.unique_id for model in named}
+        return ids & set(test.depends_on.nodes) or ids
+
+    def _path(self, package: str, path: str) -> str:
+        path = path.replace("\\", "/")
+        if package == self.name or path.startswith("dbt_packages/"):
+            return path
+        return f"{self.package_dirs.get(package, f'dbt_packages/{package}')}/{path}"
+
+
+def _root_package(manifest: raw.Manifest) -> str:
+    """Before schema v10, a manifest holds only the MD5 of the project's name."""
+    for package in {entry.package_name for entry in manifest.nodes.values()}:
+        digest = hashlib.md5(package.encode(), usedforsecurity=False).hexdigest()
+        if digest == manifest.metadata.project_id:
+            return package
+    return ""
+
+
+def _column(column: raw.Column) -> Column:
+    config = column.config or raw.ColumnConfig()
+    return Column(
+        name=unquoted(column.name),
+        description=column.description or "",
+        data_type=column.data_type,
+        meta=(column.meta or {}) | (config.meta or {}),
+        tags=column_list(column.tags) + column_list(config.tags),
+        policy_tags=tuple(map(str, column.policy_tags or config.policy_tags or ())),
+    )
+
+
+def _measure(measure: raw.Measure) -> Measure:
+    expr = None if measure.expr is None else str(measure.expr)
+    return Measure(measure.name, expr, measure.non_additive_dimension is not None)
+
+
+def _owner(owned: raw.Owned) -> str | None:
+    owner = owned.owner or raw.Owner()
+    email = ", ".join(owner.email) if isinstance(owner.email, list) else owner.email
+    return (email or "").strip() or (owner.name or "").strip() or None
+
+
+def _partitioning(config: Mapping[str, Any]) -> Partitioning | None:
+    by = config.get("partition_by")
+    if isinstance(by, dict) and by.get("field"):
+        span = by.get("range")
+        return Partitioning(
+            column=unquoted(by["field"]),
+            granularity=str(by.get("granularity") or "day").lower(),
+            data_type=str(by.get("data_type") or "date").lower(),
+            integer_range=(int(span["start"]), int(span["end"]), int(span["interval"]))
+            if span
+            else None,
+            ingestion_time=bool(by.get("time_ingestion_partitioning")),
+        )
+    if columns := column_list(by) or column_list(config.get("event_time")):
+        return Partitioning(columns[0], str(config.get("batch_size") or "day").lower())
+    return None

@@ -1,0 +1,204 @@
+"""A dbt project's parts, with the differences between manifest versions ironed out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, Literal
+
+from certification_pipeline import globs
+
+
+@dataclass(frozen=True, slots=True)
+class Relation:
+    database: str | None
+    schema: str | None
+    identifier: str
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return tuple(part for part in (self.database, self.schema, self.identifier) if part)
+
+    def __str__(self) -> str:
+        return ".".join(self.parts)
+
+
+@dataclass(frozen=True, slots=True)
+class Constraint:
+    type: str
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    """Without quotes. A nested column is `parent.child`."""
+    description: str = ""
+    data_type: str | None = None
+    meta: Mapping[str, Any] = field(default_factory=dict)
+    tags: tuple[str, ...] = ()
+    policy_tags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    """A measure of a semantic model."""
+
+    name: str
+    expr: str | None = None
+    has_non_additive_dimension: bool = False
+
+    @property
+    def column(self) -> str:
+        return (self.expr or self.name).strip().lower()
+
+
+@dataclass(frozen=True, slots=True)
+class Partitioning:
+    """From `partition_by`, else `event_time`."""
+
+    column: str
+    granularity: str = "day"
+    data_type: str | None = None
+    integer_range: tuple[int, int, int] | None = None
+    """Start, end and interval."""
+    ingestion_time: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class DataTest:
+    unique_id: str
+    name: str = ""
+    package: str = ""
+    path: str = ""
+    """The YAML file of a generic test, the SQL file of a singular one."""
+    generic: str | None = None
+    """The generic test's name without its namespace. None for a singular test."""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    column: str | None = None
+    """Without quotes. It may be an expression."""
+    enabled: bool = True
+    severity: str = "error"
+    """In lower case."""
+    where: str | None = None
+    warn_if: str = "!= 0"
+    error_if: str = "!= 0"
+    fail_calc: str = "count(*)"
+    limit: int | None = None
+    parents: tuple[str, ...] = ()
+    macros: tuple[str, ...] = ()
+    raw_sql: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """Something that SQL can read: a source, seed, snapshot or model."""
+
+    unique_id: str
+    name: str
+    """For a source, `source_name.table_name`."""
+    relation: Relation
+    package: str = ""
+    path: str = ""
+    """Relative to the dbt project, so an installed package's starts with its install folder."""
+    columns: tuple[Column, ...] = ()
+    meta: Mapping[str, Any] = field(default_factory=dict)
+    tags: tuple[str, ...] = ()
+    group_owner: str | None = None
+    partitioning: Partitioning | None = None
+    parents: tuple[str, ...] = ()
+
+    @property
+    def owner(self) -> str | None:
+        declared = self.meta.get("owner")
+        if isinstance(declared, Mapping):
+            declared = declared.get("email") or declared.get("name")
+        names = declared if isinstance(declared, list) else [declared]
+        owners = [name.strip() for name in names if isinstance(name, str) and name.strip()]
+        return ", ".join(owners) or self.group_owner
+
+    def column(self, name: str) -> Column | None:
+        return next((c for c in self.columns if c.name.lower() == name.lower()), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Model(Node):
+    path_in_package: str = ""
+    yaml_path: str | None = None
+    fqn: tuple[str, ...] = ()
+    version: str | None = None
+    description: str = ""
+    language: str = "sql"
+    materialized: str = "view"
+    config: Mapping[str, Any] = field(default_factory=dict)
+    """As dbt rendered it."""
+    contract_enforced: bool = False
+    constraints: tuple[Constraint, ...] = ()
+    """The model's and its columns'."""
+    unique_key: tuple[str, ...] = ()
+    measures: tuple[Measure, ...] = ()
+    deprecation_date: date | None = None
+    latest_version: str | None = None
+    tests: tuple[DataTest, ...] = ()
+    """Its own data tests, also disabled ones. A singular test belongs to each model it reads."""
+    macros: tuple[str, ...] = ()
+    raw_sql: str = ""
+
+    @property
+    def label(self) -> str:
+        """A short name that tells versions apart."""
+        return f"{self.name}.v{self.version}" if self.version else self.name
+
+    @property
+    def grain(self) -> tuple[str, ...]:
+        keys = [c.columns for c in self.constraints if c.type == "primary_key"]
+        primary_key = tuple(column for columns in keys for column in columns)
+        return column_list(self.meta.get("grain")) or primary_key or self.unique_key
+
+    def is_meant_by(self, selector: str) -> bool:
+        return selector in (self.name, self.label, self.unique_id) or self.is_under(selector)
+
+    def is_under(self, glob: str) -> bool:
+        return globs.matches(self.path, glob) or (
+            self.path != self.path_in_package and globs.matches(self.path_in_package, glob)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Exposure:
+    unique_id: str
+    name: str
+    type: str = ""
+    owner: str | None = None
+    url: str | None = None
+    parents: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Macro:
+    unique_id: str
+    name: str
+    package: str
+    path: str
+    sql: str
+    macros: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class CompileFailure:
+    kind: Literal["own_code", "needs_connection", "warehouse", "not_compiled"]
+    message: str
+
+
+def unquoted(name: str) -> str:
+    name = name.strip()
+    quoted = len(name) > 2 and name[0] == name[-1] and name[0] in '"`' and name[0] not in name[1:-1]
+    return name[1:-1] if quoted else name
+
+
+def column_list(value: Any) -> tuple[str, ...]:
+    """Column names as people write them: a list, one name, or names with commas between."""
+    if isinstance(value, str):
+        value = [value] if "(" in value else value.split(",")
+    if not isinstance(value, list | tuple):
+        return ()
+    return tuple(unquoted(name) for name in value if isinstance(name, str) and name.strip())

@@ -1,0 +1,40 @@
+"""What a rule has to say."""
+
+from datetime import date
+from typing import Literal
+
+from certification_pipeline.report.base import Record
+
+Severity = Literal["error", "warning", "unknown", "info"]
+
+
+class AppliedWaiver(Record):
+    reason: str
+    approver: str
+    expires: date
+    """The last day, in UTC, on which the waiver holds."""
+
+
+class Finding(Record):
+    rule: str
+    severity: Severity
+    message: str
+    """What is wrong."""
+    name: str | None = None
+    """The offending column, table, test or commit."""
+    path: str | None = None
+    """The file that the author edits, relative to the dbt project."""
+    line: int | None = None
+    remedy: str | None = None
+    """What to do."""
+    suggestion: str | None = None
+    """The real name that was probably meant."""
+    urn: str | None = None
+    """The catalog entity that proves the finding."""
+    evidence: tuple[str, ...] = ()
+    """Supporting lines, such as the path that a PII value takes or who is downstream."""
+    waiver: AppliedWaiver | None = None
+
+    @property
+    def location(self) -> str:
+        return f"{self.path}:{self.line}" if self.path and self.line else self.path or ""

@@ -1,0 +1,1 @@
+"""Reading SQL: parsing, name resolution, column lineage and redirecting a relation."""

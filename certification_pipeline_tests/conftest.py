@@ -1,0 +1,54 @@
+"""Keeps every test, and every process that it starts, on this machine and off its credentials."""
+
+import ipaddress
+import os
+import socket
+import tempfile
+
+for name in list(os.environ):
+    if name.startswith(
+        (
+            "ANTHROPIC_",
+            "CERTIFY_",
+            "CLOUDSDK_",
+            "DAGSTER_",
+            "DATAHUB_",
+            "DBT_",
+            "GCLOUD_",
+            "GIT_",
+            "GITHUB_",
+            "GOOGLE_",
+        )
+    ) or name.lower().endswith("_proxy"):
+        del os.environ[name]
+
+_home = tempfile.TemporaryDirectory(prefix="certify-tests-home-")
+os.environ.setdefault("XDG_CACHE_HOME", os.path.expanduser("~/.cache"))  # noqa: PTH111
+os.environ.pop("XDG_CONFIG_HOME", None)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # without bytecode, each subprocess starts slowly
+os.environ.update(
+    HOME=_home.name,
+    DAGSTER_DISABLE_TELEMETRY="1",
+    DATAHUB_TELEMETRY_ENABLED="false",
+    DBT_SEND_ANONYMOUS_USAGE_STATS="false",
+    DO_NOT_TRACK="1",
+    NO_GCE_CHECK="true",
+    GIT_CONFIG_NOSYSTEM="1",
+    GIT_AUTHOR_NAME="Test Author",
+    GIT_AUTHOR_EMAIL="author@example.com",
+    GIT_COMMITTER_NAME="Test Author",
+    GIT_COMMITTER_EMAIL="author@example.com",
+)
+
+_connect = socket.socket.connect
+
+
+def _connect_to_loopback_only(self, address):
+    if self.family in (socket.AF_INET, socket.AF_INET6):
+        host = address[0]
+        if host != "localhost" and not ipaddress.ip_address(host).is_loopback:
+            raise AssertionError(f"a test tried to reach {host}")
+    return _connect(self, address)
+
+
+socket.socket.connect = _connect_to_loopback_only

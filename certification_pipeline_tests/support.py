@@ -1,0 +1,67 @@
+"""Small tools that many tests share."""
+
+import gzip
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+SAMPLE = ROOT / "dbt_project"
+CASES = Path(__file__).parent / "cases"
+PUBLIC_DATA = ROOT.parent / "shared" / "data"
+BIN = Path(sys.executable).parent
+
+needs_public_data = pytest.mark.skipif(
+    not PUBLIC_DATA.is_dir(), reason="the public data sets are not beside this checkout"
+)
+
+
+def gunzip(source, folder):
+    target = folder / source.stem
+    target.write_bytes(gzip.decompress(source.read_bytes()))
+    return target
+
+
+def write(folder, files):
+    """Write each path's text under `folder`. None deletes the file."""
+    for name, text in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink() if text is None else path.write_text(text)
+    return folder
+
+
+def git(folder, *arguments):
+    done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def commit(folder, message, files=None):
+    """Write `files` and commit everything, in a new repository if need be. Returns the commit."""
+    write(folder, files or {})
+    if not (folder / ".git").exists():
+        git(folder, "init", "--quiet", "--initial-branch=main")
+    git(folder, "add", "--all")
+    git(folder, "commit", "--quiet", "--allow-empty", "--message", message)
+    return git(folder, "rev-parse", "HEAD")
+
+
+def dbt(folder, *arguments, check=True):
+    done = subprocess.run([BIN / "dbt", *arguments], cwd=folder, capture_output=True, text=True)
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def certify(*arguments, cwd=None, env=None):
+    """Run the installed command, as a user would."""
+    return subprocess.run(
+        [BIN / "certify", *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+    )
