@@ -1,0 +1,7 @@
+select
+    id as discount_id,
+    client_id,
+    rate as discount_rate,
+    valid_from,
+    coalesce(valid_to, date '9999-12-31') as valid_to
+from {{ source('billing', 'discounts') }}
