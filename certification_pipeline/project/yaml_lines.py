@@ -1,0 +1,147 @@
+"""Where a model, its columns and its tests are written in YAML.
+
+An alias leads to its anchor, which is the text that the author edits. Where a file cannot be
+read, a location has a path and no line.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from certification_pipeline import yaml_text
+from certification_pipeline.errors import InputError
+from certification_pipeline.project.graph import Project
+from certification_pipeline.project.nodes import DataTest, Model, unquoted
+
+
+class Location(NamedTuple):
+    path: str
+    line: int | None = None
+
+
+def model_line(project: Project, model: Model, *keys: str) -> Location:
+    """The model's entry, or the deepest of the nested `keys` that it has."""
+    trails = [entry.trail(keys) for entry in _entries(project, model)]
+    return _location(model, max(trails, key=len, default=[None])[-1])
+
+
+def column_line(project: Project, model: Model, column: str) -> Location:
+    """The column's entry, or the list that it is missing from."""
+    if entry := _column(project, model, column):
+        return _location(model, entry.node)
+    return model_line(project, model, "columns")
+
+
+def data_test_line(project: Project, model: Model, test: DataTest) -> Location:
+    if test.generic is None:
+        return Location(test.path, 1)
+    column = _column(project, model, test.column) if test.column else None
+    holders = [*filter(None, [column]), *_entries(project, model)]
+    written = [item for holder in holders for item in holder.tests.get(test.generic, ())]
+    if not written:
+        return _location(model, holders[0].node) if holders else Location(test.path)
+    # The manifest does not say which entry a test came from, so take the one most like it.
+    facts = {*_words([test.arguments, test.name, test.where, test.severity, test.error_if])}
+    likest = max(written, key=lambda item: len(item.words & facts) - len(item.words - facts))
+    return _location(model, likest.node)
+
+
+class _Entry:
+    """A YAML node, with what has been looked up in it."""
+
+    def __init__(self, node: yaml.Node | None) -> None:
+        self.node = node
+
+    @cached_property
+    def pairs(self) -> dict[str, tuple[yaml.Node, "_Entry"]]:
+        if not isinstance(self.node, yaml.MappingNode):
+            return {}
+        own = {str(key.value): (key, _Entry(value)) for key, value in self.node.value}
+        if "<<" in own:
+            _, merged = own.pop("<<")
+            for base in merged.items or [merged]:
+                own = base.pairs | own
+        return own
+
+    @cached_property
+    def items(self) -> list["_Entry"]:
+        is_list = isinstance(self.node, yaml.SequenceNode)
+        return [_Entry(item) for item in self.node.value] if self.node and is_list else []
+
+    @property
+    def text(self) -> str:
+        return str(self.node.value) if isinstance(self.node, yaml.ScalarNode) else ""
+
+    def __getitem__(self, key: str) -> "_Entry":
+        return self.pairs[key][1] if key in self.pairs else _Entry(None)
+
+    @cached_property
+    def named(self) -> dict[str, "_Entry"]:
+        return {unquoted(item["name"].text).lower(): item for item in self.items}
+
+    @cached_property
+    def tests(self) -> dict[str, list["_Entry"]]:
+        tests: dict[str, list[_Entry]] = {}
+        for item in self["data_tests"].items + self["tests"].items:
+            name = item.text or item["test_name"].text or next(iter(item.pairs), "")
+            tests.setdefault(name.rpartition(".")[2], []).append(item)
+        return tests
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """Every value at any depth."""
+        children = self.items + [value for _, value in self.pairs.values()]
+        return frozenset(filter(None, [self.text.lower()])).union(*(c.words for c in children))
+
+    def trail(self, keys: tuple[str, ...]) -> list[yaml.Node | None]:
+        trail, entry = [self.node], self
+        for key in keys:
+            if key in entry.pairs:
+                key_node, entry = entry.pairs[key]
+                trail.append(key_node)
+        return trail
+
+
+def _entries(project: Project, model: Model) -> list[_Entry]:
+    """The entry of the model's version, which wins, and then the model's own."""
+    if not (project.root and model.yaml_path):
+        return []
+    documents = project.derived(_documents)
+    if model.yaml_path not in documents:
+        documents[model.yaml_path] = _read(project.root / model.yaml_path)
+    entry = documents[model.yaml_path]["models"].named.get(model.name.lower())
+    if entry is None:
+        return []
+    return [*(v for v in entry["versions"].items if v["v"].text == model.version), entry]
+
+
+def _documents(project: Project) -> dict[str, _Entry]:
+    """The files that have been read so far."""
+    return {}
+
+
+def _read(path: Path) -> _Entry:
+    try:
+        return _Entry(yaml_text.compose(path.read_bytes(), path.name))
+    except (OSError, InputError):
+        return _Entry(None)
+
+
+def _column(project: Project, model: Model, name: str) -> _Entry | None:
+    found = (entry["columns"].named.get(name.lower()) for entry in _entries(project, model))
+    return next(filter(None, found), None)
+
+
+def _location(model: Model, node: yaml.Node | None) -> Location:
+    return Location(model.yaml_path or model.path, node.start_mark.line + 1 if node else None)
+
+
+def _words(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _words(item)
+    elif value is not None:
+        yield str(value).lower()
