@@ -1,0 +1,126 @@
+"""Connections and transactions, and what their failures mean to a user."""
+
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from threading import Lock
+
+from sqlalchemy import URL, Connection, Engine, create_engine, inspect, make_url, text
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.ledger.tables import REVISION, VERSION_TABLE
+
+WAIT_SECONDS = 60
+_WRITE_LOCK = int.from_bytes(b"certify")
+
+# Writers take turns. Their transactions are short, and so a head moves all its models at once.
+_BEGIN_WRITE = {
+    "sqlite": ("PRAGMA secure_delete = ON", "BEGIN IMMEDIATE"),
+    "postgresql": (
+        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
+        f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'",
+        f"SET LOCAL idle_in_transaction_session_timeout = '{WAIT_SECONDS}s'",
+        f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})",
+    ),
+}
+_BEGIN_READ = {
+    "sqlite": ("BEGIN",),
+    "postgresql": ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",),
+}
+
+# psycopg gives no error code for a refused login, so both drivers are judged by their words.
+_WILL_NOT_PASS = re.compile(
+    "unable to open|not a database|malformed|readonly|no such (table|column)|already exists"
+    "|authentication failed|no password|does not exist|permission denied|pg_hba"
+    "|invalid .*(option|value)"
+)
+_EXAMPLES = "sqlite:///path/to/ledger.db or postgresql://user@host/database"
+
+_MIGRATING = Lock()  # Alembic keeps its context in module globals
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self._url = _parse(url)
+        self.name = self._url.set(query={}).render_as_string(hide_password=True)
+        self._engine = _engine(self._url)
+        try:
+            self._migrate()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def read(self) -> AbstractContextManager[Connection]:
+        """A consistent snapshot."""
+        return self._transaction(_BEGIN_READ)
+
+    def write(self) -> AbstractContextManager[Connection]:
+        """The only writer, until it commits or its process dies."""
+        return self._transaction(_BEGIN_WRITE)
+
+    @contextmanager
+    def _transaction(self, begin: dict[str, tuple[str, ...]]) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                for statement in begin[connection.dialect.name]:
+                    connection.exec_driver_sql(statement)
+                yield connection
+        except DBAPIError as error:
+            raise self._explained(error) from None  # the driver's error may hold the password
+
+    def _explained(self, error: DBAPIError) -> Exception:
+        cause = str(error.orig).strip().partition("\n")[0].rstrip(".")
+        lasting = _WILL_NOT_PASS.search(cause)
+        for password in (self._url.password, *self._url.normalized_query.get("password", ())):
+            cause = cause.replace(password, "***") if password else cause
+        if lasting:
+            return InputError(f"Cannot use the ledger {self.name}: {cause}.")
+        return Inconclusive(
+            "ledger_unavailable", f"The ledger {self.name} is unavailable: {cause}."
+        )
+
+    def _migrate(self) -> None:
+        with self.read() as connection:
+            if inspect(connection).has_table(VERSION_TABLE):
+                revision = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+                if revision == REVISION:
+                    return
+        from certification_pipeline.ledger.migrations import upgrade
+
+        with _MIGRATING, self.write() as connection:
+            upgrade(connection)
+
+
+def _parse(typed: str) -> URL:
+    # No message repeats what was typed, since a URL that does not parse cannot be masked.
+    try:
+        url = make_url(typed.strip())
+    except (ArgumentError, ValueError):
+        raise InputError(f"--ledger is not a URL such as {_EXAMPLES}.") from None
+    backend = url.get_backend_name()
+    if backend == "sqlite":
+        if url.host or url.database in (None, "", ":memory:"):
+            raise InputError("A SQLite ledger needs a file, as in sqlite:///path/to/ledger.db.")
+        return URL.create("sqlite", database=str(Path(url.database or "").expanduser().resolve()))
+    if backend not in ("postgresql", "postgres"):
+        raise InputError(f"The ledger cannot run on {backend}. Use {_EXAMPLES}.")
+    if "@" in f"{url.host}{url.database}":
+        raise InputError("The ledger's URL has more than one @. In a password, write it as %40.")
+    return url.set(drivername="postgresql")
+
+
+def _engine(url: URL) -> Engine:
+    if url.drivername == "sqlite":
+        return create_engine(url, connect_args={"timeout": WAIT_SECONDS, "isolation_level": None})
+    url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "10", **url.query})
+    try:
+        return create_engine(url, pool_pre_ping=True, connect_args={"client_encoding": "utf8"})
+    except ImportError as error:
+        raise InputError(
+            "A PostgreSQL ledger needs its driver: pip install 'certification-pipeline[postgres]'."
+        ) from error

@@ -1,0 +1,122 @@
+"""A run's events: written from a result, and read back as one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from certification_pipeline.events import Entry, Outcome, RunFinished, RunStarted, Triaged
+from certification_pipeline.ledger import chain, samples
+from certification_pipeline.ledger.tables import events
+from certification_pipeline.report import GateResult, Result
+from certification_pipeline.standing import summary
+
+MAX_REASON_CHARACTERS = 300
+
+
+@dataclass(frozen=True)
+class Run:
+    subject: str
+    start: RunStarted
+    started_at: datetime
+    position: int
+    """Where its start is in the model's chain."""
+    outcome: Outcome | None = None
+    """None while it is going, and for ever if it was killed."""
+    result: Result | None = None
+    """With its triage, and the rows of its samples until they expire."""
+
+
+def events_of(connection: Connection, run_id: str) -> tuple[str, dict[str, Entry]]:
+    """The run's subject, and its events by kind."""
+    rows = connection.execute(select(events).where(events.c.run_id == run_id)).all()
+    return rows[0].subject if rows else "", {row.kind: chain.decode(row) for row in rows}
+
+
+def read(connection: Connection, run_id: str, now: datetime) -> Run | None:
+    subject, found = events_of(connection, run_id)
+    for entry in found.values():
+        if isinstance(entry.event, RunFinished):
+            samples.put_back(connection, entry.event.result, now)
+    return assemble(subject, found.values())
+
+
+def assemble(subject: str, entries: Iterable[Entry]) -> Run | None:
+    """From the events of one run, in any order."""
+    start: tuple[RunStarted, datetime, int] | None = None
+    outcome = None
+    result: dict[str, Any] = {}
+    for entry in entries:
+        match entry.event:
+            case RunStarted() as started:
+                start = (started, entry.at, entry.position)
+            case RunFinished() as finished:
+                outcome, result = finished.outcome, finished.result | result
+            case Triaged(triage=triage):
+                result["triage"] = triage
+    if start is None:
+        return None
+    return Run(subject, *start, outcome, Result.model_validate(result) if outcome else None)
+
+
+def finish(connection: Connection, result: Result, now: datetime) -> None:
+    subject, found = events_of(connection, result.run_id or "")
+    if RunFinished.kind in found:
+        return
+    entry = found.get(RunStarted.kind)
+    if entry is None or not isinstance(entry.event, RunStarted) or subject != result.subject:
+        raise ValueError(f"Run {result.run_id} of {result.subject} was never started.")
+    outcome = _outcome(entry.event, entry, result, now)
+    stored = result.model_dump(mode="json")
+    samples.purge(connection, now)
+    samples.take_out(connection, stored, now)
+    event = RunFinished(outcome=outcome, result=stored)
+    chain.append(connection, now, (chain.tip(connection, subject), event))
+
+
+def _outcome(start: RunStarted, entry: Entry, result: Result, now: datetime) -> Outcome:
+    run = dict(summary(start, entry))
+    if result.mode != "certification":
+        run["mode"] = result.mode
+    if result.verdict == "certified":
+        last_days = [finding.waiver.expires for finding in result.findings if finding.waiver]
+        run["valid_until"] = now + timedelta(days=start.policy["valid_for_days"])
+        run["waived_until"] = _end_of(min(last_days)) if last_days else None
+    sandboxes = [gate.sandbox for gate in result.gates if gate.sandbox]
+    doubt = next((gate for gate in result.gates if gate.status == "inconclusive"), None)
+    return Outcome(
+        **run,
+        verdict=result.verdict,
+        finished_at=now,
+        reason=_reason(result, doubt),
+        reason_code=doubt.reason_code if doubt and result.verdict == "inconclusive" else None,
+        waiting_for=tuple(subject for sandbox in sandboxes for subject in sandbox.waiting_for),
+        had_catalog=_had_catalog(result.gate("catalog")),
+        bytes_billed=sum(sandbox.bytes_billed or 0 for sandbox in sandboxes),
+    )
+
+
+def _end_of(day: date) -> datetime | None:
+    return None if day == date.max else datetime.combine(day + timedelta(days=1), time(), UTC)
+
+
+def _had_catalog(gate: GateResult | None) -> bool:
+    if gate is None or gate.status in ("skipped", "not_run"):
+        return False
+    return gate.reason_code != "catalog_required"
+
+
+def _reason(result: Result, doubt: GateResult | None) -> str | None:
+    if errors := [error for gate in result.gates for error in gate.errors]:
+        more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
+        return _one_line(f"{errors[0].rule}: {errors[0].message}") + more
+    if result.verdict in ("certified", "passed"):
+        return None
+    return _one_line((doubt and doubt.reason) or "No gate gave a reason.")
+
+
+def _one_line(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= MAX_REASON_CHARACTERS else f"{line[:MAX_REASON_CHARACTERS]}…"

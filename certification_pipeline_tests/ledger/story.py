@@ -1,0 +1,103 @@
+"""Plays out heads and runs on a ledger, by a clock that the test moves."""
+
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+from certification_pipeline.events import ModelAtHead
+from certification_pipeline.ledger import Ledger, ParsedHead
+from certification_pipeline.policy import Policy
+from certification_pipeline.report import Finding, GateResult, Result
+from certification_pipeline.standing import standing
+
+START = datetime(2026, 3, 2, 9, tzinfo=UTC)
+POLICY = Policy(applies_to=("models/**",))
+CHILDREN = {"stg_rates": ["fct_fees"], "fct_fees": ["rpt_fees"]}
+GATE = {
+    "certified": GateResult(gate="static", status="passed"),
+    "passed": GateResult(gate="static", status="passed"),
+    "failed": GateResult.judge(
+        "static", [Finding(rule="owner", severity="error", message="None.")]
+    ),
+    "inconclusive": GateResult(
+        gate="sandbox", status="inconclusive", reason="Down.", reason_code="warehouse_unavailable"
+    ),
+}
+
+
+def uid(name):
+    return f"model.finance.{name}"
+
+
+def descendants(subjects):
+    children = [uid(c) for s in subjects for c in CHILDREN.get(s.split(".")[-1], ())]
+    return [*children, *descendants(children)] if children else []
+
+
+def parsed(**fingerprints):
+    """Models named `stg_…` are outside `applies_to`."""
+    in_scope = {
+        uid(name): ModelAtHead(
+            fingerprint=fingerprint,
+            name=name,
+            path=f"models/marts/{name}.sql",
+            owner="finance-data",
+            relation=f"prod.marts.{name}",
+            platform="bigquery",
+        )
+        for name, fingerprint in fingerprints.items()
+        if not name.startswith("stg_")
+    }
+    return ParsedHead({uid(n): f for n, f in fingerprints.items()}, in_scope, descendants)
+
+
+class Story:
+    def __init__(self, url, start=START):
+        self.url = url
+        self.time = start
+        self.ledger = Ledger(url, clock=self.tick)
+        self.numbers = count(1)
+
+    def tick(self):
+        self.time += timedelta(seconds=1)
+        return self.time
+
+    def wait(self, **duration):
+        self.time += timedelta(**duration)
+
+    def new_commit(self):
+        return f"{next(self.numbers):08x}" * 5
+
+    def head(self, seen_at=None, commit=None, **fingerprints):
+        commit = commit or self.new_commit()
+        return self.ledger.record_head(commit, seen_at or self.tick(), parsed(**fingerprints))
+
+    def broken_head(self, problem="Bad YAML."):
+        return self.ledger.record_unparsed_head(self.new_commit(), self.tick(), problem)
+
+    def start(self, name="fct_fees", policy=POLICY, **given):
+        """Returns what `finish` needs."""
+        model, head = self.state(name).model, self.ledger.last_head()
+        run = {
+            "run_id": f"run-{next(self.numbers)}",
+            "mode": "certification",
+            "commit": head and head.commit,
+            "fingerprint": model and model.fingerprint,
+            "started_by": "ci@example.com",
+        } | given
+        self.ledger.start_run(uid(name), policy=policy, **run)
+        return run | {"subject": uid(name), "name": name, "started_at": self.time}
+
+    def finish(self, run, verdict="certified", gates=None):
+        gates = gates or [GATE[verdict]]
+        result = Result(**run, verdict=verdict, gates=gates, finished_at=self.time)
+        self.ledger.finish_run(result)
+        return result
+
+    def run(self, name="fct_fees", verdict="certified", gates=None, **given):
+        return self.finish(self.start(name, **given), verdict, gates)
+
+    def state(self, name="fct_fees"):
+        return self.ledger.state(uid(name))
+
+    def code(self, name="fct_fees"):
+        return standing(self.state(name), self.time).code
