@@ -15,7 +15,7 @@ class Field:
     """One name for a column, more for a field of a struct or of an array of structs."""
     native_type: str = ""
     labels: tuple[str, ...] = ()
-    """The names of its tags and glossary terms."""
+    """The names and ids of its tags and glossary terms."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +34,10 @@ class Dataset:
     deprecation: Deprecation | None = None
     siblings: tuple[str, ...] = ()
     """The other URNs of the same table that exist."""
+
+    @property
+    def urns(self) -> tuple[str, ...]:
+        return (self.urn, *self.siblings)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,168 @@
+"""Calls to a DataHub server through its SDK. Each gives a real answer in time, or names the outage.
+
+The SDK alone would not: it takes a login page for a successful write and a proxy's 404 for a
+missing entity, and retries a dead server for half a minute.
+"""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from textwrap import shorten
+from threading import Thread
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlsplit
+
+import requests
+
+from certification_pipeline.errors import Inconclusive, InputError
+
+if TYPE_CHECKING:
+    from datahub.ingestion.graph.client import DataHubGraph
+
+SECONDS_PER_REQUEST = 9.0
+CONCURRENT_REQUESTS = 8
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Connection:
+    """For one run. After an outage every call fails at once, so that the wait is paid once."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url.strip().rstrip("/")
+        self.address = _without_secrets(self._url)
+        self._graph: DataHubGraph | None = None
+        self._outage: Inconclusive | None = None
+
+    def call(self, request: Callable[["DataHubGraph"], R]) -> R:
+        """Make one request."""
+        return self._in_time(partial(request, self._connected()))
+
+    def graphql(self, query: str, variables: Mapping[str, Any], read: Callable[[Any], R]) -> R:
+        """`read` picks the answer from the data. If it cannot, the data was partial."""
+        return self.call(lambda graph: read(graph.execute_graphql(query, dict(variables))))
+
+    def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Do `work`, which makes calls, on several items at a time."""
+        if not items:
+            return []
+        self._connected()
+        with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
+            return list(pool.map(work, items))
+
+    def _connected(self) -> "DataHubGraph":
+        if self._graph is None:
+            graph = _client(self._url)
+            graph.session.hooks["response"].append(self._believe_only_datahub)
+            self._in_time(lambda: graph.execute_graphql(_WHO_AM_I)["me"]["corpUser"]["urn"])
+            self._graph = graph
+        return self._graph
+
+    def _in_time(self, request: Callable[[], R]) -> R:
+        # A socket timeout stops neither a trickle nor a name lookup, but a thread can be left.
+        if self._outage:
+            raise self._outage
+        outcome: Future[R] = Future()
+
+        def attempt() -> None:
+            try:
+                outcome.set_result(request())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        Thread(target=attempt, daemon=True).start()
+        try:
+            return outcome.result(SECONDS_PER_REQUEST)
+        except Exception as error:
+            self._outage = self._outage or self._diagnose(error)
+            raise self._outage from None  # the SDK's errors may quote the token
+
+    def _believe_only_datahub(self, response: requests.Response, **_: Any) -> None:
+        status = response.status_code
+        if status == 401:
+            raise self._problem("unauthorized", "did not accept the token. Set DATAHUB_GMS_TOKEN")
+        if status == 403:
+            raise self._problem("forbidden", "says that the token lacks a privilege (HTTP 403)")
+        if status in (404, 405):
+            raise self._problem(
+                "not_found", f"answered HTTP {status}. Give the URL of DataHub's API (GMS)"
+            )
+        if status >= 500 or status == 429:
+            raise self._problem("unavailable", f"answered HTTP {status}")
+        if status >= 400:
+            raise self._problem("rejected", f"rejected a request (HTTP {status}){_why(response)}")
+        if status != 200 or not response.content.lstrip().startswith((b"{", b"[")):
+            raise self._problem(
+                "login_page", "answered with a redirect or a web page, such as a login page"
+            )
+        body = response.json()
+        if isinstance(body, list) != ("/batchGet" in response.url):
+            raise self._problem("bad_response", "gave an answer that is not DataHub's")
+        if isinstance(body, dict) and body.get("errors"):
+            raise self._problem("partial_data", f"answered only in part{_why(response)}")
+
+    def _diagnose(self, error: BaseException) -> Inconclusive:
+        if isinstance(error, Inconclusive):
+            return error
+        if isinstance(error, TimeoutError | requests.Timeout):
+            return self._problem("timeout", f"did not answer in {SECONDS_PER_REQUEST:g} seconds")
+        if isinstance(error, requests.exceptions.SSLError):
+            return self._problem("tls", "could not be reached over TLS, or has a bad certificate")
+        if isinstance(error, requests.ConnectionError | requests.exceptions.ChunkedEncodingError):
+            return self._problem("unreachable", "could not be reached, or dropped the connection")
+        if error.__cause__:  # the SDK wraps some errors
+            return self._diagnose(error.__cause__)
+        if isinstance(error, TypeError | LookupError):
+            return self._problem("partial_data", "answered only in part")
+        return self._problem("bad_response", f"gave no usable answer ({type(error).__name__})")
+
+    def _problem(self, code: str, what: str) -> Inconclusive:
+        return Inconclusive(f"catalog_{code}", f"DataHub at {self.address} {what}.")
+
+
+_WHO_AM_I = "query me { me { corpUser { urn } } }"
+
+
+def _client(url: str) -> "DataHubGraph":
+    os.environ.setdefault("DATAHUB_TELEMETRY_ENABLED", "false")  # the SDK reads it on import
+    from datahub.configuration.common import ConfigurationError
+    from datahub.ingestion.auth.env import build_auth_config_from_env
+    from datahub.ingestion.graph.client import DataHubGraph
+    from datahub.ingestion.graph.config import DatahubClientConfig
+
+    try:
+        auth = build_auth_config_from_env()
+        token = None if auth else os.environ.get("DATAHUB_GMS_TOKEN", "").strip() or None
+        return DataHubGraph(
+            DatahubClientConfig(
+                server=url,
+                token=token,
+                auth=auth,
+                timeout_sec=SECONDS_PER_REQUEST + 1,
+                retry_max_times=1,
+                openapi_ingestion=False,
+            )
+        )
+    except ConfigurationError as error:
+        raise InputError(f"DataHub's DATAHUB_AUTH_ variables are wrong: {error}") from error
+
+
+def _without_secrets(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.hostname and parts.port != 0:
+            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    except ValueError:
+        pass
+    raise InputError("The catalog's URL has no valid host and port.")
+
+
+def _why(response: requests.Response) -> str:
+    try:
+        body = response.json()
+        message = (body.get("errors") or [body])[0]["message"]
+    except (ValueError, LookupError, AttributeError, TypeError):
+        return ""
+    return f": {shorten(str(message), 200)}".rstrip(".")
