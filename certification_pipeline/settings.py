@@ -8,6 +8,8 @@ from typing import Any, Self
 
 from certification_pipeline.errors import InputError
 
+KEPT_CATALOG = "catalog.json"
+
 _PATHS = {"project_dir", "profiles_dir", "policy", "state_dir", "dbt_executable"}
 
 
@@ -36,9 +38,32 @@ class Settings:
             values.setdefault("project_dir", Path(dbt_project_dir))
         return cls(**values)
 
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Self:
+        return cls.load(**{field.name: options.get(field.name) for field in fields(cls)})
+
+    @property
+    def catalog_source(self) -> str | None:
+        """What is named, else a snapshot that lies in the state folder."""
+        kept = self.state_path / KEPT_CATALOG
+        return self.catalog or (str(kept) if kept.is_file() else None)
+
+    @property
+    def project_home(self) -> Path:
+        """The user's own project folder, which a relative DuckDB path starts from."""
+        if self.repo:
+            checked_out = Path(self.repo, self.project_dir)
+            return (checked_out if checked_out.is_dir() else Path()).resolve()
+        if not (self.project_dir / "dbt_project.yml").is_file():
+            raise InputError(
+                f"There is no dbt_project.yml in {self.project_dir.resolve()}. "
+                "Name the dbt project's folder with --project-dir."
+            )
+        return self.project_dir.resolve()
+
     @property
     def state_path(self) -> Path:
-        beside = Path() if self.repo else self.project_dir
+        beside = self.project_home if self.repo else self.project_dir
         return (self.state_dir or beside / ".certify").resolve()
 
     def make_state_dir(self) -> Path:
@@ -55,4 +80,8 @@ class Settings:
         return path
 
     def ledger_url(self) -> str:
-        return self.ledger or f"sqlite:///{self.make_state_dir() / 'ledger.db'}"
+        if self.ledger:
+            return self.ledger
+        if not self.state_dir:
+            _ = self.project_home  # refuse to start a ledger in a folder that is no project
+        return f"sqlite:///{self.make_state_dir() / 'ledger.db'}"

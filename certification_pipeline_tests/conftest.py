@@ -2,24 +2,16 @@
 
 import ipaddress
 import os
+import re
 import socket
 import tempfile
 
+import pytest
+
+SERVICES = "ANTHROPIC_|CERTIFY_|CLOUDSDK_|DAGSTER_|DATAHUB_|DBT_|GCLOUD_|GIT_|GITHUB_|GOOGLE_"
+
 for name in list(os.environ):
-    if name.startswith(
-        (
-            "ANTHROPIC_",
-            "CERTIFY_",
-            "CLOUDSDK_",
-            "DAGSTER_",
-            "DATAHUB_",
-            "DBT_",
-            "GCLOUD_",
-            "GIT_",
-            "GITHUB_",
-            "GOOGLE_",
-        )
-    ) or name.lower().endswith("_proxy"):
+    if re.match(SERVICES, name):
         del os.environ[name]
 
 _home = tempfile.TemporaryDirectory(prefix="certify-tests-home-")
@@ -32,6 +24,8 @@ os.environ.update(
     DATAHUB_TELEMETRY_ENABLED="false",
     DBT_SEND_ANONYMOUS_USAGE_STATS="false",
     DO_NOT_TRACK="1",
+    NO_PROXY="127.0.0.1,localhost",
+    no_proxy="127.0.0.1,localhost",
     NO_GCE_CHECK="true",
     GIT_CONFIG_NOSYSTEM="1",
     GIT_AUTHOR_NAME="Test Author",
@@ -52,3 +46,9 @@ def _connect_to_loopback_only(self, address):
 
 
 socket.socket.connect = _connect_to_loopback_only
+
+
+@pytest.fixture(autouse=True)
+def _live_tests_may_leave_the_machine(request, monkeypatch):
+    if request.node.get_closest_marker("live"):
+        monkeypatch.setattr(socket.socket, "connect", _connect)

@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar, cast
 
 from certification_pipeline.errors import InputError, did_you_mean
 from certification_pipeline.project.nodes import CompileFailure, Exposure, Macro, Model, Node
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,12 @@ class Project:
     @cached_property
     def models(self) -> dict[str, Model]:
         return {key: node for key, node in sorted(self.nodes.items()) if isinstance(node, Model)}
+
+    def derived(self, build: Callable[["Project"], T]) -> T:
+        """What `build` makes of this project, computed once."""
+        if build not in self._derived:
+            self._derived[build] = build(self)
+        return cast(T, self._derived[build])
 
     def why_not_compiled(self, unique_id: str) -> CompileFailure:
         missing = CompileFailure("not_compiled", "the manifest holds no compiled SQL for it")
@@ -74,6 +83,10 @@ class Project:
         return list(chosen.values())
 
     @cached_property
+    def _derived(self) -> dict[object, object]:
+        return {}
+
+    @cached_property
     def _children(self) -> dict[str, list[str]]:
         children = defaultdict(list)
         for key, node in self.nodes.items():
@@ -85,7 +98,7 @@ class Project:
         return self.nodes[unique_id].parents if unique_id in self.nodes else ()
 
     def _is_ephemeral(self, unique_id: str) -> bool:
-        return unique_id in self.models and self.models[unique_id].materialized == "ephemeral"
+        return unique_id in self.models and self.models[unique_id].is_ephemeral
 
 
 def _reachable(starts: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:

@@ -149,6 +149,10 @@ class Model(Node):
         return f"{self.name}.v{self.version}" if self.version else self.name
 
     @property
+    def is_ephemeral(self) -> bool:
+        return self.materialized == "ephemeral"
+
+    @property
     def grain(self) -> tuple[str, ...]:
         keys = [c.columns for c in self.constraints if c.type == "primary_key"]
         primary_key = tuple(column for columns in keys for column in columns)

@@ -115,6 +115,9 @@ class Report(Record):
     schema_version: Literal[1] = 1
     results: tuple[Result, ...] = ()
 
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2)
+
     @property
     def exit_code(self) -> int:
         verdicts = {result.verdict for result in self.results}

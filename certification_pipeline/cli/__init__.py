@@ -1,0 +1,21 @@
+"""The `certify` command."""
+
+import signal
+import sys
+
+from certification_pipeline.errors import Inconclusive, InputError
+
+
+def main() -> None:
+    from certification_pipeline.cli.app import app
+
+    # Unwind as for Ctrl-C, so that a warehouse job is cancelled and scratch copies go.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="certify")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except Inconclusive as error:
+        print(f"inconclusive ({error.code}): {error.reason}", file=sys.stderr)
+        sys.exit(3)

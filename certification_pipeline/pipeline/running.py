@@ -1,0 +1,215 @@
+"""`certify run`: every gate, on the record."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from uuid import uuid4
+
+from certification_pipeline import heads
+from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.identity import current_user
+from certification_pipeline.ledger import Ledger
+from certification_pipeline.pipeline import mode
+from certification_pipeline.pipeline.sandboxing import OpenWarehouse, Sandbox
+from certification_pipeline.pipeline.selection import catalog_of, select
+from certification_pipeline.pipeline.trial import History, Progress, Trial
+from certification_pipeline.project.fingerprint import fingerprints
+from certification_pipeline.project.git import Repository
+from certification_pipeline.project.nodes import Model
+from certification_pipeline.project.origin import Origin
+from certification_pipeline.project.workspace import (
+    Harden,
+    Workspace,
+    open_commit,
+    open_working_tree,
+)
+from certification_pipeline.report import GATES, GateName, Mode, Report
+from certification_pipeline.settings import Settings
+from certification_pipeline.warehouses import open_warehouse
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    models: Sequence[str] = ()
+    gates: Collection[GateName] = GATES
+    keep_going: bool = False
+    dry_run: bool = False
+    at_head: bool = False
+    """Read the branch's head whatever is checked out, as a deployment does."""
+    skip_missing: bool = False
+    """Leave out unique ids that the commit no longer has."""
+    started_by: str | None = None
+    link: str | None = None
+    open_warehouse: OpenWarehouse = open_warehouse
+
+    @property
+    def rehearsal_reason(self) -> str | None:
+        if self.dry_run:
+            return "It is a dry run."
+        if self.keep_going:
+            return "--keep-going lets the sandbox run after a failure."
+        return None if set(self.gates) == set(GATES) else "Only some gates were run."
+
+
+@dataclass(frozen=True)
+class _Source:
+    """What a run reads."""
+
+    workspace: Workspace
+    rehearsal_reason: str | None
+    repository: Repository | None = None
+    commit: str | None = None
+    fingerprints: Mapping[str, str] | None = None
+
+
+def run(settings: Settings, request: RunRequest, progress: Progress = lambda _: None) -> Report:
+    sandbox = (
+        Sandbox(request.open_warehouse, request.dry_run) if "sandbox" in request.gates else None
+    )
+    with Ledger(settings.ledger_url()) as ledger:
+        progress("Reading the project")
+        with _open(
+            settings, request, ledger, sandbox.harden if sandbox else None, progress
+        ) as source:
+            models = _models(source.workspace, request)
+            return _run(settings, request, ledger, source, models, sandbox, progress)
+
+
+def _run(
+    settings: Settings,
+    request: RunRequest,
+    ledger: Ledger,
+    source: _Source,
+    models: Sequence[Model],
+    sandbox: Sandbox | None,
+    progress: Progress,
+) -> Report:
+    workspace, policy = source.workspace, source.workspace.policy
+    catalog = catalog_of(settings, workspace.project, policy)
+    prints = source.fingerprints or fingerprints(workspace.project, policy, models)
+    states = {model.unique_id: ledger.state(model.unique_id) for model in models}
+    started_at, started_by = ledger.now(), request.started_by or current_user()
+    reasons = {
+        model.unique_id: source.rehearsal_reason
+        or (None if any(map(model.is_under, policy.applies_to)) else "It is not under applies_to.")
+        for model in models
+    }
+    runs: dict[str, tuple[str, Mode]] = {
+        key: (uuid4().hex, "rehearsal" if reason else "certification")
+        for key, reason in reasons.items()
+    }
+    for model in [] if request.dry_run else models:
+        run_id, run_mode = runs[model.unique_id]
+        ledger.start_run(
+            model.unique_id,
+            run_id=run_id,
+            mode=run_mode,
+            commit=source.commit,
+            fingerprint=prints[model.unique_id],
+            policy=policy.narrowed(model.is_meant_by),
+            started_by=started_by,
+            link=request.link,
+        )
+
+    progress(f"Compiling {len(models)} model{'s' * (len(models) != 1)}")
+    if sandbox:
+        sandbox.commit, sandbox.runs = source.commit, runs
+        if policy.daily_byte_budget:
+            midnight = started_at.replace(hour=0, minute=0, second=0, microsecond=0)
+            sandbox.bytes_left = policy.daily_byte_budget - ledger.bytes_billed_since(midnight)
+        project = sandbox.compile(workspace, models)
+    else:
+        project = workspace.compile(models, connect=False, tests=False)
+    workspace.dbt.close()  # it may hold a lock on the database
+
+    since = {
+        key: state.last_certified and state.last_certified.commit for key, state in states.items()
+    }
+    trial = Trial(
+        project,
+        policy,
+        request.gates,
+        catalog=catalog,
+        had_catalog={key for key, state in states.items() if state.had_catalog},
+        history=History(source.repository, source.commit, since)
+        if source.repository and source.commit
+        else None,
+        sandbox=sandbox,
+        keep_going=request.keep_going,
+    )
+    results = []
+    for model, gates in trial.judge(models):
+        run_id, run_mode = runs[model.unique_id]
+        result = trial.result(
+            model,
+            gates,
+            run_mode,
+            mode_reason=reasons[model.unique_id],
+            commit=source.commit,
+            fingerprint=prints[model.unique_id],
+            run_id=run_id,
+            started_by=started_by,
+            started_at=started_at,
+            finished_at=ledger.now(),
+        )
+        if not request.dry_run:
+            ledger.finish_run(result)
+        results.append(result)
+        progress(f"[{len(results)}/{len(models)}] {model.label}: {result.verdict}")
+    return Report(results=tuple(results))
+
+
+def _models(workspace: Workspace, request: RunRequest) -> list[Model]:
+    selectors = request.models
+    if request.skip_missing:
+        selectors = [key for key in selectors if key in workspace.project.models]
+        if not selectors:
+            return []
+    selected = select(workspace.project, workspace.policy, selectors)
+    if models := [model for model in selected if not model.is_ephemeral]:
+        return models
+    raise InputError(
+        f"`{selected[0].label}` is ephemeral, so it has no table to certify. "
+        "It is tested as part of the models that read it."
+    )
+
+
+@contextmanager
+def _open(
+    settings: Settings,
+    request: RunRequest,
+    ledger: Ledger,
+    harden: Harden | None,
+    progress: Progress,
+) -> Iterator[_Source]:
+    origin = Origin.of(settings)
+    at_head = request.at_head or bool(settings.repo)
+    head, reason = None, "The project is not in a git repository."
+    if origin:
+        try:
+            head = heads.sight(origin, ledger)
+        except Inconclusive as unseen:
+            if settings.repo or (at_head and unseen.code != "no_branch"):
+                raise
+            reason = unseen.reason
+    if head:
+        elsewhere = None if at_head else mode.why_not_the_head(head)
+        other_terms = mode.why_not_its_own_terms(settings, head)
+        repository = head.origin.repository
+        if not (elsewhere or other_terms or request.dry_run or request.keep_going):
+            with heads.open_head(settings, head, ledger, harden) as (workspace, prints):
+                yield _Source(workspace, request.rehearsal_reason, repository, head.commit, prints)
+            return
+        reason = elsewhere or other_terms or request.rehearsal_reason
+        if not request.dry_run:
+            try:
+                heads.record_if_new(settings, head, ledger)
+            except (Inconclusive, InputError) as error:  # a rehearsal does not depend on it
+                progress(f"The head of `{head.branch}` could not be read: {error}")
+        if at_head:
+            with open_commit(settings, repository, head.commit, harden) as workspace:
+                yield _Source(workspace, reason, repository, head.commit)
+            return
+    with open_working_tree(settings, harden) as workspace:
+        own = origin.repository if origin else None
+        yield _Source(workspace, reason, own, own and own.resolve("HEAD"))

@@ -1,0 +1,26 @@
+"""Which models a command is about, and which catalog they are checked against."""
+
+from collections.abc import Sequence
+
+from certification_pipeline.catalogs.base import Catalog
+from certification_pipeline.errors import InputError
+from certification_pipeline.policy import Policy
+from certification_pipeline.project.graph import Project
+from certification_pipeline.project.nodes import Model
+from certification_pipeline.settings import Settings
+
+
+def select(project: Project, policy: Policy, selectors: Sequence[str]) -> list[Model]:
+    models = project.select(selectors) if selectors else project.under(policy.applies_to)
+    if not models:
+        globs = ", ".join(policy.applies_to)
+        raise InputError(f"No model is under applies_to ({globs}), so there is nothing to check.")
+    return models
+
+
+def catalog_of(settings: Settings, project: Project, policy: Policy) -> Catalog | None:
+    if not (source := settings.catalog_source):
+        return None
+    from certification_pipeline.catalogs import open_catalog
+
+    return open_catalog(source, project.adapter, policy.datahub)

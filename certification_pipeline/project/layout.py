@@ -1,0 +1,76 @@
+"""What must be known of a dbt project's files before dbt can be run on them."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from certification_pipeline import yaml_text
+from certification_pipeline.errors import InputError
+from certification_pipeline.project.profiles import render
+
+PACKAGE_FILES = ("packages.yml", "dependencies.yml", "package-lock.yml")
+
+
+class BrokenProject(InputError):
+    """The fault is in the project's files, so every machine would find it."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+    name: str
+    profile: str
+    install_path: str
+    packages: tuple[dict[str, Any], ...]
+    source_paths: tuple[str, ...]
+
+    @classmethod
+    def read(cls, root: Path) -> Self:
+        if not (root / "dbt_project.yml").is_file():
+            raise BrokenProject("There is no dbt_project.yml.")
+        project = _document(root / "dbt_project.yml")
+        declared = [_document(root / name).get("packages") for name in PACKAGE_FILES[:2]]
+        paths = [value for key, value in project.items() if str(key).endswith("-paths")]
+        return cls(
+            root=root,
+            name=str(project.get("name", "")),
+            profile=str(project.get("profile", "")),
+            install_path=render(str(project.get("packages-install-path") or "dbt_packages")),
+            packages=tuple(entry for entry in _flattened(declared) if isinstance(entry, dict)),
+            source_paths=tuple(map(str, _flattened(paths))),
+        )
+
+    @property
+    def local_packages(self) -> list[Path]:
+        return [
+            self._at(render(str(entry["local"]))) for entry in self.packages if "local" in entry
+        ]
+
+    @property
+    def outside_folders(self) -> list[Path]:
+        """The folders that dbt will read although they are not in the project's own."""
+        folders = [*self.local_packages, *map(self._at, self.source_paths)]
+        return [folder for folder in folders if not folder.is_relative_to(self.root)]
+
+    def installed_packages(self) -> dict[str, str]:
+        """Each package's folder by its name, which need not be the folder's."""
+        files = sorted((self.root / self.install_path).glob("*/dbt_project.yml"))
+        return {
+            str(_document(f).get("name")): f"{self.install_path}/{f.parent.name}" for f in files
+        }
+
+    def _at(self, path: str) -> Path:
+        return Path(os.path.normpath(self.root / path))
+
+
+def _document(path: Path) -> dict[str, Any]:
+    try:
+        document = yaml_text.load(path.read_bytes(), path.name) if path.is_file() else None
+    except InputError as error:
+        raise BrokenProject(str(error)) from error
+    return document if isinstance(document, dict) else {}
+
+
+def _flattened(lists: list[Any]) -> list[Any]:
+    return [item for items in lists if isinstance(items, list) for item in items]

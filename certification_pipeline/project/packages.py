@@ -1,0 +1,51 @@
+"""Installs a scratch copy's dbt packages, from a cache keyed by the package files."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from certification_pipeline.project.layout import PACKAGE_FILES, Layout
+from certification_pipeline.project.profiles import render
+
+_LOCK_FILE = "package-lock.yml"
+
+
+def needs_packages(layout: Layout) -> bool:
+    return bool(layout.packages) and not layout.installed_packages()
+
+
+def install_packages(layout: Layout, cache: Path, run_dbt_deps: Callable[[], None]) -> None:
+    installed = layout.root / layout.install_path
+    entry = cache / _cache_key(layout)
+    if entry.is_dir():
+        shutil.copytree(entry / "packages", installed, symlinks=True, dirs_exist_ok=True)
+        shutil.copyfile(entry / _LOCK_FILE, layout.root / _LOCK_FILE)
+        return
+    run_dbt_deps()
+    # dbt links a local package by its full path, which would tie the cache to this copy.
+    for link in filter(Path.is_symlink, list(installed.iterdir())):
+        relative = os.path.relpath(link.resolve(), installed.resolve())
+        link.unlink()
+        link.symlink_to(relative)
+    cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache) as scratch:
+        staged = Path(scratch, "entry")
+        shutil.copytree(installed, staged / "packages", symlinks=True)
+        shutil.copyfile(layout.root / _LOCK_FILE, staged / _LOCK_FILE)
+        with suppress(OSError):  # another run got there first
+            staged.rename(entry)
+
+
+def _cache_key(layout: Layout) -> str:
+    links = [os.path.relpath(folder, layout.root) for folder in layout.local_packages]
+    digest = hashlib.sha256(repr([layout.install_path, links]).encode())
+    for folder in (layout.root, *layout.local_packages):
+        for path in (folder / name for name in PACKAGE_FILES):
+            digest.update(b"\0" + (path.read_bytes() if path.is_file() else b""))
+    for package in layout.packages:  # a version may come from the environment
+        digest.update(repr(render([package.get("version"), package.get("revision")], "")).encode())
+    return digest.hexdigest()[:32]
