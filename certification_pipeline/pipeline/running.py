@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from uuid import uuid4
+from uuid import UUID, uuid4, uuid5
 
 from certification_pipeline import heads
 from certification_pipeline.errors import Inconclusive, InputError
@@ -40,6 +40,8 @@ class RunRequest:
     """Leave out unique ids that the commit no longer has."""
     started_by: str | None = None
     link: str | None = None
+    batch: UUID | None = None
+    """Decides the run ids, and so the warehouse's job ids: a repeat bills nothing twice."""
     open_warehouse: OpenWarehouse = open_warehouse
 
     @property
@@ -94,8 +96,9 @@ def _run(
         or (None if any(map(model.is_under, policy.applies_to)) else "It is not under applies_to.")
         for model in models
     }
+    batch = request.batch or uuid4()
     runs: dict[str, tuple[str, Mode]] = {
-        key: (uuid4().hex, "rehearsal" if reason else "certification")
+        key: (uuid5(batch, key).hex, "rehearsal" if reason else "certification")
         for key, reason in reasons.items()
     }
     for model in [] if request.dry_run else models:

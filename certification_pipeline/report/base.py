@@ -1,4 +1,9 @@
-from pydantic import BaseModel, ConfigDict
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+ABSENT: Any = Field(default=None, exclude_if=lambda value: value is None)
+"""The default of a key that the JSON leaves out until it has a value."""
 
 
 class Record(BaseModel):

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Literal
 
-from certification_pipeline.report.base import Record
+from certification_pipeline.report.base import ABSENT, Record
 
 Severity = Literal["error", "warning", "unknown", "info"]
 
@@ -25,15 +25,15 @@ class Finding(Record):
     path: str | None = None
     """The file that the author edits, relative to the dbt project."""
     line: int | None = None
-    remedy: str | None = None
+    remedy: str | None = ABSENT
     """What to do."""
-    suggestion: str | None = None
+    suggestion: str | None = ABSENT
     """The real name that was probably meant."""
-    urn: str | None = None
+    urn: str | None = ABSENT
     """The catalog entity that proves the finding."""
     evidence: tuple[str, ...] = ()
     """Supporting lines, such as the path that a PII value takes or who is downstream."""
-    waiver: AppliedWaiver | None = None
+    waiver: AppliedWaiver | None = ABSENT
 
     @property
     def location(self) -> str:

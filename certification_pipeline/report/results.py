@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Literal, Self, get_args
 
 from certification_pipeline.errors import Inconclusive
-from certification_pipeline.report.base import Record
+from certification_pipeline.report.base import ABSENT, Record
 from certification_pipeline.report.findings import Finding
 from certification_pipeline.report.sandbox import DataTestResult, SandboxEvidence
 from certification_pipeline.report.triage import Triage
@@ -30,18 +30,18 @@ class TracedCommit(Record):
 class GateResult(Record):
     gate: GateName
     status: GateStatus
-    reason: str | None = None
-    reason_code: str | None = None
+    reason: str | None = ABSENT
+    reason_code: str | None = ABSENT
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     """What a reader must know about how the gate looked, in plain sentences."""
-    rules_off: tuple[str, ...] | None = None
+    rules_off: tuple[str, ...] | None = ABSENT
     """Rules that the policy turns off."""
-    rules_not_run: dict[str, str] | None = None
+    rules_not_run: dict[str, str] | None = ABSENT
     """Rules that had nothing to go on, and why."""
-    tests: tuple[DataTestResult, ...] | None = None
-    sandbox: SandboxEvidence | None = None
-    commits: tuple[TracedCommit, ...] | None = None
+    tests: tuple[DataTestResult, ...] | None = ABSENT
+    sandbox: SandboxEvidence | None = ABSENT
+    commits: tuple[TracedCommit, ...] | None = ABSENT
 
     @classmethod
     def judge(
@@ -84,7 +84,7 @@ class Result(Record):
     """A dbt unique id, or the path of a SQL file."""
     verdict: Verdict
     mode: Mode
-    mode_reason: str | None = None
+    mode_reason: str | None = ABSENT
     """Why this is a rehearsal."""
     commit: str | None = None
     fingerprint: str | None = None
@@ -101,7 +101,7 @@ class Result(Record):
     started_by: str | None = None
     started_at: datetime | None = None
     finished_at: datetime | None = None
-    triage: Triage | None = None
+    triage: Triage | None = ABSENT
 
     def gate(self, name: GateName) -> GateResult | None:
         return next((gate for gate in self.gates if gate.gate == name), None)
