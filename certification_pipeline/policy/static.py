@@ -1,7 +1,78 @@
 """The `static` section of the policy."""
 
-from certification_pipeline.policy.base import Section
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from certification_pipeline.policy.base import Section, Text
+
+Forbidden = Literal["hardcoded_relations", "select_star_in_final_cte"]
+
+DEFAULT_TESTS = {
+    "grain": ("unique_combination_of_columns", "not_null"),
+    "foreign_keys": ("relationships",),
+    "status": ("accepted_values",),
+}
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else [] if value is None or value is False else value
+
+
+Names = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+
+
+class RequiredTests(Section):
+    grain: Names = DEFAULT_TESTS["grain"]
+    """Tests that the grain needs. One with `unique` in its name must be on exactly the grain's
+    columns, any other on each of them. An empty list turns `grain_tests` off."""
+    foreign_keys: Names = DEFAULT_TESTS["foreign_keys"]
+    """The test that each foreign key needs. Null turns `foreign_key_tests` off."""
+    status: Names = DEFAULT_TESTS["status"]
+    """The test that each status column needs. Null turns `status_tests` off."""
+
+
+class IncrementalPolicy(Section):
+    require_unique_key: bool = True
+    """False turns `incremental_unique_key` off."""
+    require_partition_filter: bool = True
+    """False turns `incremental_partition_filter` off."""
 
 
 class StaticPolicy(Section):
+    prefixes: dict[Text, Names] = Field(
+        default={"staging": ("stg_",), "intermediate": ("int_",), "marts": ("fct_", "dim_", "rpt_")}
+    )
+    """For each layer's folder, the prefixes that its models may have."""
     require_owner: bool = True
+    """False turns `owner` off."""
+    require_column_docs: float = Field(default=1.0, ge=0, le=1)
+    """The share of columns that need a description. 0 turns `column_docs` off."""
+    require_contract_enforced: bool = True
+    """False turns `contract` off."""
+    required_tests: RequiredTests = RequiredTests()
+    test_aliases: dict[Text, Names] = Field(default_factory=dict)
+    """For a required test, your own tests that count as it, such as `not_null: [never_missing]`.
+    The equivalents in dbt_utils and dbt_expectations always count."""
+    incremental: IncrementalPolicy = IncrementalPolicy()
+    forbid: Annotated[tuple[Forbidden, ...], BeforeValidator(_as_list)] = (
+        "hardcoded_relations",
+        "select_star_in_final_cte",
+    )
+    """The rules about SQL that are on."""
+
+    def turns_off(self, rule: str) -> bool:
+        switches = {
+            "naming": self.prefixes,
+            "owner": self.require_owner,
+            "column_docs": self.require_column_docs,
+            "contract": self.require_contract_enforced,
+            "grain_tests": self.required_tests.grain,
+            "foreign_key_tests": self.required_tests.foreign_keys,
+            "status_tests": self.required_tests.status,
+            "incremental_unique_key": self.incremental.require_unique_key,
+            "incremental_partition_filter": self.incremental.require_partition_filter,
+            "hardcoded_relations": rule in self.forbid,
+            "select_star_in_final_cte": rule in self.forbid,
+        }
+        return not switches.get(rule, True)

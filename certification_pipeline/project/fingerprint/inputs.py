@@ -33,15 +33,17 @@ class Inputs:
             raise Inconclusive("no_source", "The project's files are not here, only its manifest.")
         self.project = project
         self.reader = Reader(project, models)
-        self.packages = packages_of(project.root)
+        self.settings = {
+            package: load_settings((project.root / package.folder / PROJECT_FILE).read_bytes())
+            for package in packages_of(project.root)
+        }
         self.folders = Folders()
         self.uses: defaultdict[Key, set[Key]] = defaultdict(set)
         self.texts: defaultdict[Key, set[tuple[str, str]]] = defaultdict(set)
         """For each key that has text, the file and digest of each piece of it."""
 
-        for package in self.packages:
-            settings = (project.root / package.folder / PROJECT_FILE).read_bytes()
-            self.folders.add(package, load_settings(settings))
+        for package, settings in self.settings.items():
+            self.folders.add(package, settings)
         for path, place in self.folders.files(project.root):
             if path != POLICY_FILE:  # the policy in force may be another
                 self._add(path, self.reader.parts(place, (project.root / path).read_bytes()))

@@ -9,6 +9,7 @@ from certification_pipeline.project.fingerprint.parts import (
     ALL_VARS,
     PACKAGES,
     SETTINGS,
+    Key,
     Part,
     link,
     mapping,
@@ -62,6 +63,15 @@ def package_parts(document: Any) -> Iterator[Part]:
     """From `packages.yml`, `dependencies.yml` or the lock file, whose `name`s are only hints."""
     for package in mappings(mapping(document).get("packages")):
         yield yaml_part(PACKAGES, {key: value for key, value in package.items() if key != "name"})
+
+
+def ephemeral_levels(document: Any) -> set[Key]:
+    tree = mapping(mapping(document).get("models"))
+    return {
+        ("model config", level)
+        for level, config in _config_levels(tree, "")
+        if config.get("materialized") == "ephemeral"
+    }
 
 
 def _scoped_vars(scope: str, variables: Mapping[Any, Any], origin: str) -> Iterator[Part]:

@@ -1,0 +1,141 @@
+"""Rules on what a model says about itself and its columns."""
+
+import re
+from collections.abc import Iterator
+
+from certification_pipeline.errors import did_you_mean
+from certification_pipeline.gates.static.subject import Breach, Subject
+from certification_pipeline.project.nodes import Column, unquoted
+from certification_pipeline.project.yaml_lines import Location
+
+_PLACEHOLDER = re.compile(
+    r"""[\W_]*(?:
+        (?: n/?a | none | null | x+ | wip | tb[ac] | to[ -]do | placeholder | coming\ soon
+          | (?:add\ (?:a\ )?|no\ )?description(?:\ (?:goes\ )?here)?
+          | to\ be\ (?:added|defined|described|determined|documented|done)
+        )? [\W_]*\Z
+        | (?!(?-i:Todo\ [a-z])) (?:todo|tbd|fixme|lorem\ ipsum)\b  # but "Todo list" describes
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_NUMERIC = re.compile(
+    r"(?:u?(?:tiny|small|medium|big|huge|byte)?int(?:eger)?\d*|(?:big)?(?:numeric|decimal)|dec"
+    r"|number|float\d*|double(?: precision)?|real|long|short|(?:small)?money)"
+    r"\s*(?:\([\d\s,]*\))?(?: unsigned)?(?: not null)?",
+    re.IGNORECASE,
+)
+_ADDITIVITIES = ("additive", "semi_additive", "non_additive")
+
+
+def naming(subject: Subject) -> Iterator[Breach]:
+    """A model's name starts with its layer's prefix: by default `stg_` under `staging`, `int_`
+    under `intermediate`, and `fct_`, `dim_` or `rpt_` under `marts`.
+
+    The prefix tells a reader what kind of table this is, and other rules go by it.
+
+    Rename the model, or move it to the layer that it belongs in.
+    """
+    model = subject.model
+    layers = {folder.lower(): prefixes for folder, prefixes in subject.settings.prefixes.items()}
+    folders = model.path_in_package.lower().split("/")[:-1]
+    layer = next((folder for folder in reversed(folders) if folder in layers), "")
+    prefixes = layers.get(layer)
+    if prefixes and not model.name.lower().startswith(tuple(map(str.lower, prefixes))):
+        expected = " or ".join(f"`{prefix}`" for prefix in prefixes)
+        message = f"`{model.name}` is under `{layer}`, so its name must start with {expected}."
+        yield Breach(message, Location(model.path, 1), model.name)
+
+
+def owner(subject: Subject) -> Iterator[Breach]:
+    """A model has an owner, in `meta.owner` or through its dbt group.
+
+    When a check turns red, someone has to be told.
+
+    Set `config.meta.owner` to the team's address, or put the model in a group that has an owner.
+    """
+    if not subject.model.owner:
+        yield Breach(f"{subject.model.label} has no owner.", subject.at("config", "meta", "owner"))
+
+
+def column_docs(subject: Subject) -> Iterator[Breach]:
+    """Columns have a description, also those that the SQL returns and the YAML omits. A
+    placeholder such as `TODO` is none.
+
+    A number can be used without re-deriving it only by someone who knows what it means.
+
+    Describe the column in the model's YAML.
+    """
+    if not subject.columns:
+        yield Breach(f"{subject.model.label} documents no columns.", subject.at("columns"))
+        return
+    bare = [column for column in subject.columns if _PLACEHOLDER.match(column.description)]
+    total, needed = len(subject.columns), subject.settings.require_column_docs or 1
+    if (total - len(bare)) / total >= needed:
+        return
+    share = f"{total - len(bare)} of {total} columns are described, and {needed:.0%} must be."
+    for column in bare:
+        if column.name in subject.omitted:
+            message = f"The SQL returns `{column.name}`, which the YAML omits."
+        elif text := column.description.strip():
+            message = f"`{column.name}` has only a placeholder for a description: {text!r}."
+        else:
+            message = f"`{column.name}` has no description."
+        yield Breach(message, subject.at_column(column.name), column.name, evidence=(share,))
+
+
+def contract(subject: Subject) -> Iterator[Breach]:
+    """A model's contract is enforced, and every column has a type.
+
+    dbt then refuses to build a table whose columns have changed under its readers.
+
+    Set `config.contract.enforced` to true, and list every column with its `data_type`.
+    """
+    model = subject.model
+    if not model.contract_enforced:
+        where = subject.at("config", "contract", "enforced")
+        yield Breach(f"The contract of {model.label} is not enforced.", where)
+    elif not subject.columns:
+        yield Breach(f"The contract of {model.label} has no columns.", subject.at("columns"))
+    # Without a contract every column may lack a type, and one finding has said enough.
+    for column in subject.columns if model.contract_enforced else ():
+        if not (column.data_type or "").strip() and column.name.lower() not in subject.structs:
+            message = f"`{column.name}` has no type in the contract."
+            remedy = "List the column in the model's YAML, with its `data_type`."
+            yield Breach(message, subject.at_column(column.name), column.name, remedy)
+
+
+def measure_additivity(subject: Subject) -> Iterator[Breach]:
+    """Each numeric column of a `fct_` model says whether it adds up, in `meta.additivity` or as
+    a measure of a semantic model. The grain, `*_id` and `*_key` are exempt.
+
+    A balance summed over days gives a number that looks right and means nothing.
+
+    Set the column's `config.meta.additivity` to `additive`, `semi_additive` or `non_additive`.
+    """
+    model = subject.model
+    if not model.name.lower().startswith("fct_"):
+        return
+    grain = {name.lower() for name in model.grain}
+    measured = {unquoted(measure.column) for measure in model.measures}
+    limited = {unquoted(m.column): m.name for m in model.measures if m.has_non_additive_dimension}
+    for column in filter(_is_quantity, model.columns):
+        name, stated = column.name.lower(), column.meta.get("additivity")
+        if name in grain:
+            continue
+        if stated == "additive" and name in limited:
+            problem = (
+                f"says `additive`, but measure `{limited[name]}` has a non-additive dimension."
+            )
+        elif stated in _ADDITIVITIES or name in measured:
+            continue
+        elif stated:
+            nearest = did_you_mean(str(stated).lower(), _ADDITIVITIES)
+            problem = f"has the unknown additivity `{stated}`.{nearest}"
+        else:
+            problem = "does not say whether it adds up."
+        yield Breach(f"`{column.name}` {problem}", subject.at_column(name), column.name)
+
+
+def _is_quantity(column: Column) -> bool:
+    is_numeric = _NUMERIC.fullmatch((column.data_type or "").strip()) is not None
+    return is_numeric and not column.name.lower().endswith(("_id", "_key"))

@@ -1,0 +1,84 @@
+"""Rules on a model's SQL."""
+
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from certification_pipeline.gates.static.reads import TableName, name_parts, tables_read
+from certification_pipeline.gates.static.subject import Breach, Subject
+from certification_pipeline.gates.static.typed_names import TypedName, typed_names
+from certification_pipeline.project.yaml_lines import Location
+
+_METADATA_SCHEMAS = {"information_schema", "pg_catalog", "__tables__"}
+
+
+def hardcoded_relations(subject: Subject) -> Iterator[Breach]:
+    """Every table that a model reads comes from `ref()`, `source()` or `this`, in every Jinja
+    branch and in its ephemeral parents. Reading the warehouse's own metadata is only a warning.
+
+    dbt cannot see a typed name: it builds in the wrong order, mixes environments, and leaves the
+    table out of the lineage.
+
+    Use `ref()`, or declare the table as a source and use `source()`.
+    """
+    model = subject.model
+    if model.language != "sql":
+        return
+    reads = list(tables_read(subject.query, subject.dialect)) if subject.query else []
+    rendered = {_likeness(read) for read in reads}
+    reported = set()
+    for author in model, *subject.project.inlined_parents(model.parents):
+        for name in typed_names(author.raw_sql, subject.dialect):
+            if _likeness(name) in rendered or _may_be_unrendered(name, subject):
+                reported.add(name.parts[-1])
+                yield _hardcoded(name, Location(author.path, name.line))
+    for read in _undeclared(reads, subject):
+        if read.parts[-1] not in reported:
+            reported.add(read.parts[-1])
+            yield _hardcoded(read, subject.at_compiled(read.line, read.text))
+
+
+def select_star_in_final_cte(subject: Subject) -> Iterator[Breach]:
+    """A model spells out the columns that it returns. `select * from final` is fine where `final`
+    names its columns, and so are stars in earlier CTEs.
+
+    With a star, a change upstream changes this table with no commit to it.
+
+    List the columns in the last select.
+    """
+    if star := subject.outputs.star:
+        line = next((node.meta["line"] for node in star.walk() if "line" in node.meta), None)
+        message = f"The columns of {subject.model.label} come from a star, and are not spelled out."
+        yield Breach(message, subject.at_compiled(line))
+
+
+def _likeness(name: TableName) -> tuple[str, bool]:
+    """What a typed name keeps when Jinja fills in its schema."""
+    return name.parts[-1], len(name.parts) > 1
+
+
+def _may_be_unrendered(name: TypedName, subject: Subject) -> bool:
+    """Where the compiled query cannot speak for a name, the source's word has to do."""
+    if len(name.parts) > 1:
+        return name.is_conditional or subject.query is None
+    if not (name.is_conditional and subject.query):
+        return False
+    return all(cte.alias.lower() != name.parts[0] for cte in subject.query.find_all(exp.CTE))
+
+
+def _undeclared(reads: list[TableName], subject: Subject) -> Iterator[TableName]:
+    parents = subject.project.tables_read(subject.model.parents)
+    names = [name_parts(str(node.relation)) for node in (subject.model, *parents)]
+    # An adapter, or an override of `ref()`, may leave the database out.
+    declared = {name[start:] for name in names for start in range(len(name))}
+    # On DuckDB, a source may stand for a file.
+    may_read_files = any(parent.unique_id.startswith("source.") for parent in parents)
+    for read in reads:
+        if read.parts not in declared and not (read.is_file and may_read_files):
+            yield read
+
+
+def _hardcoded(name: TableName, where: Location) -> Breach:
+    message = f"`{name.text}` is read by name, not through `ref()` or `source()`."
+    is_metadata = not _METADATA_SCHEMAS.isdisjoint(name.parts)
+    return Breach(message, where, name.text, severity="warning" if is_metadata else "error")

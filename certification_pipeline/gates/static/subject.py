@@ -1,0 +1,81 @@
+"""What a static rule looks at, and what it says."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from sqlglot import exp
+
+from certification_pipeline.gates.static.outputs import Outputs, outputs_of
+from certification_pipeline.policy.static import StaticPolicy
+from certification_pipeline.project.graph import Project
+from certification_pipeline.project.nodes import Column, Model
+from certification_pipeline.project.yaml_lines import Location, column_line, model_line
+from certification_pipeline.sql.source_lines import source_line
+
+_CONFIG_CALL = re.compile(r"(?:\{\{-?\s*|dbt\.)config\s*\(")
+
+
+@dataclass(frozen=True, slots=True)
+class Breach:
+    """A finding, less what the gate knows from the rule."""
+
+    message: str
+    where: Location
+    name: str | None = None
+    remedy: str | None = None
+    """Where the rule's own remedy would not fit."""
+    evidence: tuple[str, ...] = ()
+    severity: Literal["error", "warning"] = "error"
+
+
+@dataclass(frozen=True)
+class Subject:
+    model: Model
+    project: Project
+    settings: StaticPolicy
+    dialect: str
+    query: exp.Query | None
+    """None for a Python model, and for SQL that could not be read."""
+
+    @cached_property
+    def outputs(self) -> Outputs:
+        return outputs_of(self.query) if self.query else Outputs()
+
+    @cached_property
+    def omitted(self) -> dict[str, Column]:
+        """The columns that the SQL returns and the YAML omits, by name."""
+        listed = {column.name.lower() for column in self.model.columns} | self.structs
+        return {name: Column(name) for name in self.outputs.names if name.lower() not in listed}
+
+    @cached_property
+    def structs(self) -> set[str]:
+        """The columns whose fields the YAML lists as `parent.child`, in lower case."""
+        return {parent for column in self.model.columns for parent in parents_of(column)}
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        return (*self.model.columns, *self.omitted.values())
+
+    def at(self, *keys: str) -> Location:
+        return model_line(self.project, self.model, *keys)
+
+    def at_config(self) -> Location:
+        """The `config()` call in the model's file, which wins, else the `config` in its YAML."""
+        if call := _CONFIG_CALL.search(self.model.raw_sql):
+            return Location(self.model.path, self.model.raw_sql.count("\n", 0, call.end()) + 1)
+        return self.at("config")
+
+    def at_column(self, name: str) -> Location:
+        return column_line(self.project, self.model, name)
+
+    def at_compiled(self, line: int | None, name: str | None = None) -> Location:
+        compiled = self.project.compiled[self.model.unique_id]
+        return Location(self.model.path, source_line(self.model.raw_sql, compiled, line, name))
+
+
+def parents_of(column: Column) -> list[str]:
+    """`a` and `a.b` for the nested column `a.b.c`."""
+    parts = column.name.lower().split(".")
+    return [".".join(parts[:end]) for end in range(1, len(parts))]
