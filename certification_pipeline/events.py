@@ -32,8 +32,10 @@ class BranchMoved(Event):
     seen_at: datetime
     problem: str | None = None
     """Why the commit does not parse."""
-    changed: dict[str, str | None] | None = None
+    changed: dict[str, str | None]
     """The new fingerprint of each model that changed, in scope or not. Null for a removed one."""
+    joined: tuple[str, ...] = ()
+    """The models that came under `applies_to`. An audit expects a chain for each."""
 
 
 class HeadSeen(Event):

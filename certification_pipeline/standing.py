@@ -51,6 +51,8 @@ class Standing:
     reason: str
     expires_at: datetime | None = None
     """When the label will go by itself. None without a label."""
+    run_id: str | None = None
+    """The run that decided it, if one did."""
 
     @property
     def certified(self) -> bool:
@@ -117,7 +119,8 @@ class ModelState(Record):
 
     @property
     def name(self) -> str:
-        return self.model.name if self.model else self.subject.split(".", 2)[-1]
+        """With its version, if it has one."""
+        return self.subject.split(".", 2)[-1]
 
     @property
     def in_scope(self) -> bool:
@@ -150,7 +153,11 @@ class ModelState(Record):
 
 def standing(state: ModelState, now: datetime) -> Standing:
     if state.tenure is None:
-        return Standing("not_in_scope", "It is not a model under applies_to at the branch's head.")
+        if state.model:
+            return Standing("not_in_scope", "It was removed, or is no longer under applies_to.")
+        return Standing(
+            "not_in_scope", "It is ephemeral, or no head of the branch has had it under applies_to."
+        )
     if hold := state.hold:
         return Standing("held", f"Put on hold by {hold.by} on {hold.at:%Y-%m-%d}: {hold.reason}")
     if head := state.unparsed:
@@ -172,13 +179,14 @@ def standing(state: ModelState, now: datetime) -> Standing:
 def _decided(run: Outcome, now: datetime) -> Standing:
     when = f"at {(run.commit or '')[:8]} on {run.finished_at:%Y-%m-%d}"
     if run.verdict != "certified":
-        return Standing("failed", f"Failed {when}: {run.reason}")
+        return Standing("failed", f"Failed {when}: {run.reason}", run_id=run.run_id)
     end = run.expires_at
     if end is None or now < end:
-        return Standing("certified", f"Certified {when}.", end)
+        return Standing("certified", f"Certified {when}.", end, run.run_id)
     if end == run.waived_until:
-        return Standing("waiver_expired", f"A waiver that it used ran out at {minute(end)}.")
-    return Standing("expired", f"Its certificate expired at {minute(end)}.")
+        reason = f"A waiver that it used ran out at {minute(end)}."
+        return Standing("waiver_expired", reason, run_id=run.run_id)
+    return Standing("expired", f"Its certificate expired at {minute(end)}.", run_id=run.run_id)
 
 
 def minute(time: datetime) -> str:

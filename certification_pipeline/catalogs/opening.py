@@ -26,7 +26,7 @@ def open_catalog(source: str, platform: str, policy: DataHubPolicy) -> Catalog:
         from certification_pipeline.catalogs.datahub.server import ServerStore
 
         return DataHubCatalog(ServerStore(Connection(source)), platform, policy)
-    content = read_json(Path(source).expanduser())
+    content = read_json(source)
     if isinstance(content, list):
         return DataHubCatalog(FileStore(source, content), platform, policy)
     if isinstance(content, dict) and "nodes" in content and "macros" not in content:
@@ -37,7 +37,8 @@ def open_catalog(source: str, platform: str, policy: DataHubPolicy) -> Catalog:
     )
 
 
-def read_json(path: Path) -> Any:
+def read_json(source: str) -> Any:
+    path = Path.home() / source[2:] if source.startswith("~/") else Path(source)
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"The catalog {path} is over the limit of {MAX_FILE_BYTES:,} bytes.")

@@ -1,7 +1,8 @@
 """Connections and transactions, and what their failures mean to a user."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from threading import Lock
@@ -42,12 +43,12 @@ _MIGRATING = Lock()  # Alembic keeps its context in module globals
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, create: bool) -> None:
         self._url = _parse(url)
         self.name = self._url.set(query={}).render_as_string(hide_password=True)
         self._engine = _engine(self._url)
         try:
-            self._migrate()
+            self._migrate(create)
         except BaseException:
             self.close()
             raise
@@ -64,7 +65,7 @@ class Database:
         return self._transaction(_BEGIN_WRITE)
 
     @contextmanager
-    def _transaction(self, begin: dict[str, tuple[str, ...]]) -> Iterator[Connection]:
+    def _transaction(self, begin: Mapping[str, tuple[str, ...]]) -> Iterator[Connection]:
         try:
             with self._engine.begin() as connection:
                 for statement in begin[connection.dialect.name]:
@@ -84,16 +85,24 @@ class Database:
             "ledger_unavailable", f"The ledger {self.name} is unavailable: {cause}."
         )
 
-    def _migrate(self) -> None:
-        with self.read() as connection:
-            if inspect(connection).has_table(VERSION_TABLE):
-                revision = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
-                if revision == REVISION:
-                    return
-        from certification_pipeline.ledger.migrations import upgrade
+    def _migrate(self, create: bool) -> None:
+        revision = self._revision()
+        if revision is None and not create:
+            raise InputError(f"There is no ledger at {self.name}. Check --project-dir or --ledger.")
+        if revision != REVISION:
+            from certification_pipeline.ledger.migrations import upgrade
 
-        with _MIGRATING, self.write() as connection:
-            upgrade(connection)
+            with _MIGRATING, self.write() as connection:
+                upgrade(connection)
+
+    def _revision(self) -> str | None:
+        if self._url.drivername == "sqlite" and not os.path.lexists(self._url.database or ""):
+            return None  # connecting would make the file
+        with self.read() as connection:
+            if not inspect(connection).has_table(VERSION_TABLE):
+                return None
+            revision: str | None = connection.scalar(text(f"SELECT * FROM {VERSION_TABLE}"))
+            return revision
 
 
 def _parse(typed: str) -> URL:

@@ -57,7 +57,7 @@ class HeadChange:
 def last(connection: Connection) -> Head | None:
     columns = tables.head.c
     row = connection.execute(select(columns.commit, columns.seen_at, columns.problem)).first()
-    return Head(*row) if row else None
+    return Head(**row._asdict()) if row else None
 
 
 def confirm(connection: Connection, commit: str, seen_at: datetime) -> bool:
@@ -94,7 +94,8 @@ def record_parsed(
                 upstream_changed=subject in queued,
             )
             additions.append((end, seen))
-    _move_branch(connection, now, head, changed)
+    joined = sorted(parsed.in_scope.keys() - before.keys())
+    _move_branch(connection, now, head, changed, joined)
     chain.append(connection, now, *additions)
     return HeadChange(
         changed=tuple(subject for subject, fingerprint in moved.items() if fingerprint),
@@ -116,7 +117,7 @@ def record_unparsed(
         for end in chain.model_tips(connection).values()
         if end.state.in_scope and not (end.state.unparsed and end.state.unparsed.commit == commit)
     ]
-    _move_branch(connection, now, head, {})
+    _move_branch(connection, now, head, {}, [])
     chain.append(connection, now, *additions)
     return HeadChange()
 
@@ -133,7 +134,7 @@ def replay(project_entries: Iterable[Entry]) -> tuple[Head | None, dict[str, str
     for entry in project_entries:
         if isinstance(moved := entry.event, BranchMoved):
             head = Head(moved.commit, moved.seen_at, moved.problem)
-            fingerprints |= moved.changed or {}
+            fingerprints |= moved.changed
     return head, _present(fingerprints)
 
 
@@ -172,11 +173,16 @@ def _interrupts(state: ModelState, head: Head, parsed: ParsedHead) -> bool:
 
 
 def _move_branch(
-    connection: Connection, now: datetime, head: Head, changed: dict[str, str | None]
+    connection: Connection,
+    now: datetime,
+    head: Head,
+    changed: dict[str, str | None],
+    joined: list[str],
 ) -> None:
     known = last(connection)
-    if changed or known is None or (known.commit, known.problem) != (head.commit, head.problem):
-        moved = BranchMoved(**vars(head), changed=changed)
+    is_new = known is None or (known.commit, known.problem) != (head.commit, head.problem)
+    if is_new or changed or joined:
+        moved = BranchMoved(**vars(head), changed=changed, joined=joined)
         chain.append(connection, now, (chain.tip(connection, chain.PROJECT), moved))
     save(connection, head, _present(stored_fingerprints(connection) | changed))
 

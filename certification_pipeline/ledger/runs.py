@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from certification_pipeline.events import Entry, Outcome, RunFinished, RunStarted, Triaged
 from certification_pipeline.ledger import chain, samples
 from certification_pipeline.ledger.tables import events
-from certification_pipeline.report import GateResult, Result
+from certification_pipeline.report import GateResult, Mode, Result
 from certification_pipeline.standing import summary
 
 MAX_REASON_CHARACTERS = 300
@@ -27,6 +27,14 @@ class Run:
     """None while it is going, and for ever if it was killed."""
     result: Result | None = None
     """With its triage, and the rows of its samples until they expire."""
+
+    @property
+    def mode(self) -> Mode:
+        return (self.outcome or self.start).mode
+
+    @property
+    def verdict(self) -> str:
+        return self.outcome.verdict if self.outcome else "unfinished"
 
 
 def events_of(connection: Connection, run_id: str) -> tuple[str, dict[str, Entry]]:
@@ -80,7 +88,7 @@ def _outcome(start: RunStarted, entry: Entry, result: Result, now: datetime) -> 
     run = dict(summary(start, entry))
     if result.mode != "certification":
         run["mode"] = result.mode
-    if result.verdict == "certified":
+    if result.verdict == "certified" and start.mode == "certification":
         last_days = [finding.waiver.expires for finding in result.findings if finding.waiver]
         run["valid_until"] = now + timedelta(days=start.policy["valid_for_days"])
         run["waived_until"] = _end_of(min(last_days)) if last_days else None

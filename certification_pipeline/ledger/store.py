@@ -1,6 +1,6 @@
 """Everything that the rest of the product asks of the ledger."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from itertools import takewhile
 from typing import Self
@@ -9,6 +9,7 @@ from sqlalchemy import func, select
 
 from certification_pipeline.errors import InputError
 from certification_pipeline.events import (
+    Entry,
     Event,
     Held,
     Notified,
@@ -32,8 +33,14 @@ from certification_pipeline.standing import ModelState, fold
 class Ledger:
     """Each method is one transaction. Any number of threads and processes may share a ledger."""
 
-    def __init__(self, url: str, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
-        self.database = Database(url)
+    def __init__(
+        self,
+        url: str,
+        *,
+        create: bool = True,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        self.database = Database(url, create)
         self.now = clock
 
     def __enter__(self) -> Self:
@@ -50,6 +57,11 @@ class Ledger:
     def last_head(self) -> Head | None:
         with self.database.read() as connection:
             return heads.last(connection)
+
+    def models_at_head(self) -> list[str]:
+        """Every model of the last head that parsed, under `applies_to` or not."""
+        with self.database.read() as connection:
+            return list(heads.stored_fingerprints(connection))
 
     def confirm_head(self, commit: str, seen_at: datetime) -> bool:
         """Note that the last head was seen again. False if this is another commit: parse it."""
@@ -120,7 +132,7 @@ class Ledger:
             events.c.subject == subject, events.c.position > after, events.c.kind == kind
         )
         with self.database.read() as connection:
-            run_ids = connection.scalars(query).all()
+            run_ids: Sequence[str] = connection.scalars(query).all()
             return [run for id_ in run_ids if (run := runs.read(connection, id_, self.now()))]
 
     def bytes_billed_since(self, since: datetime) -> int:
@@ -204,9 +216,12 @@ class Ledger:
 
     def state_at(self, subject: str, time: datetime) -> ModelState:
         """From the events that had been recorded by then."""
+        return fold(subject, takewhile(lambda entry: entry.at <= time, self.entries(subject)))
+
+    def entries(self, subject: str) -> list[Entry]:
+        """The model's whole chain."""
         with self.database.read() as connection:
-            entries = list(chain.entries(connection, subject))
-        return fold(subject, takewhile(lambda entry: entry.at <= time, entries))
+            return list(chain.entries(connection, subject))
 
     # Named blobs: shared between workers, replaceable, and no part of the record
 

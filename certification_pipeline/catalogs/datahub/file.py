@@ -18,7 +18,7 @@ from certification_pipeline.catalogs.datahub.store import Aspects
 from certification_pipeline.catalogs.datahub.urns import DatasetKey
 from certification_pipeline.errors import InputError
 
-UPSTREAM_LISTS = {
+_UPSTREAM_LISTS = {
     "upstreamLineage": ("upstreams",),
     "chartInfo": ("inputs", "inputEdges"),
     "dashboardInfo": ("charts", "chartEdges", "datasets", "datasetEdges", "dashboards"),
@@ -38,7 +38,7 @@ class FileStore:
         try:
             for number, record in enumerate(records, 1):
                 where = f"record {number}"
-                self._read(record)
+                self.ingest(record)
                 if millis := (record.get("systemMetadata") or {}).get("lastObserved"):
                     observed.append(datetime.fromtimestamp(millis / 1000, UTC))
             for where, aspects in self.entities.items():
@@ -65,7 +65,8 @@ class FileStore:
     def queries(self, urns: Sequence[str]) -> dict[str, list[str]]:
         return {urn: self._queries.get(urn, []) for urn in urns}
 
-    def _read(self, record: Mapping[str, Any]) -> None:
+    def ingest(self, record: Mapping[str, Any]) -> None:
+        """Take in one record's aspects. Lineage and queries are indexed only at the start."""
         if "proposedSnapshot" in record:
             [snapshot] = record["proposedSnapshot"].values()
             aspects = self.entities.setdefault(snapshot["urn"], {})
@@ -104,7 +105,7 @@ class FileStore:
         if entity_of(aspects).status.removed:
             self._removed.add(urn)
             return
-        for parent in _linked(aspects, UPSTREAM_LISTS):
+        for parent in _linked(aspects, _UPSTREAM_LISTS):
             self._children[parent].add(urn)
         self._children[urn].update(_linked(aspects, _DOWNSTREAM_LISTS))
         if statement := aspects.get("queryProperties", {}).get("statement"):

@@ -19,10 +19,14 @@ Siblings = dict[str, Entity]
 
 
 class Locator:
-    def __init__(self, store: Store, platform: str, policy: DataHubPolicy) -> None:
+    def __init__(
+        self, store: Store, platform: str, policy: DataHubPolicy, shards: bool = True
+    ) -> None:
+        """Without `shards`, `fees_20240101` is never taken for `fees`."""
         self._store = store
         self._env = policy.env
         self._platform = policy.platform or _PLATFORM_NAMES.get(platform, platform)
+        self._has_shards = shards and self._platform == "bigquery"
         self._instances = {
             self._platform: policy.platform_instance,
             DBT: policy.dbt_platform_instance,
@@ -63,7 +67,7 @@ class Locator:
         return sorted(map(DatasetKey.of, self._store.dataset_urns(list(self._instances))))
 
     def _aliases(self, name: TableName) -> list[TableName]:
-        return [name, *shard_names(name)] if self._platform == "bigquery" else [name]
+        return [name, *shard_names(name)] if self._has_shards else [name]
 
     def _likely_urns(self, name: TableName) -> list[list[str]]:
         """For each alias, its URNs as written and in lower case."""

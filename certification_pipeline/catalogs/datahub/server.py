@@ -54,10 +54,10 @@ class ServerStore:
             "field": "platform",
             "values": [f"urn:li:dataPlatform:{p}" for p in platforms],
         }
-        return self.search("DATASET", orFilters=[{"and": [on_platform]}])
+        return self.search(["DATASET"], orFilters=[{"and": [on_platform]}])
 
-    def search(self, entity_type: str, **filters: Any) -> list[str]:
-        search = {"types": [entity_type], "query": "*", "count": URNS_PER_PAGE, **filters}
+    def search(self, types: list[str], **filters: Any) -> list[str]:
+        search = {"types": types, "query": "*", "count": URNS_PER_PAGE, **filters}
         return self._scroll(_SEARCH, "scrollAcrossEntities", search)
 
     def downstream(self, urns: Sequence[str]) -> dict[str, set[str]]:

@@ -28,13 +28,19 @@ class Store(Protocol):
         """The SQL recorded for each dataset."""
 
 
+def read(
+    store: Store, urns: Collection[str], wanted: Mapping[str, Sequence[str]]
+) -> dict[str, Aspects]:
+    """The entities that exist, of the kinds that `wanted` names, with the aspects that it names."""
+    entities: dict[str, Aspects] = {}
+    for kind, names in wanted.items():
+        entities |= store.aspects(kind, sorted(u for u in urns if kind_of(u) == kind), names)
+    return entities
+
+
 def load(
     store: Store, urns: Collection[str], wanted: Mapping[str, Sequence[str]]
 ) -> dict[str, Entity]:
-    """The entities that exist and are not soft-deleted, of the kinds that `wanted` names."""
-    entities = {}
-    for kind, names in wanted.items():
-        if of_kind := sorted(urn for urn in urns if kind_of(urn) == kind):
-            found = store.aspects(kind, of_kind, names)
-            entities |= {urn: entity_of(aspects) for urn, aspects in found.items()}
+    """The same typed, and without the soft-deleted ones."""
+    entities = {urn: entity_of(aspects) for urn, aspects in read(store, urns, wanted).items()}
     return {urn: entity for urn, entity in entities.items() if not entity.status.removed}

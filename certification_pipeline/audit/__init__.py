@@ -1,0 +1,1 @@
+"""Verifies the ledger, and exports it as evidence."""

@@ -1,0 +1,110 @@
+"""Checks as DataHub assertions: a claim on one dataset, and results over time."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import sha256
+from typing import Literal
+
+from datahub.emitter.mcp import MetadataChangeProposalWrapper
+from datahub.metadata import schema_classes as aspects
+
+from certification_pipeline.errors import Inconclusive
+from certification_pipeline.publish.destinations import Destination, Proposal
+from certification_pipeline.report import Finding
+
+TOOL = "certify"
+MAX_FINDINGS = 10
+MAX_CHARACTERS = 500
+
+ResultType = Literal["SUCCESS", "FAILURE", "ERROR"]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    millis: int
+    """DataHub shows the latest result, and keeps one for each time."""
+    type: ResultType
+    run_id: str
+    details: Mapping[str, str | None]
+    link: str | None = None
+
+
+@dataclass(frozen=True)
+class Assertion:
+    dataset: str
+    check: str
+
+    @property
+    def urn(self) -> str:
+        digest = sha256(f"{TOOL}\n{self.dataset}\n{self.check}".encode()).hexdigest()
+        return f"urn:li:assertion:{digest[:32]}"
+
+    def declare(self, claim: str) -> list[Proposal]:
+        info = aspects.AssertionInfoClass(
+            type=aspects.AssertionTypeClass.CUSTOM,
+            customAssertion=aspects.CustomAssertionInfoClass("Certification", self.dataset),
+            source=aspects.AssertionSourceClass(aspects.AssertionSourceTypeClass.EXTERNAL),
+            description=claim,
+            customProperties={"check": self.check},
+        )
+        platform = aspects.DataPlatformInstanceClass(f"urn:li:dataPlatform:{TOOL}")
+        return [
+            MetadataChangeProposalWrapper(entityUrn=self.urn, aspect=a) for a in (info, platform)
+        ]
+
+    def report(self, result: CheckResult) -> Proposal:
+        details = {key: text[:MAX_CHARACTERS] for key, text in result.details.items() if text}
+        error = aspects.AssertionResultErrorClass(
+            aspects.AssertionResultErrorTypeClass.UNKNOWN_ERROR,
+            {"message": details.get("reason", "")},
+        )
+        event = aspects.AssertionRunEventClass(
+            timestampMillis=result.millis,
+            runId=result.run_id,
+            asserteeUrn=self.dataset,
+            assertionUrn=self.urn,
+            status=aspects.AssertionRunStatusClass.COMPLETE,
+            result=aspects.AssertionResultClass(
+                type=result.type,
+                nativeResults=details,
+                externalUrl=result.link,
+                error=error if result.type == "ERROR" else None,
+            ),
+        )
+        return MetadataChangeProposalWrapper(entityUrn=self.urn, aspect=event)
+
+    def show(self, shown: bool) -> Proposal:
+        """An assertion cannot be deleted, only retired."""
+        status = aspects.StatusClass(removed=not shown)
+        return MetadataChangeProposalWrapper(entityUrn=self.urn, aspect=status)
+
+
+def shown_in(destination: Destination, assertions: Iterable[Assertion]) -> dict[Assertion, bool]:
+    """For those that it has, whether they are shown or retired."""
+    by_urn = {assertion.urn: assertion for assertion in assertions}
+    found = destination.store.aspects("assertion", sorted(by_urn), ["status"])
+    return {by_urn[u]: not a["status"].get("removed") for u, a in found.items() if "status" in a}
+
+
+def not_kept(destination: Destination) -> Inconclusive:
+    reason = f"{destination.name} accepted the changes, but does not show them."
+    return Inconclusive("publish_not_kept", reason)
+
+
+def millis(time: datetime) -> int:
+    return round(time.timestamp() * 1000)
+
+
+def described(findings: Sequence[Finding]) -> dict[str, str]:
+    """DataHub has no result for a warning, so warnings travel as details of a pass."""
+    details = {}
+    for severity in ("error", "warning", "unknown"):
+        found = [finding for finding in findings if finding.severity == severity]
+        if found:
+            details[f"{severity}s"] = str(len(found))
+        for number, finding in enumerate(found[:MAX_FINDINGS], 1):
+            waived = f"(waived through {finding.waiver.expires})" if finding.waiver else ""
+            parts = (f"{finding.rule}:", finding.message, finding.location, waived)
+            details[f"{severity} {number}"] = " ".join(filter(None, parts))
+    return details

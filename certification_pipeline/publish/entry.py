@@ -1,0 +1,80 @@
+"""What the command line and Dagster call."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from certification_pipeline.errors import InputError
+from certification_pipeline.policy.datahub import DataHubPolicy
+from certification_pipeline.publish.delivery import Delivery
+from certification_pipeline.publish.destinations import is_writable, open_destination
+from certification_pipeline.publish.notifications import notify_owners
+from certification_pipeline.publish.reconcile import reconcile
+from certification_pipeline.publish.sql_outcomes import record_outcomes
+from certification_pipeline.settings import Settings
+from certification_pipeline.standing import ModelState
+
+if TYPE_CHECKING:
+    from certification_pipeline.gates.catalog.outcomes import DatasetOutcome
+    from certification_pipeline.ledger import Ledger
+
+MODELS_FILE = "datahub-models.json"
+SQL_FILE = "datahub-sql.json"
+
+NOWHERE = "There is nowhere to publish to. Give --catalog a DataHub URL or a DataHub metadata file."
+
+
+def require_destination(settings: Settings) -> None:
+    """For a command to call before it does work that it could not publish."""
+    if not is_writable(settings.catalog_source) and not _webhook_url():
+        raise InputError(NOWHERE)
+
+
+def publish(
+    ledger: "Ledger",
+    settings: Settings,
+    subjects: Collection[str] | None = None,
+    *,
+    policy: DataHubPolicy | None = None,
+    notify: bool = True,
+) -> Delivery:
+    """Make DataHub agree with the ledger, and tell owners what they have not heard.
+
+    Safe to repeat, and does nothing where there is neither a DataHub nor a webhook.
+    `subjects` defaults to every model that the ledger knows, and `policy` to that
+    of the latest certification, so that a branch's policy cannot move the label.
+    """
+    has_catalog, webhook_url = is_writable(settings.catalog_source), _webhook_url()
+    states = ledger.states()
+    chosen = [s for s in (states if subjects is None else subjects) if s in states]
+    delivery = Delivery()
+    if has_catalog and (policy := policy or _latest_policy(ledger, states.values())):
+        with open_destination(settings, MODELS_FILE) as destination:
+            delivery = reconcile(ledger, destination, policy, chosen)
+    if webhook_url and notify:
+        notify_owners(ledger, webhook_url, chosen, delivery)
+    return delivery
+
+
+def publish_sql(settings: Settings, outcomes: Mapping[str, Sequence["DatasetOutcome"]]) -> Delivery:
+    """Record what the catalog gate found in each SQL file on the datasets that it is about."""
+    if not is_writable(settings.catalog_source):
+        raise InputError(NOWHERE)
+    with open_destination(settings, SQL_FILE) as destination:
+        return record_outcomes(destination, outcomes, datetime.now(UTC))
+
+
+def _webhook_url() -> str:
+    return os.environ.get("CERTIFY_WEBHOOK_URL", "").strip()
+
+
+def _latest_policy(ledger: "Ledger", states: Collection[ModelState]) -> DataHubPolicy | None:
+    started = [state.last_started for state in states if state.last_started]
+    latest = max(started, key=lambda run: run.started_at, default=None)
+    if not (run := latest and ledger.run(latest.run_id)):
+        return None
+    stored = run.start.policy.get("datahub", {})  # a later release may have stored more keys
+    return DataHubPolicy(
+        **{key: stored[key] for key in DataHubPolicy.model_fields if key in stored}
+    )

@@ -1,0 +1,102 @@
+"""Tell owners, once, when a model loses or regains its label or stays inconclusive."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from certification_pipeline.errors import Inconclusive
+from certification_pipeline.events import Outcome
+from certification_pipeline.publish.delivery import Delivery
+from certification_pipeline.publish.webhook import plain, post
+from certification_pipeline.standing import ModelState, standing
+
+if TYPE_CHECKING:
+    from certification_pipeline.ledger import Ledger
+
+STAYS_INCONCLUSIVE = 3
+"""How many inconclusive runs in a row are worth a message."""
+MODELS_PER_MESSAGE = 10
+
+
+@dataclass(frozen=True)
+class News:
+    state: ModelState
+    mark: str
+    """What the owner will then have heard: of the label, and of a spell of inconclusive runs."""
+    headline: str
+    reason: str
+    run: Outcome | None
+
+
+def news_of(state: ModelState, now: datetime) -> News | None:
+    current = standing(state, now)
+    heard, _, heard_spell = (state.notified or "").partition(" ")
+    if current.certified:
+        label = "certified"
+    else:
+        label = "failed" if current.code == "failed" else "lost" if state.last_certified else "none"
+
+    def news(headline: str, reason: str, run: Outcome | None, spell: str = heard_spell) -> News:
+        return News(state, f"{label} {spell}", headline, reason, run)
+
+    spell, last = _inconclusive_spell(state), state.last_finished
+    if label == "certified" and heard not in ("", "certified"):
+        return news("is certified", current.reason, state.deciding)
+    if label != "certified" and state.last_certified and heard in ("", "certified"):
+        run = last if current.code == "inconclusive" else state.deciding
+        return news("lost its label", current.reason, run, spell or heard_spell)
+    if label == "failed" and heard == "lost":  # after a lapse, the verdict is news of its own
+        return news("failed certification", current.reason, state.deciding)
+    if spell and spell != heard_spell and last:
+        kept = ", and keeps its label meanwhile" if current.certified else ""
+        label = "failed" if heard == "failed" else label
+        headline = f"could not be checked in {state.inconclusive_runs} runs{kept}"
+        return news(headline, last.reason or "", last, spell)
+    return None
+
+
+def _inconclusive_spell(state: ModelState) -> str | None:
+    """Names the spell by what came before it."""
+    if not state.in_scope or state.inconclusive_runs < STAYS_INCONCLUSIVE:
+        return None
+    return f"inconclusive-after-{max(b.position for b in (state.deciding, state.tenure) if b)}"
+
+
+def notify_owners(
+    ledger: "Ledger", url: str, subjects: Collection[str], delivery: Delivery
+) -> None:
+    """A message is recorded only once it is delivered, so an undelivered one is tried again."""
+    states = ledger.states()
+    by_owner = defaultdict(list)
+    for state in (states[subject] for subject in sorted(subjects)):
+        if state.model and (news := news_of(state, ledger.now())):
+            by_owner[state.model.owner or "unowned"].append(news)
+    messages = [
+        (owner, items[start : start + MODELS_PER_MESSAGE])
+        for owner, items in by_owner.items()
+        for start in range(0, len(items), MODELS_PER_MESSAGE)
+    ]
+    for number, (owner, items) in enumerate(messages):
+        try:
+            post(url, "\n\n".join([f"For {plain(owner)}", *(_text(ledger, n) for n in items)]))
+        except Inconclusive as problem:
+            delivery.undelivered += [
+                (n.state.name, problem) for _, m in messages[number:] for n in m
+            ]
+            return
+        for news in items:
+            ledger.record_notified(news.state.subject, news.mark)
+            delivery.notified.append(news.state.name)
+
+
+def _text(ledger: "Ledger", news: News) -> str:
+    state = news.state
+    lines = [f"{state.name} {news.headline}.", news.reason]
+    run = ledger.run(news.run.run_id) if news.run else None
+    if run and run.result and (summary := getattr(run.result.triage, "summary", None)):
+        lines.append(f"Triage: {summary}")
+    linked = news.run or state.last_finished
+    lines.append((linked and linked.link) or f"See: certify history {state.name}")
+    return "\n".join(map(plain, lines))

@@ -1,0 +1,81 @@
+"""What must be written for one model's dataset to agree with the ledger."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple, Self
+
+from certification_pipeline.events import Entry, Published, RunFinished
+from certification_pipeline.publish.assertions import Assertion
+from certification_pipeline.publish.destinations import Proposal
+from certification_pipeline.publish.history import CLAIMS, LABEL, gate_results, label_results
+from certification_pipeline.standing import ModelState
+
+
+class Mark(NamedTuple):
+    """What the ledger remembers of a delivery."""
+
+    dataset: str = ""
+    label_results: int = 0
+
+    @classmethod
+    def of(cls, published: Published | None) -> Self:
+        if published is None:
+            return cls()
+        count, _, dataset = published.label.partition(" ")
+        return cls(dataset, int(count))
+
+    def __str__(self) -> str:
+        return f"{self.label_results} {self.dataset}"
+
+
+@dataclass
+class Plan:
+    mark: Mark
+    proposals: list[Proposal] = field(default_factory=list)
+    shown: dict[Assertion, bool] = field(default_factory=dict)
+    """The assertions to show or retire once the proposals are in."""
+
+
+def assertions_of(dataset: str) -> list[Assertion]:
+    return [Assertion(dataset, check) for check in CLAIMS]
+
+
+def plan_assertions(
+    state: ModelState,
+    entries: Sequence[Entry],
+    now: datetime,
+    dataset: str,
+    last: Published | None,
+    shown: Mapping[Assertion, bool],
+) -> Plan:
+    """`last` is the delivery on record, and `shown` what the destination really has."""
+    mark = Mark.of(last)
+    if mark.dataset != dataset or Assertion(dataset, LABEL) not in shown:
+        last, mark = None, Mark()  # a new dataset, or a DataHub that lost its data
+    labels = label_results(state.subject, entries, now)
+    results = [
+        *gate_results(entry for entry in entries if last is None or entry.position > last.through),
+        *((LABEL, result) for result in labels[mark.label_results :]),
+    ]
+    plan = Plan(Mark(dataset, len(labels)))
+    checks = dict.fromkeys(check for check, _ in results)
+    for check in checks:
+        plan.proposals += Assertion(dataset, check).declare(CLAIMS[check])
+    plan.proposals += [Assertion(dataset, check).report(result) for check, result in results]
+    current = {*_gates_last_run(state, entries), *([LABEL] if labels else [])}
+    for assertion in assertions_of(dataset):
+        wanted = state.in_scope and assertion.check in current
+        if (assertion in shown or assertion.check in checks) and shown.get(assertion) != wanted:
+            plan.shown[assertion] = wanted
+    return plan
+
+
+def _gates_last_run(state: ModelState, entries: Sequence[Entry]) -> list[str]:
+    """A gate that is now skipped must not go on showing its last pass."""
+    latest = (
+        entry
+        for entry in entries
+        if isinstance(entry.event, RunFinished) and entry.event.outcome == state.last_finished
+    )
+    return [check for check, _ in gate_results(latest)]

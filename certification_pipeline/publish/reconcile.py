@@ -1,0 +1,174 @@
+"""Make a destination agree with the ledger, whatever it holds now."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from datahub.metadata.schema_classes import TagAssociationClass
+from datahub.specific.dataset import DatasetPatchBuilder
+
+from certification_pipeline.catalogs.datahub.aspects import entity_of
+from certification_pipeline.catalogs.datahub.locator import Locator
+from certification_pipeline.catalogs.names import folded
+from certification_pipeline.errors import Inconclusive
+from certification_pipeline.policy.datahub import DataHubPolicy
+from certification_pipeline.publish.assertions import Assertion, not_kept, shown_in
+from certification_pipeline.publish.delivery import Delivery
+from certification_pipeline.publish.destinations import Destination
+from certification_pipeline.publish.plan import Mark, Plan, assertions_of, plan_assertions
+from certification_pipeline.standing import ModelState, standing
+
+if TYPE_CHECKING:
+    from certification_pipeline.ledger import Ledger
+
+MODELS_PER_ROUND = 100
+MAX_ATTEMPTS = 3
+
+
+def reconcile(
+    ledger: "Ledger", destination: Destination, policy: DataHubPolicy, subjects: Collection[str]
+) -> Delivery:
+    """An outage is reported and not raised. The next call starts from the ledger again."""
+    states = {subject: state for subject, state in ledger.states().items() if state.model}
+    reconciler = _Reconciler(ledger, destination, policy, states)
+    delivery = Delivery(destination.name)
+    # Withdrawals go first, so that an outage halfway leaves as few false labels as it can.
+    pending = sorted(states.keys() & subjects, key=lambda s: (reconciler.is_labelled(s), s))
+    try:
+        while pending:
+            batch = pending[:MODELS_PER_ROUND]
+            datasets = reconciler.deliver(batch)
+            del pending[:MODELS_PER_ROUND]
+            for state in (states[subject] for subject in batch):
+                if state.subject in datasets:
+                    delivery.published.append(state.name)
+                elif state.in_scope and state.last_finished:
+                    delivery.undelivered.append((state.name, _unknown_dataset(destination)))
+    except Inconclusive as problem:
+        delivery.undelivered += [(states[subject].name, problem) for subject in pending]
+    return delivery
+
+
+class _Reconciler:
+    def __init__(
+        self,
+        ledger: "Ledger",
+        destination: Destination,
+        policy: DataHubPolicy,
+        states: dict[str, ModelState],
+    ) -> None:
+        self._ledger = ledger
+        self._destination = destination
+        self._policy = policy
+        self._tag = f"urn:li:tag:{policy.tag}"
+        self._states = states
+        self._locators: dict[str, Locator] = {}
+        self._model_of_table = {_table(s): s.subject for s in states.values() if s.in_scope}
+
+    def is_labelled(self, subject: str) -> bool:
+        return standing(self._states[subject], self._ledger.now()).certified
+
+    def deliver(self, subjects: Sequence[str]) -> dict[str, list[str]]:
+        """Returns the URNs of the models that have a dataset."""
+        datasets = self._locate(subjects)
+        for _ in range(MAX_ATTEMPTS):
+            labels = {subject: self.is_labelled(subject) for subject in subjects}
+            self._write(labels, datasets)
+            # Meanwhile another process may have published a newer label, which we just undid.
+            self._states |= {subject: self._ledger.state(subject) for subject in subjects}
+            if not (subjects := [s for s in subjects if self.is_labelled(s) != labels[s]]):
+                return datasets
+        raise Inconclusive("publish_overtaken", "The label kept changing while it was published.")
+
+    def _locate(self, subjects: Sequence[str]) -> dict[str, list[str]]:
+        """Only URNs that exist: writing to any other would create it."""
+        names: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
+        for state in (self._states[subject] for subject in subjects):
+            taken_over = not state.in_scope and _table(state) in self._model_of_table
+            if (model := state.model) and model.platform and model.relation and not taken_over:
+                names[model.platform][state.subject] = tuple(model.relation.split("."))
+        datasets = {}
+        for platform, of_platform in names.items():
+            found = self._locator(platform).locate(set(of_platform.values()))
+            datasets |= {s: list(found[name]) for s, name in of_platform.items() if name in found}
+        return datasets
+
+    def _locator(self, platform: str) -> Locator:
+        if platform not in self._locators:
+            self._locators[platform] = Locator(
+                self._destination.store, platform, self._policy, shards=False
+            )
+        return self._locators[platform]
+
+    def _write(self, labels: Mapping[str, bool], datasets: Mapping[str, list[str]]) -> None:
+        left = {subject: self._left_behind(subject, datasets.get(subject)) for subject in labels}
+        located = {subject: datasets[subject] for subject in labels if subject in datasets}
+        tags = {urn: False for urns in left.values() for urn in urns}
+        for subject, urns in located.items():
+            tags |= {urns[0]: True} if labels[subject] else dict.fromkeys(urns, False)
+        self._set_tags({urn: False for urn, wanted in tags.items() if not wanted})
+
+        old = [urn for urns in left.values() for urn in urns]
+        homes = [*old, *(urn for urns in located.values() for urn in urns)]
+        shown = shown_in(self._destination, (a for urn in homes for a in assertions_of(urn)))
+        plans = {subject: self._plan(subject, urns[0], shown) for subject, urns in located.items()}
+        retired = [*old, *(urn for urns in located.values() for urn in urns[1:])]
+        changes = {a: False for urn in retired for a in assertions_of(urn) if shown.get(a)}
+        changes |= {a: wanted for _, plan in plans.values() for a, wanted in plan.shown.items()}
+        # Status goes last: an assertion that has one has its whole history too.
+        proposals = [proposal for _, plan in plans.values() for proposal in plan.proposals]
+        self._destination.write([*proposals, *(a.show(wanted) for a, wanted in changes.items())])
+        if shown_in(self._destination, changes) != changes:
+            raise not_kept(self._destination)
+
+        self._set_tags({urn: True for urn, wanted in tags.items() if wanted})
+        for subject, (through, plan) in plans.items():
+            if plan.proposals:
+                name = self._destination.name
+                self._ledger.record_published(subject, name, through, str(plan.mark))
+
+    def _plan(
+        self, subject: str, dataset: str, shown: Mapping[Assertion, bool]
+    ) -> tuple[int, Plan]:
+        state = self._states[subject]
+        entries = [e for e in self._ledger.entries(subject) if e.position <= state.position]
+        last = state.published.get(self._destination.name)
+        plan = plan_assertions(state, entries, self._ledger.now(), dataset, last, shown)
+        return state.position, plan
+
+    def _left_behind(self, subject: str, urns: list[str] | None) -> list[str]:
+        """The dataset of the last delivery, if the model has moved and no other has moved in."""
+        state = self._states[subject]
+        old = Mark.of(state.published.get(self._destination.name)).dataset
+        if not old or old in (urns or ()) or not state.model or not state.model.platform:
+            return []
+        table = folded(self._locator(state.model.platform).name_of(old))
+        return [old] if self._model_of_table.get(table, subject) == subject else []
+
+    def _set_tags(self, wanted: Mapping[str, bool]) -> None:
+        """Patches, because writing the whole aspect would erase other people's tags."""
+        if not (wrong := self._wrongly_tagged(wanted)):
+            return
+        patches = [
+            DatasetPatchBuilder(urn).add_tag(TagAssociationClass(self._tag))
+            if wanted[urn]
+            else DatasetPatchBuilder(urn).remove_tag(self._tag)
+            for urn in wrong
+        ]
+        self._destination.write([proposal for patch in patches for proposal in patch.build()])
+        if self._wrongly_tagged({urn: wanted[urn] for urn in wrong}):
+            raise not_kept(self._destination)
+
+    def _wrongly_tagged(self, wanted: Mapping[str, bool]) -> list[str]:
+        found = self._destination.store.aspects("dataset", sorted(wanted), ["globalTags"])
+        tagged = {urn for urn, tags in found.items() if self._tag in entity_of(tags).label_urns}
+        return [urn for urn in wanted if wanted[urn] != (urn in tagged)]
+
+
+def _table(state: ModelState) -> str:
+    return ((state.model and state.model.relation) or "").lower()
+
+
+def _unknown_dataset(destination: Destination) -> Inconclusive:
+    source = destination.store.info.source
+    return Inconclusive("publish_unknown_dataset", f"{source} does not have its table yet.")
