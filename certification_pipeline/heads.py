@@ -35,6 +35,14 @@ def sight(origin: Origin, ledger: Ledger) -> Sighting:
     return Sighting(origin, branch, commit, at)
 
 
+def last_sighting(origin: Origin, ledger: Ledger) -> Sighting | None:
+    """The recorded head, if this machine has its commit."""
+    head, outline = ledger.last_head(), last_outline(ledger)
+    if head and outline and origin.repository.resolve(head.commit):
+        return Sighting(origin, outline.branch, head.commit, head.seen_at)
+    return None
+
+
 def observe(settings: Settings, ledger: Ledger) -> str | None:
     """Record the present head if it is new. If it cannot be seen, say why."""
     origin = Origin.of(settings)

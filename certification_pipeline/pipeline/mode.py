@@ -3,6 +3,8 @@
 from certification_pipeline.heads import Sighting
 from certification_pipeline.policy import POLICY_FILE
 from certification_pipeline.project.checkout import uncommitted_changes
+from certification_pipeline.project.profiles import shell_target
+from certification_pipeline.project.target import Target
 from certification_pipeline.settings import Settings
 
 
@@ -27,3 +29,9 @@ def why_not_its_own_terms(settings: Settings, head: Sighting) -> str | None:
     if head.origin.repository.read(head.commit, POLICY_FILE) is None:
         return f"The commit has no {POLICY_FILE}."
     return None
+
+
+def why_not_dbts_target(production: Target) -> str | None:
+    if (named := shell_target()) in (None, production.name):
+        return None
+    return f"DBT_TARGET is `{named}`, and the policy's `dbt.target` is `{production.name}`."

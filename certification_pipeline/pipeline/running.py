@@ -1,8 +1,8 @@
 """`certify run`: every gate, on the record."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from uuid import UUID, uuid4, uuid5
 
 from certification_pipeline import heads
@@ -17,13 +17,14 @@ from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.origin import Origin
+from certification_pipeline.project.profiles import shell_target
 from certification_pipeline.project.workspace import (
     Harden,
     Workspace,
     open_commit,
     open_working_tree,
 )
-from certification_pipeline.report import GATES, GateName, Mode, Report
+from certification_pipeline.report import GATES, GateName, Mode, Report, Result
 from certification_pipeline.settings import Settings
 from certification_pipeline.warehouses import open_warehouse
 
@@ -42,6 +43,8 @@ class RunRequest:
     link: str | None = None
     batch: UUID | None = None
     """Decides the run ids, and so the warehouse's job ids: a repeat bills nothing twice."""
+    one_at_a_time: bool = False
+    """Start a model's sandbox only when its result is asked for."""
     open_warehouse: OpenWarehouse = open_warehouse
 
     @property
@@ -65,6 +68,11 @@ class _Source:
 
 
 def run(settings: Settings, request: RunRequest, progress: Progress = lambda _: None) -> Report:
+    return Report(results=tuple(results(settings, request, progress)))
+
+
+def results(settings: Settings, request: RunRequest, progress: Progress) -> Generator[Result, None, None]:
+    """Each model's result, as soon as it is in the ledger."""
     sandbox = (
         Sandbox(request.open_warehouse, request.dry_run) if "sandbox" in request.gates else None
     )
@@ -73,8 +81,8 @@ def run(settings: Settings, request: RunRequest, progress: Progress = lambda _: 
         with _open(
             settings, request, ledger, sandbox.harden if sandbox else None, progress
         ) as source:
-            models = _models(source.workspace, request)
-            return _run(settings, request, ledger, source, models, sandbox, progress)
+            if models := _models(source.workspace, request):
+                yield from _run(settings, request, ledger, source, models, sandbox, progress)
 
 
 def _run(
@@ -85,7 +93,7 @@ def _run(
     models: Sequence[Model],
     sandbox: Sandbox | None,
     progress: Progress,
-) -> Report:
+) -> Iterator[Result]:
     workspace, policy = source.workspace, source.workspace.policy
     catalog = catalog_of(settings, workspace.project, policy)
     prints = source.fingerprints or fingerprints(workspace.project, policy, models)
@@ -139,9 +147,9 @@ def _run(
         else None,
         sandbox=sandbox,
         keep_going=request.keep_going,
+        one_at_a_time=request.one_at_a_time,
     )
-    results = []
-    for model, gates in trial.judge(models):
+    for done, (model, gates) in enumerate(trial.judge(models), start=1):
         run_id, run_mode = runs[model.unique_id]
         result = trial.result(
             model,
@@ -157,9 +165,8 @@ def _run(
         )
         if not request.dry_run:
             ledger.finish_run(result)
-        results.append(result)
-        progress(f"[{len(results)}/{len(models)}] {model.label}: {result.verdict}")
-    return Report(results=tuple(results))
+        progress(f"[{done}/{len(models)}] {model.label}: {result.verdict}")
+        yield result
 
 
 def _models(workspace: Workspace, request: RunRequest) -> list[Model]:
@@ -192,7 +199,9 @@ def _open(
         try:
             head = heads.sight(origin, ledger)
         except Inconclusive as unseen:
-            if settings.repo or (at_head and unseen.code != "no_branch"):
+            if request.at_head and unseen.code == "remote_unreachable":
+                head = heads.last_sighting(origin, ledger)
+            if not head and (settings.repo or (at_head and unseen.code != "no_branch")):
                 raise
             reason = unseen.reason
     if head:
@@ -201,8 +210,12 @@ def _open(
         repository = head.origin.repository
         if not (elsewhere or other_terms or request.dry_run or request.keep_going):
             with heads.open_head(settings, head, ledger, harden) as (workspace, prints):
-                yield _Source(workspace, request.rehearsal_reason, repository, head.commit, prints)
-            return
+                other_terms = mode.why_not_dbts_target(workspace.target)
+                if not other_terms:
+                    why = request.rehearsal_reason
+                    yield _Source(workspace, why, repository, head.commit, prints)
+                    return
+            settings = replace(settings, target=shell_target())
         reason = elsewhere or other_terms or request.rehearsal_reason
         if not request.dry_run:
             try:

@@ -45,6 +45,7 @@ class Trial:
     history: History | None = None
     sandbox: "Sandbox | None" = None
     keep_going: bool = False
+    one_at_a_time: bool = False
     today: date = field(default_factory=lambda: datetime.now(UTC).date())
 
     def judge(self, models: Sequence[Model]) -> Iterator[tuple[Model, tuple[GateResult, ...]]]:
@@ -62,7 +63,7 @@ class Trial:
                 results.append(self._sandbox(self.sandbox, model, results))
             return model, tuple(sorted(results, key=lambda result: GATES.index(result.gate)))
 
-        if not self.sandbox or self.sandbox.concurrency == 1 or len(models) == 1:
+        if not self.sandbox or self.one_at_a_time or 1 in (self.sandbox.concurrency, len(models)):
             yield from map(finish, models)
             return
         with ThreadPoolExecutor(self.sandbox.concurrency) as pool:

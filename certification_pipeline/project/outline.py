@@ -39,11 +39,12 @@ class Outline(msgspec.Struct, frozen=True):
         owners = {model.unique_id: model.owner for model in models}
         wanted = {*owners, *project.ancestors(owners)}
         whole = msgspec.json.decode(manifest_path.read_bytes(), type=_Manifest)
+        wanted &= whole.nodes.keys() | whole.sources.keys()
         slim = {
             "metadata": whole.metadata,
             "groups": whole.groups,
-            "nodes": {k: _slimmed(node) for k, node in whole.nodes.items() if k in wanted},
-            "sources": {k: _slimmed(node) for k, node in whole.sources.items() if k in wanted},
+            "nodes": _slimmed(whole.nodes, wanted),
+            "sources": _slimmed(whole.sources, wanted),
         }
         return cls(branch, commit, owners, msgspec.Raw(msgspec.json.encode(slim)))
 
@@ -55,5 +56,10 @@ class Outline(msgspec.Struct, frozen=True):
         return msgspec.json.encode(self)
 
 
-def _slimmed(node: msgspec.Raw) -> dict[str, Any]:
-    return {key: value for key, value in msgspec.json.decode(node).items() if key not in _BULKY}
+def _slimmed(nodes: dict[str, msgspec.Raw], wanted: set[str]) -> dict[str, Any]:
+    slim = {}
+    for key in sorted(wanted & nodes.keys()):
+        node = {k: v for k, v in msgspec.json.decode(nodes[key]).items() if k not in _BULKY}
+        parents = node.get("depends_on", {}).get("nodes", ())
+        slim[key] = node | {"depends_on": {"nodes": [p for p in parents if p in wanted]}}
+    return slim

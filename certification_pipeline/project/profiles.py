@@ -29,6 +29,10 @@ def find_profiles(given: Path | None, project_folders: Iterable[Path]) -> Path:
     raise InputError(f"There is no profiles.yml in {where}. Name its folder with --profiles-dir.")
 
 
+def shell_target() -> str | None:
+    return os.environ.get("DBT_TARGET") or None
+
+
 def load_target(
     path: Path, profile_name: str, target_name: str | None, base_dir: Path, *, offline: bool
 ) -> Target:

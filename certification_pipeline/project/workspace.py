@@ -95,6 +95,7 @@ def open_working_tree(
 ) -> AbstractContextManager[Workspace]:
     """`folder` holds a variant of the project, which is read in its place."""
     copy = partial(checkout.copy_working_tree, folder or settings.project_home)
+    settings = replace(settings, target=settings.target or profiles.shell_target())
     return _open(settings, copy, harden, policy)
 
 

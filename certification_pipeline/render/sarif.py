@@ -1,0 +1,93 @@
+"""A report as SARIF 2.1.0, which GitHub's code scanning and many editors read."""
+
+import hashlib
+import json
+import posixpath
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from certification_pipeline.gates.rules import find
+from certification_pipeline.report import Finding, Report, Result
+
+_LEVELS = {"error": "error", "warning": "warning", "unknown": "note", "info": "note"}
+
+Json = dict[str, Any]
+
+
+def log(report: Report, prefix: str = "") -> str:
+    """`prefix` is the folder of the repository that the findings' paths start from."""
+    found = [(finding, result) for result in report.results for finding in result.findings]
+    rules = list(dict.fromkeys(finding.rule for finding, _ in found))
+    doubts = list(_doubts(report))
+    driver = {
+        "name": "certify",
+        "version": version("certification-pipeline"),
+        "rules": [_rule(rule) for rule in rules],
+    }
+    run = {
+        "tool": {"driver": driver},
+        # With no results, only this tells a run that checked nothing from a clean one.
+        "invocations": [{"executionSuccessful": not doubts, "toolExecutionNotifications": doubts}],
+        "results": [_result(finding, result, prefix) for finding, result in found],
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _rule(rule_id: str) -> Json:
+    gate, rule = find(rule_id)
+    return {
+        "id": rule.id,
+        "shortDescription": {"text": rule.standard.split(". ")[0].removesuffix(".") + "."},
+        "fullDescription": {"text": f"{rule.standard} {rule.why}"},
+        "help": {"text": rule.remedy},
+        "properties": {"tags": [gate]},
+    }
+
+
+def _result(finding: Finding, result: Result, prefix: str) -> Json:
+    # Code scanning refuses a result with no location.
+    path = finding.path or result.path or result.subject
+    place = {
+        "artifactLocation": {"uri": _uri(posixpath.join(prefix, path))},
+        "region": {"startLine": finding.line or 1},
+    }
+    identity = json.dumps([result.subject, finding.rule, finding.name, finding.message])
+    entry = {
+        "ruleId": finding.rule,
+        "level": _LEVELS[finding.severity],
+        "message": _message(finding.message, *finding.evidence, finding.urn, finding.remedy),
+        "locations": [{"physicalLocation": place}],
+        "partialFingerprints": {"certify/v1": hashlib.sha256(identity.encode()).hexdigest()},
+        "properties": {"subject": result.subject},
+    }
+    if waiver := finding.waiver:
+        why = f"{waiver.reason} (approved by {waiver.approver}, through {waiver.expires})"
+        entry["suppressions"] = [{"kind": "external", "status": "accepted", "justification": why}]
+    return entry
+
+
+def _doubts(report: Report) -> Iterator[Json]:
+    for result in report.results:
+        for gate in result.gates:
+            if gate.status == "inconclusive":
+                yield {
+                    "level": "error",
+                    "descriptor": {"id": gate.reason_code},
+                    "message": _message(f"{result.subject}: {gate.reason}"),
+                }
+
+
+def _message(*lines: str | None) -> Json:
+    """In a SARIF message, square brackets make a link and braces a placeholder."""
+    escapes = {"\\": "\\\\", "[": "\\[", "]": "\\]", "{": "{{", "}": "}}"}
+    return {"text": "\n".join(filter(None, lines)).translate(str.maketrans(escapes))}
+
+
+def _uri(path: str) -> str:
+    if Path(path).is_absolute():
+        return Path(path).as_uri()
+    return quote(posixpath.normpath(path), errors="surrogateescape")

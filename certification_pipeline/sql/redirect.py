@@ -1,0 +1,123 @@
+"""Points a query at another table, and changes nothing else in its text."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.tokens import Token
+
+from certification_pipeline.project.nodes import Relation
+from certification_pipeline.sql.parsing import UnparsedSql, parse_query
+
+_DEFAULT_SCHEMA = "main"  # DuckDB's; BigQuery has none, so there a bare name is never a table
+
+
+@dataclass(frozen=True, order=True)
+class _Splice:
+    start: int
+    stop: int
+    text: str
+
+
+def references(query: exp.Expr, relation: Relation) -> list[exp.Table]:
+    """Where the query reads the relation, however it spells the name."""
+    return [table for table in query.find_all(exp.Table) if _means(table, relation)]
+
+
+def cte_named(table: exp.Table) -> exp.CTE | None:
+    """The CTE that a name in a FROM clause stands for, if any."""
+    if table.db:
+        return None
+    node: exp.Expr = table
+    while parent := node.parent:
+        visible: Sequence[exp.CTE] = ()
+        if isinstance(parent, exp.With):
+            visible = parent.expressions[: None if parent.recursive else node.index]
+        elif isinstance(parent, exp.Query) and not isinstance(node, exp.With):
+            visible = parent.ctes
+        if cte := next((c for c in visible if c.alias.lower() == table.name.lower()), None):
+            return cte
+        node = parent
+    return None
+
+
+def redirect(
+    sql: str,
+    dialect: str,
+    relation: Relation,
+    replacement: str,
+    pseudocolumns: Mapping[str, str] | None = None,
+) -> str | None:
+    """The query with `replacement`, a name or a subquery, wherever it read the relation.
+
+    None if it never read it. `pseudocolumns` gives, by lower-case name, an expression for each
+    column that only the real table has.
+    """
+    query = parse_query(sql, dialect)
+    tables = references(query, relation)
+    if not tables:
+        return None
+    names = _Names(sqlglot.tokenize(sql, dialect))
+    columns = list(query.find_all(exp.Column))
+    qualified = [c for c in columns if c.table.lower() == relation.identifier.lower()]
+    # An alias that nothing needs could hide a column of the same name.
+    own_name = exp.to_identifier(relation.identifier, quoted=True).sql(dialect)
+    aliased = f"{replacement} AS {own_name}" if qualified else replacement
+    splices = [names.splice(t.parts, replacement if t.alias else aliased) for t in tables]
+    splices += [
+        names.splice(column.parts[:-1], own_name)
+        for column in qualified
+        if _spells([part.name for part in column.parts[:-1]], relation) and column.db
+    ]
+    readers = {id(table.parent_select) for table in tables}
+    splices += [
+        names.splice(column.parts, expression)
+        for column in columns
+        if (expression := (pseudocolumns or {}).get(column.name.lower()))
+        and id(column.parent_select) in readers
+    ]
+    return _spliced(sql, sorted(splices))
+
+
+def _means(table: exp.Table, relation: Relation) -> bool:
+    return _spells([part.name for part in table.parts], relation) and not cte_named(table)
+
+
+def _spells(parts: Sequence[str], relation: Relation) -> bool:
+    database, schema = (relation.database or "").lower(), (relation.schema or "").lower()
+    qualifiers: list[list[str]] = [[database, schema], [schema]]
+    if schema == _DEFAULT_SCHEMA:
+        qualifiers += [[database], []]
+    spelled = [part.lower() for part in parts]
+    return spelled[-1:] == [relation.identifier.lower()] and spelled[:-1] in qualifiers
+
+
+class _Names:
+    """Finds dotted names in the text. The parser knows only where each one ends."""
+
+    def __init__(self, tokens: Sequence[Token]) -> None:
+        self.tokens = tokens
+        self.ending_at = {token.end: index for index, token in enumerate(tokens)}
+
+    def splice(self, parts: Sequence[exp.Expr], text: str) -> _Splice:
+        name = ".".join(part.name for part in parts)
+        last = first = self.ending_at.get(parts[-1].meta.get("end", -1), 0)
+        spelled = self.tokens[last].text
+        while len(spelled) < len(name) and first > 0:
+            first -= 1
+            spelled = self.tokens[first].text + spelled
+        if spelled != name:
+            raise UnparsedSql(f"the name `{name}` could not be found in its text")
+        return _Splice(self.tokens[first].start, self.tokens[last].end + 1, text)
+
+
+def _spliced(sql: str, splices: Sequence[_Splice]) -> str:
+    pieces, position = [], 0
+    for splice in splices:
+        before, after = sql[splice.start - 1], sql[splice.stop : splice.stop + 1]
+        # Quotes may have been all that parted the name from its neighbours.
+        padded = " " * before.isalnum() + splice.text + " " * after.isalnum()
+        pieces += [sql[position : splice.start], padded]
+        position = splice.stop
+    return "".join([*pieces, sql[position:]])

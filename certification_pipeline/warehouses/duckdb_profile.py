@@ -1,0 +1,113 @@
+"""A user's DuckDB profile, cut down to what can only read local databases."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import urlparse
+
+from certification_pipeline.project.target import Target
+
+IN_MEMORY = ":memory:"
+
+# These change what a query means, and nothing else. Every other setting is dropped.
+_SETTINGS_KEPT = (
+    "calendar",
+    "default_collation",
+    "default_null_order",
+    "default_order",
+    "ieee_floating_point_ops",
+    "integer_division",
+    "old_implicit_casting",
+    "order_by_non_integer_literal",
+    "scalar_subquery_error_on_multiple_rows",
+    "timezone",
+)
+# Both are for good once set, which is after the databases are attached. The first alone still
+# lets a query detach a database, and then overwrite its file or attach it for writing.
+_SEAL = {"enable_external_access": "false", "disabled_filesystems": "LocalFileSystem"}
+
+
+@dataclass(frozen=True)
+class Profile:
+    path: str
+    attached: Mapping[str, str]
+    """Local DuckDB files, by the name that queries know them by."""
+    settings: Mapping[str, str]
+    """To be set after attaching, and before any query."""
+    names: Mapping[str, str]
+    """The profile's `database` and `schema`, from which dbt names relations."""
+
+    @classmethod
+    def of(cls, target: Target) -> Self:
+        output = target.output
+        given = (output.get("config_options") or {}) | (output.get("settings") or {})
+        kept = {key.lower(): str(given[key]) for key in given if key.lower() in _SETTINGS_KEPT}
+        attachments = output.get("attach") or ()
+        return cls(
+            path=_located(str(output.get("path") or IN_MEMORY), target.base_dir),
+            attached={
+                entry.get("alias") or _name_of(entry["path"]): _located(entry["path"], target.base_dir)
+                for entry in attachments
+                if _is_local_duckdb(entry)
+            },
+            settings=kept | _SEAL,
+            names={key: output[key] for key in ("database", "schema") if output.get(key)},
+        )
+
+    @property
+    def databases(self) -> dict[str, str]:
+        return {_name_of(self.path): self.path, **self.attached}
+
+    def config(self, memory_limit_mb: int) -> dict[str, Any]:
+        """What a connection starts with."""
+        return {
+            # An empty database in memory cannot be opened read-only, and keeps nothing anyway.
+            "access_mode": "automatic" if self.path == IN_MEMORY else "read_only",
+            "memory_limit": f"{memory_limit_mb}MiB",
+            "temp_directory": "",
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "allowed_configs": list(self.settings),
+            "lock_configuration": True,
+        }
+
+    def dbt_output(self, memory_limit_mb: int) -> dict[str, Any]:
+        attach = [
+            {"path": path, "alias": alias, "read_only": True}
+            for alias, path in self.attached.items()
+        ]
+        database = self.names.get("database")
+        if database and database not in self.databases:  # dbt insists that it is attached
+            attach.append({"path": IN_MEMORY, "alias": database})
+        return {
+            "type": "duckdb",
+            "path": self.path,
+            **self.names,
+            "threads": 1,
+            "attach": attach,
+            "config_options": self.config(memory_limit_mb),
+            "settings": dict(self.settings),
+        }
+
+
+def is_file(path: str) -> bool:
+    """As opposed to `md:`, `s3://` or memory. A scheme of one letter is a Windows drive."""
+    return path != IN_MEMORY and len(urlparse(path).scheme) < 2
+
+
+def _is_local_duckdb(attachment: Mapping[str, Any]) -> bool:
+    kind = attachment.get("type") or (attachment.get("options") or {}).get("type") or "duckdb"
+    path = attachment.get("path")
+    return str(kind).lower() == "duckdb" and isinstance(path, str) and is_file(path)
+
+
+def _located(path: str, base_dir: Path) -> str:
+    return str((base_dir / Path(path).expanduser()).absolute()) if is_file(path) else path
+
+
+def _name_of(path: str) -> str:
+    if path == IN_MEMORY:
+        return "memory"
+    return Path(urlparse(path).path).name.lstrip(".").partition(".")[0] or "my_db"

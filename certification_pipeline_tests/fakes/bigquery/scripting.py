@@ -1,0 +1,73 @@
+"""The control flow of a multi-statement query."""
+
+from certification_pipeline_tests.fakes.bigquery.errors import ApiError
+
+
+class Interpreter:
+    """`run_statement(sql, kind)` makes a child job, and returns its columns and rows."""
+
+    def __init__(self, session, run_statement):
+        self._session = session
+        self._run_statement = run_statement
+        self._handling = []
+        self._may_declare = True
+
+    def run(self, statements):
+        for statement in statements:
+            if statement.kind == "variable_declaration" and not self._may_declare:
+                raise ApiError(
+                    "invalidQuery",
+                    "Variable declarations are allowed only at the start of a block or script",
+                )
+            self._may_declare = statement.kind in ("variable_declaration", "begin_end_block")
+            getattr(self, f"_{statement.kind}", self._plain)(statement)
+
+    def _plain(self, statement):
+        self._run_statement(statement.text, "STATEMENT")
+
+    def _create_function(self, statement):
+        self._session.declare_function(statement.text)
+
+    def _variable_declaration(self, statement):
+        node = statement.node
+        default = statement.text_of(node.default_value) if node.HasField("default_value") else "NULL"
+        if node.HasField("type"):
+            default = f"CAST({default} AS {statement.text_of(node.type)})"
+        for name in node.variable_list.identifier_list:
+            self._session.variables[name.id_string.lower()] = self._evaluate(default)
+
+    def _single_assignment(self, statement):
+        name = statement.node.variable.id_string.lower()
+        if name not in self._session.variables:
+            raise ApiError("invalidQuery", f"Undeclared variable: {name}")
+        self._session.variables[name] = self._evaluate(statement.text_of(statement.node.expression))
+
+    def _if(self, statement):
+        node = statement.node
+        assert not node.HasField("elseif_clauses"), "ELSEIF is not modelled"
+        _, holds = self._evaluate(statement.text_of(node.condition))
+        self.run(statement.statements_in(node.then_list if holds else node.else_list))
+
+    def _begin_end_block(self, statement):
+        try:
+            self.run(statement.statements_in(statement.node.statement_list_node))
+        except ApiError as error:
+            handlers = statement.node.handler_list.exception_handler_list
+            if not handlers:
+                raise
+            self._session.variables["error.message"] = "STRING", error.message
+            self._handling.append(error)
+            try:
+                self.run(statement.statements_in(handlers[0].statement_list))
+            finally:
+                self._handling.pop()
+        self._may_declare = False
+
+    def _raise(self, statement):
+        if not statement.node.HasField("message"):
+            raise self._handling[-1]
+        raise ApiError("invalidQuery", self._evaluate(statement.text_of(statement.node.message))[1])
+
+    def _evaluate(self, expression):
+        [(_, kind)], [(value,)] = self._run_statement(f"SELECT {expression}", "EXPRESSION")
+        return kind, value

@@ -1,0 +1,115 @@
+"""Tables: BigQuery's description of each, and its rows in DuckDB."""
+
+from dataclasses import dataclass, field
+
+import duckdb
+import sqlglot
+from sqlglot import exp
+
+from certification_pipeline_tests.fakes.bigquery import wire
+from certification_pipeline_tests.fakes.bigquery.errors import ApiError
+from certification_pipeline_tests.fakes.googlesql import PSEUDO_COLUMNS
+
+
+@dataclass
+class Table:
+    name: str
+    columns: dict[str, str]
+    partition_by: str | None = None
+    """A column, or `_PARTITIONTIME`."""
+    granularity: str = "DAY"
+    integer_range: tuple[int, int, int] | None = None
+    require_partition_filter: bool = False
+    bytes_per_value: int = 8
+    """Raise it to make a few rows cost like many."""
+    estimate_factor: float = 1
+    """What a dry run says, as a share of the truth."""
+    external: bool = False
+    row_filter: str | None = None
+    """A row access policy."""
+    stored_as: str = field(default="", repr=False)
+
+    def resource(self):
+        project, dataset, table = self.name.split(".")
+        visible = [item for item in self.columns.items() if item[0] not in PSEUDO_COLUMNS]
+        resource = {
+            "tableReference": {"projectId": project, "datasetId": dataset, "tableId": table},
+            "type": "EXTERNAL" if self.external else "TABLE",
+            "schema": wire.schema(visible),
+            "requirePartitionFilter": self.require_partition_filter,
+        }
+        if self.integer_range:
+            bounds = zip(("start", "end", "interval"), map(str, self.integer_range), strict=True)
+            resource["rangePartitioning"] = {"field": self.partition_by, "range": dict(bounds)}
+        elif self.partition_by:
+            resource["timePartitioning"] = {"type": self.granularity}
+            if self.partition_by not in PSEUDO_COLUMNS:
+                resource["timePartitioning"]["field"] = self.partition_by
+        return resource
+
+
+class Storage:
+    def __init__(self):
+        self.tables = {}
+        self.datasets = set()
+        self.duckdb = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+        self.duckdb.execute("SET TimeZone = 'UTC'")
+        self._made = 0
+
+    def create(self, name, columns, **options):
+        """An empty table that nothing can see yet."""
+        self._made += 1
+        table = Table(name, dict(columns), stored_as=f"stored_{self._made}", **options)
+        definitions = ", ".join(f'"{c}" {duckdb_type(t)}' for c, t in table.columns.items())
+        self.duckdb.execute(f"CREATE TABLE {table.stored_as} ({definitions})")
+        return table
+
+    def publish(self, table):
+        self.tables[table.name] = table
+        self.datasets.add(table.name.rpartition(".")[0])
+
+    def get(self, name):
+        if name.upper().endswith(".INFORMATION_SCHEMA.PARTITIONS"):
+            return self._partitions(name)
+        if name not in self.tables:
+            raise ApiError("notFound", f"Not found: Table {name.replace('.', ':', 1)}")
+        return self.tables[name]
+
+    def _partitions(self, name):
+        columns = {"table_name": "STRING", "partition_id": "STRING", "total_rows": "INT64"}
+        view = self.create(name, columns)
+        for table in self.tables.values():
+            dataset, _, table_name = table.name.rpartition(".")
+            if name.startswith(f"{dataset}.") and table.partition_by:
+                self.duckdb.execute(
+                    f"INSERT INTO {view.stored_as} SELECT ?, "
+                    f"coalesce({_partition_id(table)}, '__NULL__'), count(*) "
+                    f"FROM {table.stored_as} GROUP BY 2",
+                    [table_name],
+                )
+        return view
+
+
+def _partition_id(table):
+    column = f'"{table.partition_by}"'
+    if table.integer_range:
+        start, end, interval = table.integer_range
+        return (
+            f"CASE WHEN {column} < {start} OR {column} >= {end} THEN '__UNPARTITIONED__' "
+            f"ELSE ({column} - ({column} - {start}) % {interval})::VARCHAR END"
+        )
+    formats = {"HOUR": "%Y%m%d%H", "DAY": "%Y%m%d", "MONTH": "%Y%m", "YEAR": "%Y"}
+    return f"strftime({column}, '{formats[table.granularity]}')"
+
+
+def exact_numerics(node):
+    """Left alone, NUMERIC would become DuckDB's DECIMAL(18, 3)."""
+    if isinstance(node, exp.DataType) and node.is_type("decimal", "bigdecimal"):
+        sizes = ", ".join(size.sql() for size in node.expressions) or "38, 9"
+        return exp.DataType.build(f"DECIMAL({sizes})", dialect="duckdb")
+    return node
+
+
+def duckdb_type(type_name):
+    parsed = sqlglot.parse_one(type_name, read="bigquery", into=exp.DataType)
+    return parsed.transform(exact_numerics).sql("duckdb")
