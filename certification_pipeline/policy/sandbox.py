@@ -1,5 +1,6 @@
 """The `sandbox` section of the policy."""
 
+import re
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -7,6 +8,16 @@ from pydantic import AfterValidator, Field
 
 from certification_pipeline.errors import did_you_mean
 from certification_pipeline.policy.base import Section, Text
+
+BIGQUERY_RESOURCE = re.compile(r"((?:[a-z\d.-]+\.[a-z]+:)?[a-z\d-]+)(?:\.(\w+)(?:\.([\w -]+))?)?")
+
+
+def _resource(name: str) -> str:
+    if not BIGQUERY_RESOURCE.fullmatch(name):
+        raise ValueError(
+            f"`{name}` is not a `project`, `project.dataset` or `project.dataset.table`."
+        )
+    return name
 
 
 def _known_zone(name: str) -> str:
@@ -29,9 +40,11 @@ class SandboxPolicy(Section):
     """What to do when BigQuery gives no estimate, as under row-level security."""
     usd_per_tib: float = Field(default=6.25, ge=0, allow_inf_nan=False)
     """The price from which reports work out the cost of billed bytes."""
-    permission_scope: tuple[Text, ...] = ()
+    permission_scope: tuple[Annotated[Text, AfterValidator(_resource)], ...] = ()
     """More places where the identity must be unable to write, beyond those that a run touches:
     each a BigQuery `project`, `project.dataset` or `project.dataset.table`."""
+    concurrency: int = Field(default=4, ge=1, le=32)
+    """How many models of one run are in BigQuery at once."""
     timeout_seconds: Seconds = 900
     """How long all of one model's queries may take."""
     compile_timeout_seconds: Seconds = 1800

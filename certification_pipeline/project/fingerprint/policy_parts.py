@@ -19,7 +19,7 @@ _LEFT_OUT: dict[str, Any] = {
     "waivers": True,  # hashed one by one, in any order
     "datahub": {"tag"},
     "dbt": {"vars"},  # each counts for the models that read it
-    "sandbox": {"usd_per_tib", "sample_rows", "sample_columns", "landing_lag"},
+    "sandbox": {"usd_per_tib", "concurrency", "sample_rows", "sample_columns", "landing_lag"},
 }
 
 

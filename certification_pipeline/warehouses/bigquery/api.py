@@ -1,0 +1,123 @@
+"""BigQuery's client, with every request bounded and no job ever submitted twice."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from google.api_core.exceptions import Conflict, NotFound
+from google.api_core.retry import Retry
+from google.cloud import bigquery
+from google.cloud.bigquery import QueryJob, QueryJobConfig
+
+from certification_pipeline.errors import Inconclusive
+from certification_pipeline.warehouses.bigquery.errors import (
+    doubt,
+    translated,
+    translated_for_sql,
+)
+
+REQUEST_SECONDS = 60.0
+RETRY = bigquery.DEFAULT_RETRY.with_delay(initial=0.5, maximum=8).with_timeout(60)
+_CANCEL_SECONDS = 10.0
+_FIRST_POLL_SECONDS, _SLOWEST_POLL_SECONDS = 0.05, 2.0
+
+
+@dataclass(frozen=True)
+class Api:
+    client: bigquery.Client
+    location: str | None
+    cancelled: threading.Event
+    deadline: float = float("inf")
+    """By `time.monotonic`."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+    def table(self, name: str) -> bigquery.Table | None:
+        with translated(), suppress(NotFound):
+            return self.client.get_table(name, **self._limits())
+        return None
+
+    def dataset_location(self, name: str) -> str | None:
+        with translated(), suppress(NotFound):
+            return str(self.client.get_dataset(name, **self._limits()).location)
+        return None
+
+    def table_permissions(self, name: str, asked: Sequence[str]) -> set[str]:
+        with translated(), suppress(NotFound):
+            answer = self.client.test_iam_permissions(name, asked, **self._limits())
+            return set(answer.get("permissions", ()))
+        return set()
+
+    def dry_run(self, sql: str) -> QueryJob:
+        with translated_for_sql():
+            return self._insert(sql, QueryJobConfig(dry_run=True), job_id=None)
+
+    def run(
+        self, sql: str, config: QueryJobConfig, job_id: str, on_seen: Callable[[QueryJob], None]
+    ) -> QueryJob:
+        """The finished job, failed or not. Whatever else ends the wait cancels the job."""
+        config.job_timeout_ms = max(1, int((self.deadline - time.monotonic()) * 1000))
+        try:
+            with translated_for_sql():
+                job = self._insert_or_find(sql, config, job_id)
+            pause = _FIRST_POLL_SECONDS
+            while True:
+                on_seen(job)
+                if job.state == "DONE":
+                    return job
+                self.cancelled.wait(pause)
+                pause = min(pause * 1.5, _SLOWEST_POLL_SECONDS)
+                with translated():
+                    job.reload(**self._limits())
+        except BaseException:  # also Ctrl-C, and Dagster's termination
+            self._cancel(job_id)
+            raise
+
+    def children(self, script: QueryJob) -> list[QueryJob]:
+        with translated():
+            return list(self.client.list_jobs(parent_job=script, **self._limits()))
+
+    def rows(self, job: QueryJob) -> list[dict[str, Any]]:
+        with translated():
+            try:
+                return [dict(row) for row in job.result(job_retry=None, **self._limits())]
+            except TimeoutError:
+                raise doubt("connection_lost") from None
+
+    def _insert(self, sql: str, config: QueryJobConfig, job_id: str | None) -> QueryJob:
+        config.use_query_cache = False
+        config.labels = dict(self.labels)
+        # The default `job_retry` would submit a failed job again, under a new id.
+        return self.client.query(
+            sql, config, job_id, location=self.location, job_retry=None, **self._limits()
+        )
+
+    def _insert_or_find(self, sql: str, config: QueryJobConfig, job_id: str) -> QueryJob:
+        with suppress(Conflict):  # an earlier request, or an earlier process, got through
+            return self._insert(sql, config, job_id)
+        limits = self._limits(also_retry=NotFound)  # a new job can take a moment to show
+        return cast(QueryJob, self.client.get_job(job_id, location=self.location, **limits))
+
+    def _cancel(self, job_id: str) -> None:
+        retry = RETRY.with_timeout(min(_CANCEL_SECONDS, RETRY.timeout or 0))
+        with suppress(Inconclusive), translated():  # the job's own time limit remains
+            self.client.cancel_job(
+                job_id, location=self.location, retry=retry, timeout=_CANCEL_SECONDS
+            )
+
+    def _limits(self, also_retry: type[Exception] | tuple[()] = ()) -> dict[str, Any]:
+        def worth_retrying(error: Exception) -> bool:
+            self._raise_if_stopped()
+            return isinstance(error, also_retry) or bool(RETRY._predicate(error))
+
+        self._raise_if_stopped()
+        retry: Retry = RETRY.with_predicate(worth_retrying)
+        return {"retry": retry, "timeout": REQUEST_SECONDS}
+
+    def _raise_if_stopped(self) -> None:
+        if self.cancelled.is_set():
+            raise doubt("cancelled")
+        if time.monotonic() > self.deadline:
+            raise doubt("timeout")

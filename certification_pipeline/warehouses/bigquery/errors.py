@@ -1,0 +1,118 @@
+"""Tells a fault in the SQL or the data from everything else that BigQuery can answer."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from google.api_core.exceptions import GoogleAPICallError, RetryError
+from google.auth.exceptions import GoogleAuthError, TransportError
+from requests import RequestException
+
+from certification_pipeline.errors import Inconclusive
+from certification_pipeline.redaction import MAX_ERROR_CHARACTERS
+from certification_pipeline.warehouses.base import QueryError
+
+Trouble = QueryError | Inconclusive
+
+_ADVICE = {
+    "access_denied": "BigQuery denied access.",
+    "backend_error": "BigQuery had an internal error. Run again later.",
+    "billing_disabled": "The project that runs the jobs has no billing account.",
+    "cancelled": "The BigQuery job was cancelled.",
+    "cap_exceeded": "BigQuery stopped the job at the cap, although its estimate was under it."
+    " Make the model read less, or raise `sandbox.max_bytes_billed`.",
+    "connection_lost": "Google's API could not be reached. Run again later.",
+    "not_authenticated": "Google did not accept the dbt target's credentials, or did not let them"
+    " impersonate its service account. `dbt debug` tests them.",
+    "partition_filter_required": "A table that it reads requires a filter on its partition column."
+    " Give the query one: for a test, a `where`.",
+    "quota_exceeded": "A BigQuery quota is used up.",
+    "rate_limited": "BigQuery's rate limit was reached. Run again later, or lower"
+    " `sandbox.concurrency`.",
+    "resources_exceeded": "The query is too large or too complex for BigQuery.",
+    "timeout": "The model's queries ran out of time, and were cancelled. Make them cheaper, or"
+    " raise `sandbox.timeout_seconds`.",
+    "wrong_location": "A dataset is not in the dbt target's `location`.",
+}
+_CODES = {
+    "accessDenied": "access_denied",
+    "policyViolation": "access_denied",
+    "authError": "not_authenticated",
+    "backendError": "backend_error",
+    "internalError": "backend_error",
+    "jobBackendError": "backend_error",
+    "jobInternalError": "backend_error",
+    "billingNotEnabled": "billing_disabled",
+    "bytesBilledLimitExceeded": "cap_exceeded",
+    "quotaExceeded": "quota_exceeded",
+    "rateLimitExceeded": "rate_limited",
+    "jobRateLimitExceeded": "rate_limited",
+    "billingTierLimitExceeded": "resources_exceeded",
+    "resourcesExceeded": "resources_exceeded",
+    "responseTooLarge": "resources_exceeded",
+    "stopped": "cancelled",
+    "timeout": "timeout",
+}
+_REASON_OF_STATUS = {
+    401: "authError",
+    403: "accessDenied",
+    404: "notFound",
+    429: "rateLimitExceeded",
+    **dict.fromkeys((500, 502, 503, 504), "backendError"),
+}
+# These reasons have narrower cases, which only the message shows.
+_CASES = (
+    ("invalidQuery", "Cannot query over table .* without a filter", "partition_filter_required"),
+    ("invalid", "The query is too large", "resources_exceeded"),
+    ("notFound", ".* was not found in location", "wrong_location"),
+    ("stopped", ".* timed out", "timeout"),
+)
+# BigQuery's words for these name resources and limits, never a row's value.
+_QUOTABLE = {"access_denied", "partition_filter_required", "quota_exceeded", "wrong_location"}
+_POSITION = re.compile(r" at \[(\d+):\d+\]")
+
+
+def doubt(code: str, detail: str = "") -> Inconclusive:
+    return Inconclusive(code, f"{_ADVICE[code]} {detail[:MAX_ERROR_CHARACTERS]}".strip())
+
+
+def trouble_of(error: Mapping[str, str], *, saw_data: bool) -> Trouble:
+    """`error` has BigQuery's `reason` and `message`. The HTTP status misleads: the cap's is 500."""
+    reason, message = error.get("reason", ""), error.get("message", "")
+    cases = (code for own, words, code in _CASES if own == reason and re.match(words, message))
+    if code := next(cases, _CODES.get(reason)):
+        return doubt(code, message if code in _QUOTABLE else "")
+    if reason == "invalidQuery" or (reason, saw_data) in (("notFound", False), ("invalid", True)):
+        position = _POSITION.search(message)
+        line = int(position[1]) if position else None
+        return QueryError(_POSITION.sub("", message), saw_data=saw_data, line=line)
+    return Inconclusive("warehouse_error", f"BigQuery answered `{reason or 'with no reason'}`.")
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    """Around a request that carries no SQL, and so cannot be at fault for it."""
+    try:
+        with translated_for_sql():
+            yield
+    except QueryError as error:
+        raise Inconclusive("warehouse_error", f"Google refused a request: {error}") from None
+
+
+@contextmanager
+def translated_for_sql() -> Iterator[None]:
+    try:
+        yield
+    except (GoogleAPICallError, RetryError, GoogleAuthError, RequestException) as error:
+        raise _trouble_of_request(error) from None
+
+
+def _trouble_of_request(error: BaseException) -> Trouble:
+    if isinstance(error, RetryError):
+        return _trouble_of_request(error.cause)
+    if isinstance(error, GoogleAPICallError):
+        plain = {"reason": _REASON_OF_STATUS.get(error.code or 0, ""), "message": error.message}
+        own = next((each for each in error.errors if isinstance(each, Mapping)), {})
+        return trouble_of(plain | dict(own), saw_data=False)
+    refused = isinstance(error, GoogleAuthError) and not isinstance(error, TransportError)
+    return doubt("not_authenticated" if refused else "connection_lost")

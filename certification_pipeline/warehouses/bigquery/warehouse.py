@@ -1,0 +1,92 @@
+"""What all models of a run share: the profile, the permission check and the means to stop."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from typing import Any
+
+from google.cloud.bigquery import Client
+
+from certification_pipeline.errors import Inconclusive
+from certification_pipeline.policy.sandbox import SandboxPolicy
+from certification_pipeline.project.nodes import Relation
+from certification_pipeline.project.target import Target
+from certification_pipeline.warehouses.base import Assignment, QueryError
+from certification_pipeline.warehouses.bigquery.api import Api
+from certification_pipeline.warehouses.bigquery.permissions import Permissions, Resource
+from certification_pipeline.warehouses.bigquery.profile import Profile
+from certification_pipeline.warehouses.bigquery.session import BigQuerySession, resource_of
+from certification_pipeline.warehouses.bigquery.text import DIALECT
+
+Connect = Callable[[Profile], AbstractContextManager[Client]]
+_LABEL_LENGTH = 63
+
+
+class BigQuery:
+    dialect = DIALECT
+    bills = True
+    enforced_constraints = ("not_null",)
+
+    def __init__(
+        self, target: Target, policy: SandboxPolicy, connect: Connect = Profile.client
+    ) -> None:
+        self.concurrency = policy.concurrency
+        self._profile = Profile(target)
+        self._policy = policy
+        self._connect = connect
+        self._location = self._profile.location
+        self._permissions: Permissions | None = None
+        self._cancelled = threading.Event()
+
+    def compile_output(self) -> dict[str, Any]:
+        return self._profile.dbt_output(self._policy)
+
+    def authorize(self, relations: Collection[Relation]) -> None:
+        self._permissions = None
+        touched = sorted(resource_of(relation, self._profile) for relation in relations)
+        with self._connect(self._profile) as client:
+            api = Api(client, self._location, self._cancelled)
+            self._location = self._location or _location_of(api, touched)
+            api = replace(api, location=self._location)
+            try:
+                permissions = Permissions(self._profile, api)
+            except QueryError as error:
+                reason = f"BigQuery runs no job in {self._profile.billing_project}: {error}"
+                raise Inconclusive("warehouse_error", reason) from None
+            permissions.require_read_only(api, touched, self._policy.permission_scope)
+        self._permissions = permissions
+
+    @contextmanager
+    def session(self, assignment: Assignment) -> Iterator[BigQuerySession]:
+        if not self._permissions:
+            raise Inconclusive("permissions_unchecked", "The identity has not been checked.")
+        deadline = time.monotonic() + assignment.policy.timeout_seconds
+        with self._connect(self._profile) as client:
+            api = Api(client, self._location, self._cancelled, deadline, _labels(assignment))
+            yield BigQuerySession(api, self._profile, self._permissions, assignment)
+
+    def cancel(self) -> None:
+        """Each session's thread wakes, cancels its job and starts no other."""
+        self._cancelled.set()
+
+
+def _location_of(api: Api, tables: Collection[Resource]) -> str:
+    for dataset in dict.fromkeys(f"{table.project}.{table.dataset}" for table in tables):
+        if location := api.dataset_location(dataset):
+            return location
+    raise Inconclusive("wrong_location", "Give the dbt target its BigQuery `location`.")
+
+
+def _labels(assignment: Assignment) -> dict[str, str]:
+    values = {
+        "certify_model": assignment.model.removeprefix("model."),
+        "certify_commit": assignment.commit or "none",
+        "certify_run": assignment.run_id,
+    }
+    return {
+        key: re.sub(r"[^a-z0-9_-]", "_", value.lower())[-_LABEL_LENGTH:]
+        for key, value in values.items()
+    }
