@@ -1,8 +1,17 @@
 """The list of commands. Each imports what is heavy only when it runs."""
 
-import importlib
-
 from typer import Typer
+
+from certification_pipeline.cli.audit import audit
+from certification_pipeline.cli.check import check
+from certification_pipeline.cli.demo import demo
+from certification_pipeline.cli.explain import explain
+from certification_pipeline.cli.history import history
+from certification_pipeline.cli.hold import hold, release
+from certification_pipeline.cli.publish import publish
+from certification_pipeline.cli.run import run
+from certification_pipeline.cli.snapshot import snapshot
+from certification_pipeline.cli.status import status
 
 app = Typer(
     help="Certify dbt models by a logged process.",
@@ -11,31 +20,14 @@ app = Typer(
     pretty_exceptions_enable=False,  # they would print local variables, which may be secrets
 )
 
-for _module, _name in [
-    *(
-        (n, n)
-        for n in [
-            "demo",
-            "run",
-            "check",
-            "sql",
-            "status",
-            "history",
-            "hold",
-            "audit",
-            "init",
-            "doctor",
-            "explain",
-        ]
-    ),
-    ("hold", "release"),
-    *((n, n) for n in ["snapshot", "publish"]),
-    ("evaluate", "evaluate"),
-    ("guard", "guard"),
-    ("pull_request", "pull_request"),
-]:
-    try:
-        _command = getattr(importlib.import_module(f"certification_pipeline.cli.{_module}"), _name)
-    except Exception:  # TEMPORARY, while commands land
-        continue
-    app.command({"evaluate": "eval"}.get(_name))(_command)
+app.command()(demo)
+app.command()(run)
+app.command()(check)
+app.command()(status)
+app.command()(history)
+app.command()(hold)
+app.command()(release)
+app.command()(audit)
+app.command()(explain)
+app.command()(snapshot)
+app.command()(publish)

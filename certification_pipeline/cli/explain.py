@@ -48,4 +48,6 @@ def _one(rule_id: str) -> Iterator[str]:
 
 def _hanging(label: str, text: str) -> str:
     indent = " " * len(label)
-    return fill(text, _WIDTH, initial_indent=label, subsequent_indent=indent, break_on_hyphens=False)
+    return fill(
+        text, _WIDTH, initial_indent=label, subsequent_indent=indent, break_on_hyphens=False
+    )

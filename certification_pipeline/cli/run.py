@@ -42,11 +42,32 @@ def run(
     from certification_pipeline.cli.output import emit, progress
     from certification_pipeline.pipeline.running import RunRequest, run
 
-    report = run(
-        settings, RunRequest(models or (), keep_going=keep_going, dry_run=dry_run), progress
-    )
+    if publish:
+        from certification_pipeline.publish import require_destination
+
+        require_destination(settings)
+    request = RunRequest(models or (), keep_going=keep_going, dry_run=dry_run)
+    report = run(settings, request, progress)
+    delivered = _publish(settings, report) if publish else True
     emit(report, format, output, show_all, settings.project_dir)
-    raise typer.Exit(0 if dry_run and _all_previewed(report) else report.exit_code)
+    if dry_run and _all_previewed(report):
+        return
+    raise typer.Exit(report.exit_code or (0 if delivered else 3))
+
+
+def _publish(settings: Settings, report: "Report") -> bool:
+    from certification_pipeline.cli.output import progress
+    from certification_pipeline.ledger import Ledger
+    from certification_pipeline.publish import publish
+
+    if all(result.mode == "rehearsal" for result in report.results):
+        progress("A rehearsal publishes nothing.")
+        return True
+    with Ledger(settings.ledger_url()) as ledger:
+        # Not only these models: the head that this run saw may have withdrawn other labels.
+        delivery = publish(ledger, settings)
+    progress("\n".join(delivery.lines()))
+    return delivery.complete
 
 
 def _all_previewed(report: "Report") -> bool:

@@ -71,7 +71,9 @@ def run(settings: Settings, request: RunRequest, progress: Progress = lambda _: 
     return Report(results=tuple(results(settings, request, progress)))
 
 
-def results(settings: Settings, request: RunRequest, progress: Progress) -> Generator[Result, None, None]:
+def results(
+    settings: Settings, request: RunRequest, progress: Progress
+) -> Generator[Result, None, None]:
     """Each model's result, as soon as it is in the ledger."""
     sandbox = (
         Sandbox(request.open_warehouse, request.dry_run) if "sandbox" in request.gates else None

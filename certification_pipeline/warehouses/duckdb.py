@@ -124,7 +124,9 @@ class DuckDBSession:
         return self._fields(sql)
 
     def describe_contract(self, contract: Sequence[Column]) -> tuple[Field, ...]:
-        nulls = (f"CAST(NULL AS {column.data_type}) AS {_quoted(column.name)}" for column in contract)
+        nulls = (
+            f"CAST(NULL AS {column.data_type}) AS {_quoted(column.name)}" for column in contract
+        )
         return self._fields(f"SELECT {', '.join(nulls)}")
 
     def newest(self, sql: str) -> date | datetime | int | None:

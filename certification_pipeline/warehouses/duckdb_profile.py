@@ -47,7 +47,9 @@ class Profile:
         return cls(
             path=_located(str(output.get("path") or IN_MEMORY), target.base_dir),
             attached={
-                entry.get("alias") or _name_of(entry["path"]): _located(entry["path"], target.base_dir)
+                entry.get("alias") or _name_of(entry["path"]): _located(
+                    entry["path"], target.base_dir
+                )
                 for entry in attachments
                 if _is_local_duckdb(entry)
             },

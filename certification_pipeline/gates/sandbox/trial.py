@@ -1,6 +1,6 @@
 """What the steps of one model's sandbox share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -71,6 +71,15 @@ class Trial:
             fields = self.session.columns(relation)
             self._tables[relation] = None if fields is None else by_name(fields)
         return self._tables[relation]
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """A probe of the gate's own, and what to make of its answer."""
+
+    probe: Probe
+    hear: Callable[[Answer], None]
+    about: str
 
 
 def by_name(fields: tuple[Field, ...]) -> Fields:

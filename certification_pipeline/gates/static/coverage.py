@@ -40,8 +40,14 @@ class Coverage:
         self.required = _bare(required)
         self.family = next((f for f in _FAMILIES if self.required in f), (self.required,))
 
+    def on(self, column: str) -> list[DataTest]:
+        return self._by_column.get(column.lower(), [])
+
+    def on_exactly(self, columns: Sequence[str]) -> list[DataTest]:
+        return [test for test in self._tests if self._key(test) == set(map(str.lower, columns))]
+
     def of(self, column: str, role: str) -> Iterator[Breach]:
-        if tests := self._by_column.get(column.lower()):
+        if tests := self.on(column):
             yield from self._judge(tests, column)
         else:
             yield Breach(
@@ -52,11 +58,11 @@ class Coverage:
             )
 
     def of_exactly(self, grain: Sequence[str]) -> Iterator[Breach]:
-        keys = [(test, self._key(test)) for test in self._tests]
         name = ", ".join(grain)
-        if tests := [test for test, key in keys if key == set(map(str.lower, grain))]:
+        if tests := self.on_exactly(grain):
             yield from self._judge(tests, name)
             return
+        keys = map(self._key, self._tests)
         lone = len(grain) == 1
         fitting = "unique" if lone else "unique_combination_of_columns"
         wanted = fitting if self.family[0] == "unique" else self.required
@@ -65,7 +71,7 @@ class Coverage:
             self.subject.at_column(name) if lone else self.subject.at("data_tests"),
             name,
             f"Add `{wanted}` on exactly ({name}), or correct the declared grain.",
-            tuple(f"There is one on ({', '.join(sorted(key))})." for _, key in keys if key),
+            tuple(f"There is one on ({', '.join(sorted(key))})." for key in keys if key),
         )
 
     def _judge(self, tests: list[DataTest], name: str) -> Iterator[Breach]:

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from certification_pipeline.gates.static.coverage import Coverage
 from certification_pipeline.gates.static.subject import Breach, Subject, parents_of
-from certification_pipeline.policy.static import DEFAULT_TESTS
+from certification_pipeline.policy.static import DEFAULT_TESTS, StaticPolicy
 from certification_pipeline.project.graph import Project
+from certification_pipeline.project.nodes import DataTest, Model
+from certification_pipeline.sql.parsing import dialect_of
 
 
 def grain_tests(subject: Subject) -> Iterator[Breach]:
@@ -42,6 +44,41 @@ def foreign_key_tests(subject: Subject) -> Iterator[Breach]:
 
     Add a `relationships` test to the column.
     """
+    tests = subject.settings.required_tests.foreign_keys or DEFAULT_TESTS["foreign_keys"]
+    yield from _untested(subject, _foreign_keys(subject), tests)
+
+
+def status_tests(subject: Subject) -> Iterator[Breach]:
+    """A column named `status` or `*_status` has an `accepted_values` test that can fail.
+
+    Reports filter on statuses, so rows with a new one silently go missing from them.
+
+    Add an `accepted_values` test to the column.
+    """
+    tests = subject.settings.required_tests.status or DEFAULT_TESTS["status"]
+    yield from _untested(subject, _statuses(subject), tests)
+
+
+def requirements(
+    model: Model, project: Project, settings: StaticPolicy
+) -> Iterator[list[DataTest]]:
+    """For each test that the model must have, those of its tests that could serve."""
+    subject = Subject(model, project, settings, dialect_of(project.adapter), None)
+    required = settings.required_tests
+    for names, columns in (
+        (required.grain, model.grain),
+        (required.foreign_keys, _foreign_keys(subject)),
+        (required.status, _statuses(subject)),
+    ):
+        for name in names:
+            coverage = Coverage(subject, name)
+            if "unique" in name:
+                yield coverage.on_exactly(model.grain)
+            else:
+                yield from map(coverage.on, columns)
+
+
+def _foreign_keys(subject: Subject) -> dict[str, str]:
     model = subject.model
     dimensions = subject.project.derived(_dimensions_by_key)
     own_grain = [name.lower() for name in model.grain]
@@ -54,27 +91,18 @@ def foreign_key_tests(subject: Subject) -> Iterator[Breach]:
     for constraint in model.constraints:
         if constraint.type == "foreign_key":
             keys |= {name.lower(): "has a foreign key constraint" for name in constraint.columns}
-    tests = subject.settings.required_tests.foreign_keys or DEFAULT_TESTS["foreign_keys"]
-    yield from _untested(subject, keys, tests)
+    return keys
 
 
-def status_tests(subject: Subject) -> Iterator[Breach]:
-    """A column named `status` or `*_status` has an `accepted_values` test that can fail.
-
-    Reports filter on statuses, so rows with a new one silently go missing from them.
-
-    Add an `accepted_values` test to the column.
-    """
+def _statuses(subject: Subject) -> dict[str, str]:
     # No column test can reach a field inside an array.
     arrays = {c.name.lower() for c in subject.columns if "array" in (c.data_type or "")[:5].lower()}
-    statuses = {
+    return {
         column.name: "is a status"
         for column in subject.columns
         if f"_{column.name.lower()}".endswith(("_status", ".status"))
         and arrays.isdisjoint(parents_of(column))
     }
-    tests = subject.settings.required_tests.status or DEFAULT_TESTS["status"]
-    yield from _untested(subject, statuses, tests)
 
 
 def _untested(subject: Subject, roles: dict[str, str], tests: Sequence[str]) -> Iterator[Breach]:

@@ -1,0 +1,40 @@
+"""Dagster's web server and daemon, on the demo."""
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import yaml
+
+from certification_pipeline.demo.folder import DemoFolder
+
+_INSTANCE = {
+    "telemetry": {"enabled": False},
+    "nux": {"enabled": False},
+    "concurrency": {"pools": {"granularity": "run", "default_limit": 2}},
+    "run_coordinator": {
+        "module": "dagster.core.run_coordinator",
+        "class": "QueuedRunCoordinator",
+        "config": {"dequeue_interval_seconds": 1},
+    },
+}
+
+
+def serve(demo: DemoFolder, port: int) -> NoReturn:
+    home = demo.settings.state_path / "dagster"
+    home.mkdir(exist_ok=True)
+    (home / "dagster.yaml").write_text(yaml.safe_dump(_INSTANCE))
+    os.environ.update(
+        DAGSTER_HOME=str(home),
+        CERTIFY_PROJECT_DIR=str(demo.path),
+        CERTIFY_PROFILES_DIR=str(demo.path),
+        CERTIFY_DAGSTER_URL=f"http://127.0.0.1:{port}",
+        CERTIFY_POLL_SECONDS="5",
+    )
+    # In the background a shell ignores SIGINT, and Dagster would then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    os.chdir(home)
+    definitions = ("--module-name", "certification_pipeline.definitions")
+    command = [sys.executable, "-m", "dagster", "dev", *definitions, "--port", str(port)]
+    os.execv(sys.executable, [*command, "--log-level", "warning"])

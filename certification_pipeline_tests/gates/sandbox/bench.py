@@ -1,0 +1,100 @@
+"""A model, its tests and its production, made by hand so that no test waits for dbt."""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import duckdb
+
+from certification_pipeline.gates import sandbox
+from certification_pipeline.policy import Policy
+from certification_pipeline.project.graph import Project
+from certification_pipeline.project.nodes import DataTest, Model, Node, Partitioning, Relation
+from certification_pipeline.project.target import Target
+from certification_pipeline.warehouses.duckdb import DuckDB
+
+NOW = datetime(2026, 3, 31, 12, tzinfo=UTC)
+FEES = "model.billing.fct_fees"
+RAW = "source.billing.raw.fees"
+STATEMENTS = "source.billing.raw.statements"
+TABLE = '"prod"."main"."fct_fees"'
+
+PRODUCTION = """
+create table raw_fees as
+select d.range * 10 + c.range as fee_id, c.range as client_id,
+       date '2026-03-31' - d.range::int as day, 10.0::decimal(9, 2) as fee,
+       'person' || c.range || '@example.com' as email
+from range(3) c, range(30) d;
+create table statements as select distinct day from raw_fees where day <= date '2026-03-29';
+create table fct_fees as from raw_fees;
+"""
+
+
+class BillingDuckDB(DuckDB):
+    """Takes the path of a warehouse that bills: the window first."""
+
+    bills = True
+
+
+def not_null(column, where=None, **config):
+    rows = f"(select * from {TABLE} where {where}) dbt_subquery" if where else TABLE
+    sql = f"select {column} from {rows} where {column} is null"
+    return data_test(f"not_null_{column}", sql, "not_null", column=column, where=where, **config)
+
+
+def unique(*columns):
+    listed = ", ".join(columns)
+    sql = (
+        f"select {listed}, count(*) as n_records from {TABLE} group by {listed} having count(*) > 1"
+    )
+    return data_test(f"unique_{'_'.join(columns)}", sql, "unique", arguments={"columns": columns})
+
+
+def data_test(name, sql, generic=None, parents=(), **config):
+    key = f"test.billing.{name}"
+    return DataTest(key, name, generic=generic, raw_sql=sql, parents=(FEES, *parents), **config)
+
+
+@dataclass
+class Bench:
+    folder: Path
+    sql: str = "select * from raw_fees"
+    model: dict = field(default_factory=dict)
+    policy: dict = field(default_factory=dict)
+    parents: dict = field(default_factory=dict)
+    """The SQL of more parents, by name."""
+    mode: str = "certification"
+    pii: frozenset = frozenset()
+    warehouse: type = DuckDB
+
+    def __post_init__(self):
+        self.production(PRODUCTION)
+
+    def production(self, sql):
+        with duckdb.connect(self.folder / "prod.duckdb") as connection:
+            return connection.execute(sql).fetchall()
+
+    def incremental(self):
+        self.model |= {"materialized": "incremental", "partitioning": Partitioning("day")}
+
+    def check(self, *tests, **run):
+        def relation(name):
+            return Relation("prod", "main", name)
+
+        parents = {
+            f"model.billing.{n}": Model(f"model.billing.{n}", n, relation(n)) for n in self.parents
+        }
+        model = Model(FEES, "fct_fees", relation("fct_fees"), path="fct_fees.sql", raw_sql=self.sql)
+        model = replace(model, tests=tests, parents=(RAW, *parents), **self.model)
+        nodes = {
+            FEES: model,
+            RAW: Node(RAW, "raw.fees", relation("raw_fees")),
+            STATEMENTS: Node(STATEMENTS, "raw.statements", relation("statements")),
+        }
+        compiled = {FEES: self.sql} | {test.unique_id: test.raw_sql for test in tests}
+        compiled |= {f"model.billing.{name}": sql for name, sql in self.parents.items()}
+        project = Project("billing", "duckdb", nodes | parents, compiled=compiled)
+        policy = Policy(applies_to=["**"], sandbox=self.policy)
+        target = Target("billing", "prod", {"type": "duckdb", "path": "prod.duckdb"}, self.folder)
+        run = sandbox.SandboxRun(self.mode, "run", NOW, pii_columns=self.pii, **run)
+        return sandbox.check(model, project, policy, self.warehouse(target, policy.sandbox), run)

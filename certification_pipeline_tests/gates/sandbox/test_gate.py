@@ -1,0 +1,243 @@
+import duckdb
+import pytest
+
+from certification_pipeline.project.nodes import Column, Constraint, Partitioning
+from certification_pipeline.warehouses.duckdb import DuckDBSession
+from certification_pipeline_tests.gates.sandbox.bench import TABLE, data_test, not_null, unique
+
+NOT_NULL = not_null("fee")
+
+
+def errors(gate):
+    return [finding.rule for finding in gate.errors]
+
+
+def doubt(gate):
+    assert gate.status == "inconclusive", gate
+    return gate.reason_code
+
+
+def test_no_rows_is_no_pass(bench):
+    bench.sql += " where false"
+    assert doubt(bench.check(NOT_NULL)) == "no_rows"
+
+
+def test_no_tests_is_no_pass(bench):
+    assert doubt(bench.check(not_null("fee", enabled=False))) == "no_tests"
+
+
+def test_a_missing_result_is_no_pass(bench, monkeypatch):
+    def forgetful(self, plan, run=DuckDBSession.run):
+        return {p: answer for p, answer in run(self, plan).items() if "failures" not in p.sql}
+
+    monkeypatch.setattr(DuckDBSession, "run", forgetful)
+    assert doubt(bench.check(NOT_NULL)) == "missing_result"
+
+
+def test_a_test_that_never_reads_the_model_is_no_pass(bench):
+    gate = bench.check(NOT_NULL, data_test("elsewhere", "select 1 from raw_fees where false"))
+    assert doubt(gate) == "test_reads_no_candidate"
+
+
+def test_a_required_test_must_have_rows_to_look_at(bench):
+    bench.model = {"meta": {"grain": ["fee_id"]}}
+    blind = "day < date '2000-01-01'"
+    assert doubt(bench.check(NOT_NULL, not_null("fee_id", where=blind))) == "test_saw_no_rows"
+    assert bench.check(not_null("fee_id"), not_null("fee", where=blind)).status == "passed"
+    assert doubt(bench.check(not_null("fee", where=blind))) == "test_saw_no_rows"
+
+
+@pytest.mark.parametrize(
+    "name", ["main.fct_fees", "FCT_FEES", 'prod."main".Fct_Fees', "prod.fct_fees"]
+)
+def test_however_a_test_spells_the_table_it_reads_the_candidate(bench, name):
+    bench.sql = "select * replace (-fee as fee) from raw_fees"
+    [test] = bench.check(
+        data_test("negative", f"select * from {name} where fct_fees.fee < 0")
+    ).tests
+    assert test.failures == 90
+
+
+def test_one_broken_test_hides_no_other(bench):
+    broken = [
+        not_null("absent"),
+        data_test("garbled", "selec from"),
+        not_null("day", error_if=") --"),
+    ]
+    gate = bench.check(*broken, unique("client_id"), NOT_NULL)
+    assert [test.status for test in gate.tests] == ["error", "error", "error", "fail", "pass"]
+    assert errors(gate) == ["data_test"] * 4
+
+
+def test_a_failing_tests_query_finds_the_rows(bench):
+    bench.sql = "select * from raw_fees union all select * from raw_fees where fee_id = 1"
+    [test] = bench.check(unique("fee_id")).tests
+    assert bench.production(test.query) == [(1, 2)]
+
+
+def test_a_build_error_points_at_the_line(bench):
+    bench.sql = "-- fees\n\nselect\n  fee_id,\n  fe\nfrom raw_fees"
+    [finding] = bench.check(NOT_NULL).findings
+    assert (finding.rule, finding.line) == ("build", 5)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select 1 as fee; drop table raw_fees",
+        "select 1 as fee); drop table raw_fees; (select 1",
+        "copy raw_fees to '{folder}/out.csv'",
+        "create table mine as select 1 as fee",
+        "attach '{folder}/other.duckdb'",
+    ],
+)
+def test_nothing_but_one_query_runs(bench, sql):
+    bench.sql = sql.format(folder=bench.folder)
+    assert errors(bench.check(NOT_NULL)) == ["build"]
+    assert [path.name for path in bench.folder.iterdir()] == ["prod.duckdb"]
+    assert bench.production("select count(*) from duckdb_tables()") == [(3,)]
+
+
+def test_it_reads_no_file(bench):
+    (bench.folder / "fees.csv").write_text("fee\n1\n")
+    bench.sql = f"select * from read_csv('{bench.folder}/fees.csv')"
+    assert doubt(bench.check(NOT_NULL)) == "external_access"
+
+
+def test_a_header_may_declare_temp_functions_and_nothing_else(bench):
+    bench.sql = "select twice(fee) as fee from raw_fees"
+    bench.model = {"config": {"sql_header": "create temp macro twice(x) as 2 * x;"}}
+    assert bench.check(NOT_NULL).status == "passed"
+    bench.model["config"]["sql_header"] += " create temp table raw_fees as select 1 as fee;"
+    assert errors(bench.check(NOT_NULL)) == ["build"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "sql", "code"),
+    [
+        (
+            {"timeout_seconds": 1},
+            "select sum(hash(range)) as fee from range(1e13::bigint)",
+            "timeout",
+        ),
+        ({"memory_limit_mb": 32}, "select range as fee from range(1e9::bigint)", "memory_limit"),
+    ],
+)
+def test_a_runaway_query_is_stopped(bench, limit, sql, code):
+    bench.policy, bench.sql = limit, sql
+    assert doubt(bench.check(NOT_NULL)) == code
+
+
+def test_a_locked_or_missing_database_is_named(bench):
+    with duckdb.connect(bench.folder / "prod.duckdb"):
+        assert doubt(bench.check(NOT_NULL)) == "database_locked"
+    (bench.folder / "prod.duckdb").unlink()
+    assert doubt(bench.check(NOT_NULL)) == "database_missing"
+    assert not list(bench.folder.iterdir())
+
+
+def test_a_python_model_is_inconclusive(bench):
+    bench.model = {"language": "python"}
+    assert doubt(bench.check(NOT_NULL)) == "python_model"
+
+
+@pytest.mark.parametrize(
+    "parents",
+    [
+        {"stg_new": "select 1 as one"},
+        {"statements": "select day, 1 as added from raw_fees"},
+        {"statements": "select * from raw_fees"},
+    ],
+)
+def test_it_waits_for_a_parent_that_production_has_not_caught_up_with(bench, parents):
+    bench.parents = parents
+    gate = bench.check(NOT_NULL)
+    assert doubt(gate) == "waiting_for_production"
+    assert gate.sandbox.waiting_for == (f"model.billing.{next(iter(parents))}",)
+
+
+def test_only_a_certification_waits_for_its_own_table(bench):
+    bench.production("drop table fct_fees")
+    assert doubt(bench.check(NOT_NULL)) == "waiting_for_production"
+    bench.mode = "rehearsal"
+    assert bench.check(NOT_NULL).status == "passed"
+
+
+def test_each_difference_from_the_contract_is_named(bench):
+    bench.sql = "select fee_id, fee, day from raw_fees"
+    types = {"fee_id": "int64", "fee": "double", "gone": "text"}
+    columns = tuple(Column(name, data_type=type_) for name, type_ in types.items())
+    bench.model = {"contract_enforced": True, "columns": columns}
+    found = {(f.rule, f.name) for f in bench.check(NOT_NULL).errors}
+    assert found == {("contract_mismatch", name) for name in ("fee", "gone", "day")}
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"), [("fee_id", []), ("client_id", ["contract_mismatch"])]
+)
+def test_a_constraint_that_would_stop_dbt_fails(bench, column, expected):
+    bench.sql = f"select {column} from raw_fees"
+    bench.model = {
+        "materialized": "table",
+        "contract_enforced": True,
+        "columns": (Column(column, data_type="bigint"),),
+        "constraints": (Constraint("unique", (column,)),),
+    }
+    assert errors(bench.check(not_null(column))) == expected
+
+
+@pytest.mark.parametrize(
+    ("mode", "severity"), [("certification", "error"), ("rehearsal", "warning")]
+)
+@pytest.mark.parametrize(
+    ("damage", "rule"),
+    [
+        ("insert into fct_fees from raw_fees where fee_id = 1", "production_grain"),
+        ("update fct_fees set fee_id = null where fee_id = 1", "production_grain"),
+        ("delete from fct_fees where day > '2026-03-23'", "stale_data"),
+        ("delete from fct_fees", "stale_data"),
+    ],
+)
+def test_a_broken_production_table_blocks_only_a_certification(bench, damage, rule, mode, severity):
+    bench.model = {"meta": {"grain": ["fee_id"]}, "partitioning": Partitioning("day")}
+    bench.mode = mode
+    bench.production(damage)
+    assert [(f.rule, f.severity) for f in bench.check(NOT_NULL).findings] == [(rule, severity)]
+
+
+def test_production_may_be_seven_partitions_old(bench):
+    bench.model = {"partitioning": Partitioning("day")}
+    bench.production("delete from fct_fees where day > '2026-03-24'")
+    assert bench.check(NOT_NULL).findings == ()
+
+
+def test_the_difference_from_production_informs_and_never_blocks(bench):
+    bench.sql = (
+        "select fee_id::int as fee_id, client_id, day, fee * 1.03 as fee, 1 as one from raw_fees"
+    )
+    additivity = {"fee": "additive", "client_id": "semi_additive"}
+    bench.model = {
+        "columns": tuple(Column(n, meta={"additivity": a}) for n, a in additivity.items())
+    }
+    gate = bench.check(NOT_NULL)
+    assert gate.status == "passed"
+    assert gate.sandbox.comparison.differences == [
+        "fee: 900.00 to 927.0000 (+3.00%)",
+        "one: added",
+        "email: removed",
+        "fee_id: BIGINT to INTEGER",
+        "fee: DECIMAL(9,2) to DECIMAL(12,4)",
+    ]
+
+
+def test_a_dry_run_runs_nothing(bench):
+    bench.sql = "select error('it ran') as fee"
+    gate = bench.check(data_test("any", f"select * from {TABLE}"), dry_run=True)
+    assert doubt(gate) == "dry_run"
+    assert "error('it ran')" in gate.sandbox.scripts[0].sql
+
+
+def test_sql_may_end_in_a_semicolon_and_a_comment(bench):
+    bench.sql += "; -- the end"
+    [test] = bench.check(data_test("one", f"select * from {TABLE} where fee_id = 1; -- too")).tests
+    assert test.failures == 1
