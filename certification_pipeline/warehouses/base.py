@@ -103,6 +103,8 @@ class Receipt:
     """Those that were previewed."""
     bytes_estimated: int | None = None
     """Also of what was refused or only previewed."""
+    bytes_billed: int = 0
+    """A job whose bill is not known counts as all that it was allowed."""
     notes: tuple[str, ...] = ()
     """What a reader must know, such as that row-level security filtered the data."""
 

@@ -4,6 +4,7 @@ Tables are given as `{"project.dataset.table": {"column": "TYPE"}}`.
 """
 
 import ctypes
+import re
 import threading
 from dataclasses import dataclass, field
 from functools import cache
@@ -84,6 +85,11 @@ def analyse(sql, tables, *, variables=None, functions=()):
     )
 
 
+def type_named(name):
+    """The type in the analyser's own spelling."""
+    return _type_name(_type(name))
+
+
 @cache
 def _client():
     def cached_config():  # compiling the module takes most of a minute, and loading it a second
@@ -105,7 +111,7 @@ def _call(method, request, response_type):
         try:
             return _client().call_grpc_func(f"ZetaSqlLocalService_{method}", request, response_type)
         except ServerError as error:
-            raise Rejected(error.message) from None
+            raise Rejected(re.sub(r" \[at (\d+:\d+)\]", r" at [\1]", error.message)) from None
 
 
 @cache

@@ -145,7 +145,8 @@ class Permissions:
             what = "TABLE" if resource.table else "SCHEMA"
             command = f'REVOKE `ROLE` ON {what} {quoted(*filter(None, resource))} FROM "{member}"'
         else:
-            command = f"gcloud projects remove-iam-policy-binding {resource} --member={member} --role=ROLE"
+            command = f"gcloud projects remove-iam-policy-binding {resource}"
+            command += f" --member={member} --role=ROLE"
         return f"Revoke the role that grants it, which may be a group's or inherited: {command}."
 
 

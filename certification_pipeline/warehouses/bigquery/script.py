@@ -103,7 +103,7 @@ def _ask(batch: Batch, cap: int) -> Iterator[str]:
     else:
         rows = ",\n".join(f"({step.row})" for step in steps)
         yield f"BEGIN\nSET ({names}) = (\n{rows}\n);"
-        yield "EXCEPTION WHEN ERROR THEN\n-- A test broke on the data. Find it, and answer the rest."
+        yield "EXCEPTION WHEN ERROR THEN\n-- One broke on the data. Find it, and answer the rest."
         for step in steps:
             yield f"IF {fits} THEN {_attempt(f'SET {step.answer} = ({step.row});')} END IF;"
         yield "END;"

@@ -103,12 +103,14 @@ class BigQuerySession:
 
     def receipt(self) -> Receipt:
         estimates = [*self._admitted, *self._refused]
+        has_hidden_bill = any(job.bytes_billed is None for job in self._jobs.values())
         return Receipt(
             access=self._permissions.access(),
             jobs=tuple(self._jobs.values()),
             scripts=tuple(self._scripts),
             bytes_estimated=sum(estimates, Estimate(0)).figure if estimates else None,
-            notes=tuple(dict.fromkeys(self._notes)),
+            bytes_billed=self._cap.spent,
+            notes=tuple(dict.fromkeys(self._notes + [_NO_FIGURE] * has_hidden_bill)),
         )
 
     def _plan(self, plan: Plan) -> Planned:
@@ -167,24 +169,26 @@ class BigQuerySession:
         if self._profile.reservation:
             config.reservation = self._profile.reservation
 
-        def record(job: QueryJob) -> None:
-            page = {"project": job.project, "j": f"bq:{job.location}:{job_id}"}
+        def record(job: QueryJob | None) -> None:
+            project, place = self._profile.billing_project, f"bq:{self._api.location}:{job_id}"
+            page = urlencode({"project": project, "j": place, "page": "queryresults"}, safe=":")
             self._jobs[job_id] = Job(
                 id=job_id,
                 purpose=purpose,
-                url=f"https://console.cloud.google.com/bigquery?{urlencode(page, safe=':')}"
-                "&page=queryresults",
+                url=f"https://console.cloud.google.com/bigquery?{page}",
                 bytes_estimated=estimate.figure,
-                bytes_billed=job.total_bytes_billed if job.state == "DONE" else None,
+                bytes_billed=job.total_bytes_billed if job and job.state == "DONE" else None,
             )
 
         try:
             return self._api.run(self._with_functions(sql), config, job_id, record)
+        except Inconclusive as why:
+            if why.code in ("connection_lost", "backend_error"):  # it may have got through
+                record(None)
+            raise
         finally:
-            billed = self._jobs[job_id].bytes_billed if job_id in self._jobs else None
-            self._cap.spent += allowance if billed is None else billed
-            if billed is None and job_id in self._jobs:
-                self._notes.append(_NO_FIGURE)
+            if job := self._jobs.get(job_id):
+                self._cap.spent += allowance if job.bytes_billed is None else job.bytes_billed
 
     def _size_of(self, table: Resource) -> int | None:
         with suppress(Inconclusive):

@@ -6,7 +6,7 @@ import re
 import uuid
 from dataclasses import dataclass
 
-from certification_pipeline_tests.fakes.bigquery import jobs, wire
+from certification_pipeline_tests.fakes.bigquery import billing, jobs, wire
 from certification_pipeline_tests.fakes.bigquery.errors import ApiError
 
 PAGE_SIZE = 3  # small, so that a client which ignores page tokens is caught
@@ -124,7 +124,8 @@ def get_table(server, _request, member, project, dataset, table):
         return {"tableReference": reference, "numRows": "0"}
     found = server.storage.get(f"{project}.{dataset}.{table}")
     server.iam.require(member, "bigquery.tables.get", found.name)
-    return found.resource() | {"location": server.location}
+    size = billing.scan_all(server.storage, found)
+    return found.resource() | {"location": server.location, "numBytes": str(size)}
 
 
 def table_permissions(server, request, member, project, dataset, table):

@@ -37,6 +37,11 @@ def scan(storage, table, references, columns):
     return Scan(table, rows * len(columns) * table.bytes_per_value)
 
 
+def scan_all(storage, table):
+    [(rows,)] = storage.duckdb.execute(f"SELECT count(*) FROM {table.stored_as}").fetchall()
+    return rows * len(table.columns) * table.bytes_per_value
+
+
 def _pruning(node, table):
     """The constant conditions on the partition column that reach a table from the queries above."""
     select = node.find_ancestor(exp.Select)
@@ -44,7 +49,9 @@ def _pruning(node, table):
         return None
     where = select.args.get("where")
     conditions = [_unqualified(c) for c in _conjuncts(where and where.this) if _prunes(c, table)]
-    looks_at_other_rows = any(window.parent_select is select for window in select.find_all(exp.Window))
+    looks_at_other_rows = any(
+        window.parent_select is select for window in select.find_all(exp.Window)
+    )
     if not looks_at_other_rows and not select.args.get("limit"):
         above = [_pruning(reader, table) for reader in _readers(select)]
         if above and all(above):

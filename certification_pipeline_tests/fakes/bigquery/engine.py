@@ -1,5 +1,6 @@
 """One job's statements: analysed by Google's analyser, priced, and executed on DuckDB."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from certification_pipeline_tests.fakes.bigquery import billing
 from certification_pipeline_tests.fakes.bigquery.errors import ApiError
 from certification_pipeline_tests.fakes.bigquery.storage import duckdb_type, exact_numerics
 
-MAX_UNION_BRANCHES = 120  # BigQuery has such a limit, and does not publish it
+MAX_SUBQUERIES = 400  # BigQuery has such a limit, and does not publish it
 
 
 @dataclass
@@ -71,7 +72,9 @@ class Session:
             elif prepared.statement_type == "DROP_TABLE":
                 self.temp_tables.pop(prepared.target, None)
             else:
-                raise AssertionError(f"a {prepared.statement_type} would have written to production")
+                raise AssertionError(
+                    f"a {prepared.statement_type} would have written to production"
+                )
         except (duckdb.ConversionException, duckdb.InvalidInputException) as error:
             raise ApiError("invalidQuery", str(error).splitlines()[0]) from error
         return []
@@ -120,7 +123,8 @@ class Session:
         return table
 
     def _analyse(self, sql, tables):
-        variables = {name: kind for name, (kind, _) in self.variables.items() if "." not in name}
+        words = set(re.findall(r"\w+", sql.lower()))
+        variables = {name: kind for name, (kind, _) in self.variables.items() if name in words}
         functions = [analysis for analysis, _, _ in self._functions.values()]
         try:
             return googlesql.analyse(sql, tables, variables=variables, functions=functions)
@@ -151,9 +155,21 @@ class Session:
         if isinstance(node, exp.Column | exp.Dot):
             name = node.sql("bigquery").removeprefix("@@").lower()
             if name in self.variables:
-                kind, value = self.variables[name]
-                return exp.cast(exp.convert(value), duckdb_type(kind), dialect="duckdb")
+                return _literal(*self.variables[name])
+            if isinstance(node, exp.Column) and node.table.lower() in self.variables:
+                whole = _literal(*self.variables[node.table.lower()])
+                return exp.Dot(this=exp.paren(whole), expression=node.this)
         return exact_numerics(node)
+
+
+def _literal(kind, value):
+    if isinstance(value, dict):
+        members = (
+            exp.PropertyEQ(this=exp.to_identifier(k), expression=exp.convert(v))
+            for k, v in value.items()
+        )
+        return exp.cast(exp.Struct(expressions=list(members)), duckdb_type(kind), dialect="duckdb")
+    return exp.cast(exp.convert(value), duckdb_type(kind), dialect="duckdb")
 
 
 def _name(table):
@@ -161,7 +177,7 @@ def _name(table):
 
 
 def _check_shape(query):
-    if sum(1 for _ in query.find_all(exp.Union)) >= MAX_UNION_BRANCHES:
+    if sum(1 for _ in query.find_all(exp.Select)) > MAX_SUBQUERIES:
         raise ApiError(
             "resourcesExceeded",
             "Resources exceeded during query execution: Not enough resources for query planning - "

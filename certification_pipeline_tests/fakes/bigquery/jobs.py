@@ -64,7 +64,9 @@ class Job:
         query = {
             "statementType": self.statement_type,
             "totalBytesBilled": str(self.billed),
-            "referencedTables": [t.resource()["tableReference"] for t in tables if t.name.count(".") == 2],
+            "referencedTables": [
+                t.resource()["tableReference"] for t in tables if t.name.count(".") == 2
+            ],
         }
         statistics = {"creationTime": str(self.created), "query": query}
         processed = sum(scan.processed for scan in self.scans)
@@ -118,7 +120,8 @@ class Runner:
         job = self._job
         job.state, job.statement_type = "DONE", "SCRIPT"
         if len(statements) == 1 and statements[0].kind != "begin_end_block":
-            prepared = self._session.prepare(statements[0].text)
+            above = job.sql.count("\n", 0, job.sql.rindex(statements[0].text))
+            prepared = self._session.prepare("\n" * above + statements[0].text)
             if prepared.target is None:
                 job.statement_type, job.scans = prepared.statement_type, prepared.scans
                 job.columns = prepared.columns

@@ -1,5 +1,6 @@
 """The control flow of a multi-statement query."""
 
+from certification_pipeline_tests.fakes import googlesql
 from certification_pipeline_tests.fakes.bigquery.errors import ApiError
 
 
@@ -30,17 +31,30 @@ class Interpreter:
 
     def _variable_declaration(self, statement):
         node = statement.node
-        default = statement.text_of(node.default_value) if node.HasField("default_value") else "NULL"
-        if node.HasField("type"):
-            default = f"CAST({default} AS {statement.text_of(node.type)})"
+        assert not node.HasField("default_value"), "DEFAULT is not modelled"
+        kind = googlesql.type_named(statement.text_of(node.type))
         for name in node.variable_list.identifier_list:
-            self._session.variables[name.id_string.lower()] = self._evaluate(default)
+            self._session.variables[name.id_string.lower()] = kind, None
 
     def _single_assignment(self, statement):
         name = statement.node.variable.id_string.lower()
+        value = statement.text_of(statement.node.expression)
+        self._session.variables[name] = self._evaluate(f"CAST({value} AS {self._kind(name)})")
+
+    def _assignment_from_struct(self, statement):
+        node = statement.node
+        names = [name.id_string.lower() for name in node.variables.identifier_list]
+        values = statement.text_of(node.struct_expression)[1:-1]
+        columns, [row] = self._run_statement(f"SELECT {values}", "EXPRESSION")
+        for name, (_, kind), value in zip(names, columns, row, strict=True):
+            if kind.lower() != self._kind(name).lower():
+                raise ApiError("invalidQuery", f"Cannot coerce {kind} to {self._kind(name)}")
+            self._session.variables[name] = self._kind(name), value
+
+    def _kind(self, name):
         if name not in self._session.variables:
             raise ApiError("invalidQuery", f"Undeclared variable: {name}")
-        self._session.variables[name] = self._evaluate(statement.text_of(statement.node.expression))
+        return self._session.variables[name][0]
 
     def _if(self, statement):
         node = statement.node
@@ -65,7 +79,8 @@ class Interpreter:
 
     def _raise(self, statement):
         if not statement.node.HasField("message"):
-            raise self._handling[-1]
+            # Whether the reason survives is not documented.
+            raise ApiError("invalidQuery", self._handling[-1].message)
         raise ApiError("invalidQuery", self._evaluate(statement.text_of(statement.node.message))[1])
 
     def _evaluate(self, expression):

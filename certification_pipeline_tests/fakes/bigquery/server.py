@@ -24,6 +24,7 @@ class _Fault:
     error: ApiError | None
     times: int
     after_acting: bool
+    skip: int
 
 
 class FakeBigQuery:
@@ -93,9 +94,9 @@ class FakeBigQuery:
             self.storage.publish(table)
             return table
 
-    def fail(self, method, error, *, times=1, after_acting=False):
+    def fail(self, method, error, *, times=1, after_acting=False, skip=0):
         """Answer the next calls of a method with an ApiError, or for None drop the connection."""
-        self._faults.append(_Fault(method, error, times, after_acting))
+        self._faults.append(_Fault(method, error, times, after_acting, skip))
 
     @property
     def scripts(self):
@@ -115,6 +116,9 @@ class FakeBigQuery:
                 name, method = api.route(request)
                 self.calls.append(name)
                 fault = next((f for f in self._faults if f.method == name and f.times), None)
+                if fault and fault.skip:
+                    fault.skip -= 1
+                    fault = None
                 if fault is None:
                     return 200, method(self)
                 fault.times -= 1

@@ -1,0 +1,18 @@
+import pytest
+
+from certification_pipeline.warehouses.bigquery import api
+from certification_pipeline_tests.fakes.bigquery import FakeBigQuery
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """Has `marts.fees`, of 20 rows. Retries come at once, and give up soon."""
+    monkeypatch.setattr(api, "RETRY", api.RETRY.with_delay(0.001, 0.01).with_timeout(0.5))
+    with FakeBigQuery() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        server.add_table(
+            "marts.fees",
+            "SELECT id, CAST(id AS NUMERIC) / 4 AS fee FROM UNNEST(GENERATE_ARRAY(1, 20)) AS id",
+        )
+        yield server
