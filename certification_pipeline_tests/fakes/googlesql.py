@@ -70,6 +70,7 @@ def analyse(sql, tables, *, variables=None, functions=()):
     request.simple_catalog.CopyFrom(_catalog(tables, variables or {}, functions))
     request.options.language_options.CopyFrom(_language())
     request.options.prune_unused_columns = True
+    request.options.error_message_mode = public_options.ERROR_MESSAGE_ONE_LINE
     for name, type_name in _SYSTEM_VARIABLES.items():
         request.options.system_variables.add(name_path=name.split("."), type=_type(type_name))
     kind, node = _concrete(_call("Analyze", request, service.AnalyzeResponse).resolved_statement)

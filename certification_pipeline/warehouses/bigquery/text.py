@@ -4,9 +4,8 @@ import re
 from itertools import accumulate
 
 import sqlglot
-from sqlglot import exp
+from sqlglot import TokenType, exp
 from sqlglot.errors import TokenError
-from sqlglot.tokens import TokenType
 
 from certification_pipeline.warehouses.base import QueryError
 

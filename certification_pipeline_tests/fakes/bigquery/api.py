@@ -27,7 +27,7 @@ def insert_job(server, request, member, project):
     reference |= {k: v for k, v in request.body.get("jobReference", {}).items() if v}
     reference.setdefault("location", server.location)
     if reference["location"].lower() != server.location.lower():
-        raise ApiError("notFound", f"Not found: Dataset was not found in {reference['location']}")
+        raise ApiError("notFound", f"Dataset was not found in location {reference['location']}")
     job = jobs.Job(reference, request.body["configuration"], member)
     jobs.validate(job)
     if job.dry_run:
@@ -87,7 +87,8 @@ def get_query_results(server, request, member, _project, job_id):
     page, more = _page(job.rows, request)
     micros = request.query.get("formatOptions.useInt64Timestamp", "").lower() == "true"
     rows = wire.rows(page, schema["fields"], int64_timestamps=micros)
-    return answer | {"schema": schema, "totalRows": str(len(job.rows)), "rows": rows} | more
+    answer |= {"schema": schema, "totalRows": str(len(job.rows))}
+    return answer | ({"rows": rows} if rows else {}) | more
 
 
 def _page(items, request):

@@ -164,11 +164,8 @@ class Session:
 
 def _literal(kind, value):
     if isinstance(value, dict):
-        members = (
-            exp.PropertyEQ(this=exp.to_identifier(k), expression=exp.convert(v))
-            for k, v in value.items()
-        )
-        return exp.cast(exp.Struct(expressions=list(members)), duckdb_type(kind), dialect="duckdb")
+        members = ((exp.to_identifier(name), exp.convert(item)) for name, item in value.items())
+        value = exp.Struct(expressions=[exp.PropertyEQ(this=k, expression=v) for k, v in members])
     return exp.cast(exp.convert(value), duckdb_type(kind), dialect="duckdb")
 
 

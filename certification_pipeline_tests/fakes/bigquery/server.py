@@ -94,6 +94,11 @@ class FakeBigQuery:
             self.storage.publish(table)
             return table
 
+    def copy_from(self, database):
+        """Make a table of each table and view in a DuckDB file."""
+        with self._lock:
+            self.storage.copy_from(database, self.project)
+
     def fail(self, method, error, *, times=1, after_acting=False, skip=0):
         """Answer the next calls of a method with an ApiError, or for None drop the connection."""
         self._faults.append(_Fault(method, error, times, after_acting, skip))

@@ -64,6 +64,21 @@ class Storage:
         self.duckdb.execute(f"CREATE TABLE {table.stored_as} ({definitions})")
         return table
 
+    def copy_from(self, database, project):
+        self.duckdb.execute(f"ATTACH '{database}' AS {database.stem} (READ_ONLY)")
+        listed = "SELECT schema, name, column_names, column_types FROM (SHOW ALL TABLES) WHERE database = ?"
+        for schema, name, columns, types in self.duckdb.execute(listed, [database.stem]).fetchall():
+            types = (exp.DataType.build(each.partition("(")[0], dialect="duckdb") for each in types)
+            definitions = zip(
+                columns, (each.sql("bigquery").partition("(")[0] for each in types), strict=True
+            )
+            table = self.create(f"{project}.{schema}.{name}", definitions)
+            self.duckdb.execute(
+                f"INSERT INTO {table.stored_as} FROM {database.stem}.{schema}.{name}"
+            )
+            self.publish(table)
+        self.duckdb.execute(f"DETACH {database.stem}")
+
     def publish(self, table):
         self.tables[table.name] = table
         self.datasets.add(table.name.rpartition(".")[0])

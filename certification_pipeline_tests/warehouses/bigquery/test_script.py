@@ -63,7 +63,7 @@ def test_a_test_that_breaks_on_the_data_breaks_no_other(server):
 
 
 def test_a_batch_too_complex_to_plan_is_split(server, monkeypatch):
-    monkeypatch.setattr("certification_pipeline_tests.fakes.bigquery.engine.MAX_SUBQUERIES", 8)
+    monkeypatch.setattr("certification_pipeline_tests.fakes.bigquery.engine.MAX_SUBQUERIES", 12)
     probes = tuple(rows_where(f"id = -{n}") for n in range(6))
     answers = run(server, Plan(BODY, probes))
     assert [answers[probe].row["n"] for probe in probes] == [0] * 6

@@ -1,0 +1,96 @@
+"""The installed command, on the sample project, through dbt and the real clients."""
+
+import json
+import shutil
+
+import pytest
+
+from certification_pipeline.demo.folder import DemoFolder
+from certification_pipeline.demo.production import FAN_OUT
+from certification_pipeline_tests.fakes.bigquery import READER, FakeBigQuery
+from certification_pipeline_tests.support import certify, commit
+
+ACCRUALS = "fct_fee_accrual_daily"
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """The sample with BigQuery as its production target, and the same data in DuckDB."""
+    folder = tmp_path_factory.mktemp("sample") / "finance"
+    DemoFolder(folder).build()
+    shutil.rmtree(folder / ".certify")  # its catalog describes DuckDB
+    policy = (folder / "certification.yml").read_text() + "  dbt: {target: bigquery}\n"
+    commit(folder, "FIN-102: Move to BigQuery", {"certification.yml": policy})
+    return folder
+
+
+@pytest.fixture
+def folder(demo, tmp_path):
+    return shutil.copytree(demo, tmp_path / "finance")
+
+
+@pytest.fixture
+def server(demo):
+    with FakeBigQuery() as server:
+        server.copy_from(demo / "prod.duckdb")
+        accruals = server.storage.tables[f"acme-prod.finance_marts.{ACCRUALS}"]
+        accruals.partition_by, accruals.require_partition_filter = "accrual_date", True
+        yield server
+
+
+def run(folder, server, *arguments):
+    variables = server.environment | {
+        "BIGQUERY_API_ENDPOINT": server.url,
+        "BIGQUERY_PROJECT": server.project,
+        "BIGQUERY_LOCATION": server.location,
+        "DBT_ENV_SECRET_BIGQUERY_TOKEN": server.token,
+    }
+    return certify("run", *arguments, cwd=folder, env=variables)
+
+
+def sandboxes(done):
+    return {
+        result["name"]: next(gate for gate in result["gates"] if gate["gate"] == "sandbox")
+        for result in json.loads(done.stdout)["results"]
+    }
+
+
+def test_every_model_certifies_with_one_script_each(folder, server):
+    done = run(folder, server, "--format", "json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert {result["verdict"] for result in json.loads(done.stdout)["results"]} == {"certified"}
+    evidence = [gate["sandbox"] for gate in sandboxes(done).values()]
+    assert len(server.scripts) == len(evidence) == 7
+    assert {job["id"] for each in evidence for job in each["jobs"]} == {j.id for j in server.jobs}
+    assert sum(each["bytes_billed"] for each in evidence) == server.billed
+    assert sum(each["cost_usd"] for each in evidence) == pytest.approx(server.billed / 2**40 * 6.25)
+    assert {each["access"]["identity"] for each in evidence} == {READER}
+    assert not any(job.temp_tables_left for job in server.jobs)
+    assert server.token not in done.stdout + done.stderr
+
+
+def test_the_fan_out_fails_with_the_same_counts_as_on_duckdb(folder, server):
+    FAN_OUT.apply(folder)
+    commit(folder, FAN_OUT.message)
+
+    def seen(*arguments):
+        done = run(folder, server, ACCRUALS, "--format", "json", *arguments)
+        assert done.returncode == 1, done.stdout + done.stderr
+        gate = sandboxes(done)[ACCRUALS]
+        tests = {test["test"]: (test["status"], test["failures"]) for test in gate["tests"]}
+        comparison = gate["sandbox"]["comparison"]
+        return tests, comparison["production_rows"], comparison["candidate_rows"]
+
+    tests, production_rows, candidate_rows = on_bigquery = seen()
+    assert on_bigquery == seen("--target", "prod")
+    assert any(status == "fail" and failures for status, failures in tests.values())
+    assert candidate_rows > production_rows
+
+
+def test_a_dry_run_prints_the_script_and_bills_and_records_nothing(folder, server):
+    done = run(folder, server, ACCRUALS, "--dry-run")
+    assert done.returncode == 0, done.stdout + done.stderr
+    for words in ("CREATE TEMP TABLE", "-- Estimate: ", "back from today"):
+        assert words in done.stdout
+    assert server.jobs == []
+    assert "certification" not in certify("history", ACCRUALS, cwd=folder).stdout
