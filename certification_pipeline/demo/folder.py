@@ -32,9 +32,13 @@ class DemoFolder:
         return Settings(project_dir=self.path, profiles_dir=self.path)
 
     @property
+    def exists(self) -> bool:
+        return self._mark.is_file() and bool(self._mark.read_text())
+
+    @property
     def is_fresh(self) -> bool:
         """Whether it was built today. Its data ends on that day, and then goes stale."""
-        return self._mark.is_file() and self._mark.read_text() == str(_today())
+        return self.exists and self._mark.read_text() == str(_today())
 
     def build(self) -> Path | None:
         """Returns where an earlier demo in this folder was put aside."""
@@ -77,7 +81,7 @@ class DemoFolder:
         aside = Path(tempfile.mkdtemp(prefix=f"{_today()}-", dir=state / "earlier"))
         (aside / state.name).mkdir()
         self._mark.write_text("")
-        ours = {".git", *_GENERATED, *os.listdir(_SAMPLE)} - {state.name}
+        ours = {".git", *_GENERATED, *_sample_files()} - {state.name}
         kept = {state / "earlier", state / ".gitignore", self._mark}
         for entry in [*(self.path / name for name in ours), *set(state.iterdir()) - kept]:
             if entry.exists():
@@ -91,8 +95,7 @@ class DemoFolder:
         for key, value in _AUTHOR.items():
             if not repository.ask("config", key):
                 repository.run("config", key, value)
-        files = [name for name in os.listdir(_SAMPLE) if name not in _GENERATED]
-        self.commit("FIN-101: Add the fee billing models", *files)
+        self.commit("FIN-101: Add the fee billing models", *_sample_files())
 
     def _build_production(self) -> None:
         from certification_pipeline.demo.catalog import write_catalog
@@ -118,6 +121,10 @@ def forget_real_settings() -> None:
     for name in list(os.environ):
         if name.startswith(("CERTIFY_", "DBT_", "DAGSTER_")):
             del os.environ[name]
+
+
+def _sample_files() -> list[str]:
+    return [entry.name for entry in _SAMPLE.iterdir() if entry.name not in _GENERATED]
 
 
 def _today() -> date:

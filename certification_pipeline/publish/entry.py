@@ -9,7 +9,7 @@ from certification_pipeline.errors import InputError
 from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.publish.delivery import Delivery
 from certification_pipeline.publish.destinations import is_writable, open_destination
-from certification_pipeline.publish.notifications import notify_owners
+from certification_pipeline.publish.notifications import awaits_triage, notify_owners
 from certification_pipeline.publish.reconcile import reconcile
 from certification_pipeline.publish.sql_outcomes import record_outcomes
 from certification_pipeline.settings import Settings
@@ -37,13 +37,14 @@ def publish(
     subjects: Collection[str] | None = None,
     *,
     policy: DataHubPolicy | None = None,
-    notify: bool = True,
+    await_triage: bool = False,
 ) -> Delivery:
     """Make DataHub agree with the ledger, and tell owners what they have not heard.
 
     Safe to repeat, and does nothing where there is neither a DataHub nor a webhook.
     `subjects` defaults to every model that the ledger knows, and `policy` to that
     of the latest certification, so that a branch's policy cannot move the label.
+    With `await_triage`, news of a failure waits a while for its triage.
     """
     has_catalog, webhook_url = is_writable(settings.catalog_source), _webhook_url()
     states = ledger.states()
@@ -52,8 +53,9 @@ def publish(
     if has_catalog and (policy := policy or _latest_policy(ledger, states.values())):
         with open_destination(settings, MODELS_FILE) as destination:
             delivery = reconcile(ledger, destination, policy, chosen)
-    if webhook_url and notify:
-        notify_owners(ledger, webhook_url, chosen, delivery)
+    if webhook_url:
+        ready = [s for s in chosen if not (await_triage and awaits_triage(states[s], ledger.now()))]
+        notify_owners(ledger, webhook_url, ready, delivery)
     return delivery
 
 

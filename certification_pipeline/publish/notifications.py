@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from certification_pipeline.errors import Inconclusive
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 STAYS_INCONCLUSIVE = 3
 """How many inconclusive runs in a row are worth a message."""
 MODELS_PER_MESSAGE = 10
+_WAIT_FOR_TRIAGE = timedelta(minutes=20)
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,12 @@ def news_of(state: ModelState, now: datetime) -> News | None:
         headline = f"could not be checked in {state.inconclusive_runs} runs{kept}"
         return news(headline, last.reason or "", last, spell)
     return None
+
+
+def awaits_triage(state: ModelState, now: datetime) -> bool:
+    is_stuck = state.inconclusive_runs >= STAYS_INCONCLUSIVE
+    pending = [run for run in state.untriaged if run.verdict == "failed" or is_stuck]
+    return any(now - run.finished_at < _WAIT_FOR_TRIAGE for run in pending)
 
 
 def _inconclusive_spell(state: ModelState) -> str | None:

@@ -1,0 +1,97 @@
+"""One asset for each model. Materialising it certifies the model, and never builds it."""
+
+from collections.abc import Iterator
+
+import dagster as dg
+
+from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.orchestration import checks
+from certification_pipeline.orchestration.certifier import CERTIFIER, Certifier
+from certification_pipeline.orchestration.checks import CERTIFIED, GATE_OF_CHECK
+from certification_pipeline.orchestration.dbt_assets import DbtAsset, Index
+from certification_pipeline.orchestration.deployment import GROUP, POOL, Deployment
+
+Events = Iterator[dg.AssetCheckResult | dg.MaterializeResult[None]]
+
+
+def key_of(model: DbtAsset) -> dg.AssetKey:
+    return dg.AssetKey(["certification", *model.key])
+
+
+def certification_assets(deployment: Deployment, index: Index) -> Iterator[dg.AssetsDefinition]:
+    for subject, owner in index.owners.items():
+        yield _asset(deployment, subject, index.assets[subject], owner)
+
+
+def _asset(
+    deployment: Deployment, subject: str, model: DbtAsset, owner: str | None
+) -> dg.AssetsDefinition:
+    key = deployment.keys[subject]
+    spec = dg.AssetSpec(
+        key,
+        deps=[dg.AssetKey(model.key)],
+        description="Materialising this certifies the dbt model. It never builds it.",
+        group_name=GROUP,
+        metadata={"dbt model": subject, "owner": owner or "unowned"},
+        skippable=True,
+    )
+
+    @dg.multi_asset(
+        name=key.to_python_identifier(),
+        specs=[spec],
+        check_specs=[
+            dg.AssetCheckSpec(name, asset=key, description=claim, blocking=name == CERTIFIED)
+            for name, claim in checks.CLAIMS.items()
+        ],
+        can_subset=True,
+        pool=POOL,
+        required_resource_keys={CERTIFIER},
+    )
+    def certify(context: dg.AssetExecutionContext):  # type: ignore[no-untyped-def]  # Dagster reads the annotation
+        certifier = getattr(context.resources, CERTIFIER)
+        selected = {check.name for check in context.selected_asset_check_keys}
+        if context.selected_asset_keys or selected & {"sandbox", CERTIFIED}:
+            yield from _certify(deployment, certifier, subject, context)
+        else:
+            yield from _rehearse(deployment, certifier, subject, selected, context)
+
+    return certify
+
+
+def _certify(
+    deployment: Deployment, certifier: Certifier, subject: str, context: dg.AssetExecutionContext
+) -> Events:
+    key = deployment.keys[subject]
+    try:
+        result, why = certifier.certify(subject, context), None
+    except (Inconclusive, InputError) as refusal:
+        result, why = None, str(refusal)
+    with deployment.ledger() as ledger:
+        label = checks.label_check(ledger, ledger.state(subject), result)
+        if result and result.verdict == "certified" and context.selected_asset_keys:
+            yield dg.MaterializeResult(asset_key=key, metadata=checks.certificate(result))
+        # A check that says nothing would go on showing its last result.
+        for name in GATE_OF_CHECK:
+            shown = checks.gate_check(name, result) if result else checks.not_run(name, why)
+            yield shown.as_result(key)
+        deployment.publish(ledger, [subject])
+    yield label.as_result(key)
+    if label.passed and not (result and result.verdict in ("certified", "passed")):
+        problem = why or checks.what_went_wrong(result)
+        raise dg.Failure(f"This run did not certify it, and its label stands. {problem}")
+
+
+def _rehearse(
+    deployment: Deployment,
+    certifier: Certifier,
+    subject: str,
+    selected: set[str],
+    context: dg.AssetExecutionContext,
+) -> Events:
+    key = deployment.keys[subject]
+    try:
+        result = certifier.rehearse(subject, [GATE_OF_CHECK[name] for name in selected], context)
+    except (Inconclusive, InputError) as refusal:
+        yield from (checks.not_run(name, str(refusal)).as_result(key) for name in selected)
+        raise dg.Failure(str(refusal)) from None
+    yield from (checks.gate_check(name, result).as_result(key) for name in selected)

@@ -1,0 +1,65 @@
+"""Puts the definitions together."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import dagster as dg
+
+from certification_pipeline.orchestration import assets, jobs, sensors
+from certification_pipeline.orchestration.certifier import CERTIFIER, certifier_resource
+from certification_pipeline.orchestration.dbt_assets import load_index
+from certification_pipeline.orchestration.deployment import Deployment
+from certification_pipeline.orchestration.mirror import OVERVIEW
+from certification_pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from dagster_dbt import DagsterDbtTranslator
+
+
+def build_definitions(
+    project_dir: str | Path | None = None,
+    *,
+    translator: "DagsterDbtTranslator | None" = None,
+    standalone: bool = False,
+    repo: str | None = None,
+    profiles_dir: str | Path | None = None,
+    state_dir: str | Path | None = None,
+    ledger: str | None = None,
+    catalog: str | None = None,
+    dagster_url: str | None = None,
+) -> dg.Definitions:
+    """Definitions to merge into a team's own, or with `standalone` to serve by themselves.
+
+    `translator` is the one that the team gives dagster-dbt, so that the keys match. Standing alone,
+    the dbt models appear as external assets. Every other argument is a setting, which is read from
+    its `CERTIFY_` variable if it is not given.
+    """
+    settings = Settings.load(
+        project_dir=project_dir,
+        repo=repo,
+        profiles_dir=profiles_dir,
+        state_dir=state_dir,
+        ledger=ledger,
+        catalog=catalog,
+    )
+    index = load_index(settings, translator)
+    deployment = Deployment(
+        settings,
+        {subject: assets.key_of(index.assets[subject]) for subject in index.owners},
+        {unique_id: dg.AssetKey(asset.key) for unique_id, asset in index.assets.items()},
+        (dagster_url or os.environ.get("CERTIFY_DAGSTER_URL", "")).rstrip("/") or None,
+    )
+    built = jobs.build_jobs(deployment)
+    return dg.Definitions(
+        assets=[
+            *assets.certification_assets(deployment, index),
+            *(index.external_specs() if standalone else ()),
+            OVERVIEW,
+        ],
+        jobs=built.all,
+        sensors=sensors.build_sensors(deployment, built),
+        schedules=sensors.build_schedules(deployment, built),
+        resources={CERTIFIER: certifier_resource(deployment)},
+        executor=dg.in_process_executor if standalone else None,
+    )

@@ -1,0 +1,205 @@
+"""Sensors and schedules. Each compares the world with the ledger, so a missed tick misses nothing."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import dagster as dg
+
+from certification_pipeline import heads
+from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.orchestration import planning
+from certification_pipeline.orchestration.activity import activity, built_at
+from certification_pipeline.orchestration.deployment import Deployment
+from certification_pipeline.orchestration.jobs import Jobs
+from certification_pipeline.orchestration.mirror import mirror, overview
+from certification_pipeline.orchestration.planning import Attempt
+from certification_pipeline.project.origin import Origin
+from certification_pipeline.standing import standing
+
+MODELS_PER_RUN = 20
+_MIRRORED_PER_TICK = 50
+_REREAD_AFTER_SECONDS = 120
+
+Context = dg.SensorEvaluationContext
+Tick = dg.SensorResult | dg.SkipReason
+
+
+def build_sensors(deployment: Deployment, jobs: Jobs) -> list[dg.SensorDefinition]:
+    def sensor(
+        tick: Callable[[Context, Deployment, Jobs], Tick], *targets: object
+    ) -> dg.SensorDefinition:
+        return dg.SensorDefinition(
+            name=tick.__name__,
+            description=tick.__doc__,
+            evaluation_fn=lambda context: tick(context, deployment, jobs),
+            jobs=[job for job in targets if job] or None,  # type: ignore[misc]
+            minimum_interval_seconds=_poll_seconds(),
+            default_status=dg.DefaultSensorStatus.RUNNING,
+        )
+
+    return [
+        sensor(certification_watch_branch, jobs.read_branch),
+        sensor(certification_launch, jobs.certify, jobs.certify_new),
+        sensor(certification_mirror, jobs.reconcile),
+        sensor(certification_reload),
+    ]
+
+
+def build_schedules(deployment: Deployment, jobs: Jobs) -> list[dg.ScheduleDefinition]:
+    def everything(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
+        for chunk in _chunks(sorted(deployment.keys)):
+            yield dg.RunRequest(chunk[0], asset_selection=[deployment.keys[key] for key in chunk])
+
+    on = dg.DefaultScheduleStatus.RUNNING
+    hourly = dg.ScheduleDefinition(
+        "certification_hourly", cron_schedule="17 * * * *", job=jobs.reconcile, default_status=on
+    )
+    if not jobs.certify:
+        return [hourly]
+    daily = dg.ScheduleDefinition(
+        "certification_daily",
+        description="Certifies every model again, since data drifts under unchanged code.",
+        cron_schedule=os.environ.get("CERTIFY_DAILY_CRON") or "0 6 * * *",
+        execution_timezone="UTC",
+        job=jobs.certify,
+        execution_fn=everything,
+        default_status=on,
+    )
+    return [daily, hourly]
+
+
+def certification_watch_branch(context: Context, deployment: Deployment, jobs: Jobs) -> Tick:
+    """Starts a run that reads each new head of the policy's branch."""
+    if not (origin := Origin.of(deployment.settings)):
+        return dg.SkipReason("The project is not in a git repository.")
+    with deployment.ledger() as ledger:
+        now, outline = ledger.now(), heads.last_outline(ledger)
+        try:
+            branch = outline.branch if outline and origin.url else origin.branch()
+            commit = origin.head(branch)
+        except Inconclusive as unseen:
+            return dg.SkipReason(unseen.reason)
+        if ledger.confirm_head(commit, now):
+            return dg.SensorResult(skip_reason=f"{branch} is at {commit[:8]}.", cursor=" ")
+    launched, _, at = (context.cursor or " ").partition(" ")
+    is_running = jobs.read_branch.name in activity(context.instance, deployment, now).jobs
+    if launched == commit and (is_running or now.timestamp() - float(at) < _REREAD_AFTER_SECONDS):
+        return dg.SkipReason(f"{commit[:8]} is being read.")
+    config = {"branch": branch, "commit": commit, "seen_at": now.isoformat()}
+    request = dg.RunRequest(
+        run_config={"ops": {"read_branch": {"config": config}}},
+        tags={"commit": commit, "dagster/priority": "10"},
+    )
+    return dg.SensorResult([request], cursor=f"{commit} {now.timestamp()}")
+
+
+def certification_launch(context: Context, deployment: Deployment, jobs: Jobs) -> Tick:
+    """Certifies what has no verdict on its present code, and tries inconclusive runs again."""
+    with deployment.ledger() as ledger:
+        # In this order, a run that ends in between is seen by one of the two.
+        busy = activity(context.instance, deployment, ledger.now())
+        states, now = ledger.states(), ledger.now()
+    last = {key: Attempt(*fields) for key, fields in json.loads(context.cursor or "{}").items()}
+    launched: dict[str, Attempt] = {}
+    for subject, state in states.items():
+        if subject in (busy.about_to_read if state.due else busy.running):
+            continue
+        need = planning.need_of(
+            state, now, lambda key: built_at(context.instance, deployment.dbt_keys.get(key))
+        )
+        if need and (attempt := planning.next_attempt(need, last.get(subject), now)):
+            launched[subject] = attempt
+    if not launched:
+        return dg.SkipReason("No model needs a run.")
+
+    def run_key(chunk: Sequence[str]) -> str:
+        return _digest([(key, launched[key].need, launched[key].number) for key in chunk])
+
+    # To ask for an asset that is not loaded would fail this tick, and every later one.
+    requests = [
+        dg.RunRequest(
+            run_key(chunk),
+            job_name=jobs.certify.name,
+            asset_selection=[deployment.keys[key] for key in chunk],
+        )
+        for chunk in _chunks(sorted(launched.keys() & deployment.keys.keys()))
+    ] + [
+        dg.RunRequest(
+            run_key(chunk),
+            job_name=jobs.certify_new.name,
+            run_config={"ops": {"certify_new_models": {"config": {"models": chunk}}}},
+        )
+        for chunk in _chunks(sorted(launched.keys() - deployment.keys.keys()))
+    ]
+    return dg.SensorResult(requests, cursor=json.dumps(last | launched))
+
+
+def certification_mirror(context: Context, deployment: Deployment, jobs: Jobs) -> Tick:
+    """Shows in the UI and in DataHub what happened outside Dagster's runs, such as an expiry."""
+    shown = json.loads(context.cursor or "{}")
+    with deployment.ledger() as ledger:
+        states, now = ledger.states(), ledger.now()
+        busy = activity(context.instance, deployment, now)
+        marks = {
+            key: f"{standing(state, now).code} {state.position}"
+            for key, state in states.items()
+            if key in deployment.keys and key not in busy.running
+        }
+        stale = [key for key in marks if marks[key] != shown.get(key)][:_MIRRORED_PER_TICK]
+        # That job shows and publishes what it changes.
+        stale = [] if jobs.read_branch.name in busy.jobs else stale
+        corrected = mirror(context.instance, deployment, ledger, stale)
+    summary = overview(states.values(), now)
+    news = {key: marks[key] for key in stale} | {"overview": _digest(repr(summary.metadata))}
+    return dg.SensorResult(
+        [dg.RunRequest()] if corrected and _has_audience(deployment) else [],
+        cursor=json.dumps(shown | news),
+        asset_events=[summary] if news["overview"] != shown.get("overview") else [],
+    )
+
+
+def certification_reload(context: Context, deployment: Deployment, jobs: Jobs) -> Tick:
+    """Reloads this code location when the branch gains or loses a model."""
+    with deployment.ledger() as ledger:
+        wanted = sorted(key for key, state in ledger.states().items() if state.in_scope)
+    origin = context.code_location_origin
+    if not wanted or wanted == sorted(deployment.keys) or context.cursor == _digest(wanted):
+        return dg.SkipReason("There is nothing new to load.")
+    if not deployment.url or not origin:
+        return dg.SkipReason("Set CERTIFY_DAGSTER_URL, or reload by hand, to see new models.")
+    from dagster_graphql import DagsterGraphQLClient
+
+    url = urlsplit(deployment.url)
+    client = DagsterGraphQLClient(
+        url.netloc + url.path, use_https=url.scheme == "https", timeout=45
+    )
+    client.reload_repository_location(origin.location_name)
+    return dg.SensorResult(skip_reason="Reloaded.", cursor=_digest(wanted))
+
+
+def _has_audience(deployment: Deployment) -> bool:
+    from certification_pipeline.publish import require_destination
+
+    with suppress(InputError):
+        require_destination(deployment.settings)
+        return True
+    return False
+
+
+def _poll_seconds() -> int:
+    text = os.environ.get("CERTIFY_POLL_SECONDS") or "30"
+    if not text.isdecimal():
+        raise InputError(f"CERTIFY_POLL_SECONDS is `{text}`, which is not a whole number.")
+    return int(text)
+
+
+def _chunks(subjects: list[str]) -> list[list[str]]:
+    return [subjects[i : i + MODELS_PER_RUN] for i in range(0, len(subjects), MODELS_PER_RUN)]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]
