@@ -130,6 +130,7 @@ def _type(name):
     request = service.AnalyzeRequest(sql_statement=f"SELECT CAST(NULL AS {name})")
     request.options.language_options.CopyFrom(_language())
     request.simple_catalog.name = "types"
+    _add_aliases(request.simple_catalog)
     _, query = _concrete(_call("Analyze", request, service.AnalyzeResponse).resolved_statement)
     return query.output_column_list[0].column.type
 
@@ -150,6 +151,7 @@ def _type_name(proto):
 def _catalog(tables, variables, functions):
     root = simple_catalog_pb2.SimpleCatalogProto(name="root")
     root.builtin_function_options.language_options.CopyFrom(_language())
+    _add_aliases(root)
     for name, columns in tables.items():
         *folders, last = name.split(".")
         _add_table(root, name, name, columns)  # as `project.dataset.table`
@@ -165,6 +167,12 @@ def _catalog(tables, variables, functions):
             signature=[function.resolved.signature],
         )
     return root
+
+
+def _add_aliases(catalog):
+    """BigQuery's other names for INT64, which the analyser alone does not know."""
+    for alias in ("INT", "SMALLINT", "INTEGER", "BIGINT", "TINYINT", "BYTEINT"):
+        catalog.named_type.add(name=alias).type.type_kind = type_pb2.TYPE_INT64
 
 
 def _folder(catalog, path):

@@ -1,12 +1,10 @@
 """The REST methods, one function each."""
 
-import base64
-import json
 import re
 import uuid
 from dataclasses import dataclass
 
-from certification_pipeline_tests.fakes.bigquery import billing, jobs, wire
+from certification_pipeline_tests.fakes.bigquery import billing, iam, jobs, wire
 from certification_pipeline_tests.fakes.bigquery.errors import ApiError
 
 PAGE_SIZE = 3  # small, so that a client which ignores page tokens is caught
@@ -154,7 +152,7 @@ def impersonate(server, _request, member, account):
 def exchange_token(server, request):
     """For a service account's signed assertion, or for a refresh token."""
     if assertion := request.body.get("assertion"):
-        member = json.loads(base64.urlsafe_b64decode(assertion.split(".")[1] + "=="))["iss"]
+        member = iam.signer_of(assertion)
     else:
         member = server.iam.member(request.body["refresh_token"])
     return {"access_token": server.iam.issue_token(member), "expires_in": 3600}

@@ -1,5 +1,7 @@
 """Who holds which permission, on a project, a dataset or a table."""
 
+import base64
+import json
 from collections import defaultdict
 
 from certification_pipeline_tests.fakes.bigquery.errors import ApiError
@@ -22,6 +24,10 @@ ROLES = {
     | {f"bigquery.tables.{verb}" for verb in ("create", "delete", "update", "updateData")}
     | {"bigquery.datasets.create", "bigquery.routines.create", "bigquery.models.create"},
 }
+
+
+def signer_of(jwt):
+    return json.loads(base64.urlsafe_b64decode(jwt.split(".")[1] + "=="))["iss"]
 
 
 class Iam:
@@ -51,6 +57,8 @@ class Iam:
 
     def member(self, authorization):
         token = (authorization or "").removeprefix("Bearer ")
+        if token.count(".") == 2:  # a service account may sign its own
+            return signer_of(token)
         if token not in self.tokens:
             raise ApiError("authError", "Request had invalid authentication credentials.")
         return self.tokens[token]

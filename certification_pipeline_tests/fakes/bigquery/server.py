@@ -48,6 +48,7 @@ class FakeBigQuery:
         """A job whose SQL holds this text runs until it is cancelled."""
         self.statement_faults = {}
         """Executing a statement that holds a key raises its ApiError."""
+        self.after_each_call = lambda: None
         self._faults = []
         self._bugs = []
         self._lock = threading.RLock()
@@ -103,6 +104,14 @@ class FakeBigQuery:
         """Answer the next calls of a method with an ApiError, or for None drop the connection."""
         self._faults.append(_Fault(method, error, times, after_acting, skip))
 
+    def release(self):
+        """Let the jobs that are held run, and hold no more."""
+        with self._lock:
+            self.hold_jobs_with = None
+            for job in self.jobs:
+                if job.state == "RUNNING":
+                    self.runner(job).run()
+
     @property
     def scripts(self):
         return [job for job in self.jobs if job.statement_type == "SCRIPT"]
@@ -135,6 +144,8 @@ class FakeBigQuery:
             except Exception:
                 self._bugs.append(traceback.format_exc())
                 return 501, ApiError("notImplemented", self._bugs[-1]).body
+            finally:
+                self.after_each_call()
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -66,8 +66,9 @@ class Storage:
 
     def copy_from(self, database, project):
         self.duckdb.execute(f"ATTACH '{database}' AS {database.stem} (READ_ONLY)")
-        listed = "SELECT schema, name, column_names, column_types FROM (SHOW ALL TABLES) WHERE database = ?"
-        for schema, name, columns, types in self.duckdb.execute(listed, [database.stem]).fetchall():
+        listed = "FROM (SHOW ALL TABLES) WHERE database = ?"
+        found = self.duckdb.execute(listed, [database.stem]).fetchall()
+        for _, schema, name, columns, types, _ in found:
             types = (exp.DataType.build(each.partition("(")[0], dialect="duckdb") for each in types)
             definitions = zip(
                 columns, (each.sql("bigquery").partition("(")[0] for each in types), strict=True

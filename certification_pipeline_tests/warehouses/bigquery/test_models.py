@@ -1,0 +1,249 @@
+"""The whole gate, on models of the shapes that only BigQuery has. One dbt process compiles all."""
+
+from datetime import UTC, datetime
+
+import pytest
+import yaml
+
+from certification_pipeline.gates import sandbox
+from certification_pipeline.pipeline.sandboxing import Sandbox
+from certification_pipeline.pipeline.trial import Trial
+from certification_pipeline.policy.sandbox import SandboxPolicy
+from certification_pipeline.project.workspace import open_working_tree
+from certification_pipeline.settings import Settings
+from certification_pipeline_tests.fakes.bigquery import READER, FakeBigQuery
+from certification_pipeline_tests.support import write
+from certification_pipeline_tests.warehouses.bigquery.tools import MIB, authorized
+
+NOW = datetime(2026, 3, 2, 12, 30, tzinfo=UTC)
+# One event every six hours, the newest at 12:00 on 2 March 2026.
+EVENTS = """
+    SELECT id, TIMESTAMP_SUB(TIMESTAMP '2026-03-02 12:00:00', INTERVAL 6 * (2000 - id) HOUR) AS seen
+    FROM UNNEST(GENERATE_ARRAY(1, 2000)) AS id"""
+FROM_EVENTS = "from {{ source('raw', 'events') }}"
+
+# A partition column's SQL, its `partition_by`, and where a window of two starts in Tokyo.
+WINDOWS = {
+    "hourly": ("seen", {"data_type": "timestamp", "granularity": "hour"}, "2026-03-02 20:00", 1),
+    "daily": ("seen", {"data_type": "timestamp"}, "2026-03-01 00:00:00+09:00", 8),
+    "monthly": ("date(seen)", {"granularity": "month"}, "2026-02-01", 119),
+    "yearly": ("datetime(seen)", {"data_type": "datetime", "granularity": "year"}, "2025-01", 1703),
+    "ranged": (
+        "id",
+        {"data_type": "int64", "range": {"start": 0, "end": 5000, "interval": 100}},
+        "1900",
+        101,
+    ),
+    "ingested": (
+        "seen",
+        {"data_type": "timestamp", "time_ingestion_partitioning": True},
+        "2026-03-01 00:00:00+00:00",
+        7,
+    ),
+}
+UNIQUE_ID = [{"name": "id", "data_tests": ["unique", "not_null"]}]
+
+
+def incremental(**partition_by):
+    partition_by = {"field": "part"} | partition_by
+    return f"{{{{ config(materialized='incremental', partition_by={partition_by}) }}}}\n"
+
+
+def nested(city):
+    return f"select id, struct({city} as city, id as code) as payer {FROM_EVENTS}"
+
+
+NESTED = {
+    "config": {"materialized": "table", "contract": {"enforced": True}},
+    "columns": [
+        {"name": "id", "data_type": "int64"},
+        {"name": "payer.code", "data_type": "int64", "data_tests": ["unique"]},
+        {"name": "payer.city", "data_type": "string", "constraints": [{"type": "not_null"}]},
+    ],
+}
+MODELS = {
+    **{
+        name: (f"{incremental(**by)} select id, {column} as part {FROM_EVENTS}", {})
+        for name, (column, by, *_) in WINDOWS.items()
+    },
+    "guarded_parent": (incremental() + "select id, part from {{ ref('monthly') }}", {}),
+    "nested": (nested("'Oslo'"), NESTED),
+    "nested_null": (nested("if(id = 7, null, 'Oslo')"), NESTED),
+    "nested_retyped": (nested("1"), NESTED),
+    "header": (
+        "{{ config(sql_header='create temp function half(x int64) as (div(x, 2));') }}\n"
+        f"select half(id) as id {FROM_EVENTS}",
+        {},
+    ),
+    "misspelt": (f"select\n  id,\n  sen\n{FROM_EVENTS}", {}),
+    "asks": (
+        "{% set found = run_query('select max(id) from ' ~ source('raw', 'events')) %}\n"
+        "select {{ found[0][0] if execute else 0 }} as id",
+        {},
+    ),
+    "many_tests": (
+        f"{incremental()} select id, date(seen) as part {FROM_EVENTS}",
+        {
+            "columns": [
+                {
+                    "name": "id",
+                    "data_tests": [
+                        {"not_null": {"name": f"t{n}", "config": {"where": f"id > {n}"}}}
+                        for n in range(50)
+                    ],
+                }
+            ]
+        },
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def server():
+    with FakeBigQuery() as server, pytest.MonkeyPatch.context() as patch:
+        for name, value in server.environment.items():
+            patch.setenv(name, value)
+        server.add_table("raw.events", EVENTS)
+        server.add_table("marts.fees", "SELECT 1 AS id")
+        for name, (column, *_) in (WINDOWS | {"many_tests": ("date(seen)",)}).items():
+            part = "_PARTITIONTIME" if name == "ingested" else "part"
+            server.add_table(
+                f"marts.{name}",
+                f"SELECT id, {column} AS {part} FROM `acme-prod`.raw.events",
+                partition_by=part,
+                require_partition_filter=True,
+            )
+        yield server
+
+
+@pytest.fixture(scope="module")
+def opened(server, tmp_path_factory):
+    """The workspace, and the sandbox that hardened its profile."""
+    entries = [
+        {"name": name, "meta": {"grain": ["id"]}, "columns": UNIQUE_ID} | entry
+        for name, (_, entry) in MODELS.items()
+    ]
+    sources = [{"name": "raw", "tables": [{"name": "events"}]}]
+    outputs = {"prod": server.profile(maximum_bytes_billed=10**15)}
+    files = {f"models/{name}.sql": sql for name, (sql, _) in MODELS.items()} | {
+        "dbt_project.yml": "name: shapes\nprofile: shapes\n",
+        "profiles.yml": yaml.safe_dump({"shapes": {"target": "prod", "outputs": outputs}}),
+        "models/models.yml": yaml.safe_dump({"models": entries, "sources": sources}),
+    }
+    folder, box = write(tmp_path_factory.mktemp("shapes"), files), Sandbox()
+    with open_working_tree(Settings(project_dir=folder), box.harden) as workspace:
+        yield workspace, box
+
+
+@pytest.fixture(scope="module")
+def project(server, opened):
+    """Compiled twice: first by an identity that can write, which must run nothing."""
+    workspace, box = opened
+    models = list(workspace.project.models.values())
+    server.iam.grant(READER, "dataEditor", "acme-prod.marts")
+    refused = box.compile(workspace, models)
+    assert (list(refused.compile_failures), server.jobs) == (["model.shapes.asks"], [])
+    server.iam.revoke(READER, "dataEditor", "acme-prod.marts")
+    return box.compile(workspace, models)
+
+
+@pytest.fixture
+def check(server, opened, project):
+    def check(name, now=NOW, **settings):
+        settings = SandboxPolicy(**{"partitions_to_test": 2} | settings)
+        policy = opened[0].policy.model_copy(update={"sandbox": settings})
+        run = sandbox.SandboxRun("rehearsal", f"run{len(server.jobs)}", now)
+        model = project.models[f"model.shapes.{name}"]
+        return sandbox.check(model, project, policy, authorized(server), run)
+
+    return check
+
+
+def test_a_query_that_dbt_runs_while_compiling_is_capped(server, project):
+    assert "select 2000 as id" in project.compiled["model.shapes.asks"]
+    assert server.jobs[0].configuration["query"]["maximumBytesBilled"] == "2000000000"
+    assert server.jobs[0].member == READER
+
+
+@pytest.mark.parametrize("name", WINDOWS)
+def test_the_window_is_two_partitions_in_the_policys_zone(check, name):
+    *_, start, rows = WINDOWS[name]
+    gate = check(name, time_zone="Asia/Tokyo")
+    assert (gate.status, gate.findings) == ("passed", ()), gate.reason
+    assert gate.sandbox.window.start.startswith(start)
+    comparison = gate.sandbox.comparison
+    assert (gate.sandbox.rows, comparison.production_rows) == (rows, rows)
+    assert comparison.differences == []
+
+
+def test_the_newest_partition_of_a_large_table_is_cheap_to_find(server, check, monkeypatch):
+    monkeypatch.setattr(server.storage.tables["acme-prod.marts.daily"], "bytes_per_value", MIB)
+    gate = check("daily")
+    assert gate.status == "passed", gate.reason
+    assert gate.sandbox.jobs[0].bytes_billed < 40 * MIB
+
+
+def test_a_stale_table_still_gives_its_newest_partition(check):
+    gate = check("daily", now=NOW.replace(month=5))
+    assert [finding.rule for finding in gate.findings] == ["stale_data"]
+    assert gate.sandbox.window.start.startswith("2026-03-01")
+
+
+def test_the_window_satisfies_a_parent_that_requires_a_partition_filter(check):
+    gate = check("guarded_parent")
+    assert (gate.status, gate.sandbox.rows) == ("passed", 7), gate.reason
+
+
+def test_nested_columns_work_in_contracts_and_tests(check):
+    assert [test.status for test in check("nested").tests] == ["pass"]
+    for model, name in (("nested_null", "payer.city"), ("nested_retyped", "payer")):
+        assert [(f.rule, f.name) for f in check(model).findings] == [("contract_mismatch", name)]
+
+
+def test_a_headers_function_runs_and_a_failing_test_has_its_sample(check):
+    [failed] = [test for test in check("header").tests if test.status == "fail"]
+    assert (failed.failures, len(failed.sample.rows)) == (999, 5)
+
+
+def test_a_misspelt_column_fails_on_its_line_for_free(check):
+    gate = check("misspelt")
+    assert [(finding.rule, finding.line) for finding in gate.findings] == [("build", 3)]
+    assert gate.sandbox.jobs == ()
+
+
+def test_a_passing_model_with_fifty_tests_runs_at_most_five_billed_statements(server, check):
+    before = len(server.jobs)
+    gate = check("many_tests")
+    assert (gate.status, len(gate.tests)) == ("passed", 50)
+    statements = [each for job in server.jobs[before:] for each in job.children or [job]]
+    assert len([each for each in statements if each.billed]) <= 5
+
+
+def test_over_the_cap_the_gate_is_inconclusive_and_no_script_is_sent(server, check):
+    before = len(server.jobs)
+    gate = check("nested", max_bytes_billed=15 * MIB)
+    assert (gate.status, gate.reason_code) == ("inconclusive", "over_cap")
+    assert "acme-prod.raw.events" in gate.reason
+    assert len(server.jobs) == before
+
+
+def test_a_runs_models_go_at_once_up_to_the_policys_bound(server, opened, project, monkeypatch):
+    workspace, box = opened
+    names = ("nested", "nested_null", "header", "asks", "ranged", "monthly")
+    models = [project.models[f"model.shapes.{name}"] for name in names]
+    most = 0
+
+    def watch():
+        """Jobs stay running until four are, so the test ends only if four go at once."""
+        nonlocal most
+        most = max(most, sum(job.state == "RUNNING" for job in server.jobs))
+        if most >= 4:
+            server.release()
+
+    monkeypatch.setattr(server, "hold_jobs_with", "CREATE TEMP TABLE")
+    monkeypatch.setattr(server, "after_each_call", watch)
+    settings = SandboxPolicy(timeout_seconds=30)
+    policy = workspace.policy.model_copy(update={"sandbox": settings})
+    judged = list(Trial(project, policy, ["sandbox"], sandbox=box).judge(models))
+    assert most == 4
+    assert all(gate.tests for _, [gate] in judged)
