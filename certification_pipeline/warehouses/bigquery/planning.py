@@ -9,12 +9,12 @@ from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.queries import Query
 from certification_pipeline.warehouses.base import CANDIDATE, Plan, Probe, QueryError
 from certification_pipeline.warehouses.bigquery.errors import Trouble
-from certification_pipeline.warehouses.bigquery.estimates import Estimate
+from certification_pipeline.warehouses.bigquery.estimates import MINIMUM, Estimate
 from certification_pipeline.warehouses.bigquery.schema import Contract, declared_type
 from certification_pipeline.warehouses.bigquery.script import Batch, Step, together
-from certification_pipeline.warehouses.bigquery.text import DIALECT, require_enclosed
+from certification_pipeline.warehouses.bigquery.text import DIALECT, quoted, require_enclosed
 
-BATCH_SIZE = 40
+BATCH_SIZE = 60
 """Each statement has a minimum charge, and one with too many subqueries cannot be planned."""
 
 _OF_ONE_QUERY = ("access_denied", "partition_filter_required", "resources_exceeded")
@@ -45,7 +45,12 @@ class Planner:
         if plan.contract:
             contract = Contract(plan.contract)
             candidate, definitions = candidate.select(contract.selection), contract.definitions
-        self.planned = Planned(candidate, definitions, Estimate.of(dry_run(str(candidate))))
+        build = dry_run(str(candidate))
+        self.planned = Planned(candidate, definitions, Estimate.of(build))
+        nulls = (
+            f"CAST(NULL AS {declared_type(f)}) AS {quoted(f.name)}" for f in build.schema or ()
+        )
+        self._stand_in = Query(f"SELECT {', '.join(nulls)}")
         self._steps = []
         for number, probe in enumerate(dict.fromkeys(plan.probes)):
             try:
@@ -99,6 +104,14 @@ class Planner:
         return self._valid_batches(steps[:middle]) + self._valid_batches(steps[middle:])
 
     def _batch(self, steps: Sequence[Step]) -> Batch:
-        job = self._dry_run(self.planned.candidate.named(CANDIDATE, together(steps)))
-        types = tuple(map(declared_type, job.schema or ()))
-        return Batch(tuple(steps), types, Estimate.of(job, self.planned.build.tables))
+        reader, build = together(steps), self.planned.build
+        try:
+            job = self._dry_run(self.planned.candidate.named(CANDIDATE, reader))
+            estimate = Estimate.of(job, build.tables)
+        except Inconclusive as why:
+            if why.code != "resources_exceeded":
+                raise
+            # A CTE is planned anew wherever it is read, which the real temp table is not.
+            job = self._dry_run(self._stand_in.named(CANDIDATE, reader))
+            estimate = Estimate.of(job) + build + Estimate(0 if build.at_least else MINIMUM)
+        return Batch(tuple(steps), tuple(map(declared_type, job.schema or ())), estimate)

@@ -13,7 +13,7 @@ from certification_pipeline_tests.fakes.bigquery import billing
 from certification_pipeline_tests.fakes.bigquery.errors import ApiError
 from certification_pipeline_tests.fakes.bigquery.storage import duckdb_type, exact_numerics
 
-MAX_SUBQUERIES = 400  # BigQuery has such a limit, and does not publish it
+MAX_SUBQUERIES = 600  # BigQuery has such a limit, and does not publish it
 
 
 @dataclass
@@ -174,7 +174,9 @@ def _name(table):
 
 
 def _check_shape(query):
-    if sum(1 for _ in query.find_all(exp.Select)) > MAX_SUBQUERIES:
+    sizes = {cte.alias: len(list(cte.find_all(exp.Select))) for cte in query.find_all(exp.CTE)}
+    inlined = sum(sizes.get(table.name, 0) for table in query.find_all(exp.Table) if not table.db)
+    if len(list(query.find_all(exp.Select))) + inlined > MAX_SUBQUERIES:
         raise ApiError(
             "resourcesExceeded",
             "Resources exceeded during query execution: Not enough resources for query planning - "
@@ -184,6 +186,6 @@ def _check_shape(query):
     if any(w.recursive and w.parent is not outermost for w in query.find_all(exp.With)):
         raise ApiError(
             "invalidQuery",
-            "WITH RECURSIVE is only allowed at the top level of the SELECT, CREATE TABLE AS SELECT, "
-            "CREATE VIEW, INSERT, EXPORT DATA statements.",
+            "WITH RECURSIVE is only allowed at the top level of the SELECT, "
+            "CREATE TABLE AS SELECT, CREATE VIEW, INSERT, EXPORT DATA statements.",
         )

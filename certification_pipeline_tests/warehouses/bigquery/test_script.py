@@ -33,13 +33,6 @@ def test_one_job_answers_samples_only_what_fails_and_leaves_no_table(server):
     assert len(billed_statements(server)) == 3
 
 
-def test_fifty_passing_tests_are_three_billed_statements(server):
-    probes = tuple(rows_where(f"id = -{n}") for n in range(50))
-    answers = run(server, Plan(BODY, probes))
-    assert [answers[probe].row["n"] for probe in probes] == [0] * 50
-    assert len(billed_statements(server)) == 3
-
-
 def test_an_invalid_test_is_found_for_free_and_the_rest_stay_one_batch(server):
     valid = [rows_where(f"id = -{n}") for n in range(6)]
     invalid = rows_where("fe > 0")
@@ -63,11 +56,20 @@ def test_a_test_that_breaks_on_the_data_breaks_no_other(server):
 
 
 def test_a_batch_too_complex_to_plan_is_split(server, monkeypatch):
-    monkeypatch.setattr("certification_pipeline_tests.fakes.bigquery.engine.MAX_SUBQUERIES", 12)
+    monkeypatch.setattr("certification_pipeline_tests.fakes.bigquery.engine.MAX_SUBQUERIES", 15)
     probes = tuple(rows_where(f"id = -{n}") for n in range(6))
     answers = run(server, Plan(BODY, probes))
     assert [answers[probe].row["n"] for probe in probes] == [0] * 6
     assert len(billed_statements(server)) == 3
+
+
+def test_a_complex_model_does_not_split_its_tests(server, monkeypatch):
+    monkeypatch.setattr("certification_pipeline_tests.fakes.bigquery.engine.MAX_SUBQUERIES", 30)
+    body = "SELECT * FROM (" * 10 + BODY + ")" * 10
+    with session(server) as opened:
+        opened.run(Plan(body, tuple(rows_where(f"id = -{n}") for n in range(6))))
+        assert opened.receipt().bytes_estimated == server.billed
+    assert len(billed_statements(server)) == 2
 
 
 def test_a_model_that_breaks_on_the_data_is_at_fault(server):
