@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from google.api_core.exceptions import Conflict, NotFound
-from google.api_core.retry import Retry
 from google.cloud import bigquery
 from google.cloud.bigquery import QueryJob, QueryJobConfig
 
@@ -18,6 +17,7 @@ from certification_pipeline.warehouses.bigquery.errors import (
     translated,
     translated_for_sql,
 )
+from certification_pipeline.warehouses.bigquery.resource import Resource
 
 REQUEST_SECONDS = 60.0
 RETRY = bigquery.DEFAULT_RETRY.with_delay(initial=0.5, maximum=8).with_timeout(60)
@@ -34,19 +34,23 @@ class Api:
     """By `time.monotonic`."""
     labels: Mapping[str, str] = field(default_factory=dict)
 
-    def table(self, name: str) -> bigquery.Table | None:
+    def table(self, table: Resource) -> bigquery.Table | None:
         with translated(), suppress(NotFound):
-            return self.client.get_table(name, **self._limits())
+            return self.client.get_table(table.table_reference, **self._limits())
         return None
 
-    def dataset_location(self, name: str) -> str | None:
+    def dataset_location(self, dataset: Resource) -> str | None:
         with translated(), suppress(NotFound):
-            return str(self.client.get_dataset(name, **self._limits()).location)
+            return str(
+                self.client.get_dataset(dataset.dataset_reference, **self._limits()).location
+            )
         return None
 
-    def table_permissions(self, name: str, asked: Sequence[str]) -> set[str]:
+    def table_permissions(self, table: Resource, asked: Sequence[str]) -> set[str]:
         with translated(), suppress(NotFound):
-            answer = self.client.test_iam_permissions(name, asked, **self._limits())
+            answer = self.client.test_iam_permissions(
+                table.table_reference, asked, **self._limits()
+            )
             return set(answer.get("permissions", ()))
         return set()
 
@@ -113,8 +117,7 @@ class Api:
             return isinstance(error, also_retry) or bool(RETRY._predicate(error))
 
         self._raise_if_stopped()
-        retry: Retry = RETRY.with_predicate(worth_retrying)
-        return {"retry": retry, "timeout": REQUEST_SECONDS}
+        return {"retry": RETRY.with_predicate(worth_retrying), "timeout": REQUEST_SECONDS}
 
     def _raise_if_stopped(self) -> None:
         if self.cancelled.is_set():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.warehouses.bigquery.estimates import MINIMUM, Estimate, size
-from certification_pipeline.warehouses.bigquery.permissions import Resource
+from certification_pipeline.warehouses.bigquery.resource import Resource
 
 _TABLES_NAMED = 3
 

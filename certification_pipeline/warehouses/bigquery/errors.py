@@ -32,7 +32,7 @@ _ADVICE = {
     "resources_exceeded": "The query is too large or too complex for BigQuery.",
     "timeout": "The model's queries ran out of time, and were cancelled. Make them cheaper, or"
     " raise `sandbox.timeout_seconds`.",
-    "wrong_location": "A dataset is not in the dbt target's `location`.",
+    "wrong_location": "A dataset does not exist, or is not in the dbt target's `location`.",
 }
 _CODES = {
     "accessDenied": "access_denied",

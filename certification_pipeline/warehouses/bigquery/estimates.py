@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from google.cloud.bigquery import QueryJob
 
-from certification_pipeline.warehouses.bigquery.permissions import Resource
+from certification_pipeline.warehouses.bigquery.resource import Resource
 
 MIB = 2**20
 MINIMUM = 10 * MIB

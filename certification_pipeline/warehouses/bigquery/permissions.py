@@ -6,19 +6,18 @@ No API proves that it can write nowhere at all, and each of the three levels has
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import NamedTuple, Self
 from uuid import uuid4
 
 from google.api_core.retry import if_transient_error
 from requests import RequestException
 
 from certification_pipeline.errors import Inconclusive
-from certification_pipeline.policy.sandbox import BIGQUERY_RESOURCE
 from certification_pipeline.report.sandbox import Access
 from certification_pipeline.warehouses.base import QueryError
 from certification_pipeline.warehouses.bigquery import api
 from certification_pipeline.warehouses.bigquery.errors import translated
 from certification_pipeline.warehouses.bigquery.profile import Profile
+from certification_pipeline.warehouses.bigquery.resource import Resource
 from certification_pipeline.warehouses.bigquery.text import quoted
 
 
@@ -42,30 +41,6 @@ PROJECT_WRITES = (
 _TABLE_READS = _permissions("tables", "get getData")
 _RUN_JOBS = "bigquery.jobs.create"
 _AT_ONCE = 8
-
-
-class Resource(NamedTuple):
-    project: str
-    dataset: str = ""
-    table: str = ""
-
-    @classmethod
-    def named(cls, name: str) -> Self:
-        parts = BIGQUERY_RESOURCE.fullmatch(name)
-        assert parts, "the policy has checked it"
-        return cls(*parts.groups(""))
-
-    @property
-    def with_containers(self) -> set["Resource"]:
-        """Those that can hold a grant, which wildcards and BigQuery's own views cannot."""
-        levels = [Resource(self.project), Resource(self.project, self.dataset), self]
-        if self.dataset.lower().startswith(("region-", "information_schema", "_script")):
-            return set(levels[:1])
-        is_virtual = "*" in self.table or self.table.upper().startswith(("INFORMATION_SCH", "__"))
-        return set(levels[:2] if is_virtual else levels)
-
-    def __str__(self) -> str:
-        return ".".join(filter(None, self))
 
 
 class Permissions:
@@ -160,7 +135,7 @@ def _dataset_writes(bigquery: api.Api, dataset: Resource) -> set[str] | None:
             if error.code == "access_denied":
                 return set()
             raise
-        if (location := bigquery.dataset_location(str(dataset))) is None:
+        if (location := bigquery.dataset_location(dataset)) is None:
             return None
         if location.lower() == (bigquery.location or "").lower():
             raise Inconclusive("warehouse_error", str(error)) from None
@@ -170,10 +145,10 @@ def _dataset_writes(bigquery: api.Api, dataset: Resource) -> set[str] | None:
 
 def _table_writes(bigquery: api.Api, table: Resource) -> set[str] | None:
     """None if the identity sees no such table, for which the API too lists no permission."""
-    if held := bigquery.table_permissions(str(table), [*TABLE_WRITES, *_TABLE_READS]):
+    if held := bigquery.table_permissions(table, [*TABLE_WRITES, *_TABLE_READS]):
         return held.difference(_TABLE_READS)
     try:
-        visible = bigquery.table(str(table))
+        visible = bigquery.table(table)
     except Inconclusive as why:
         if why.code != "access_denied":
             raise

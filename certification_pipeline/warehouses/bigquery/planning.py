@@ -1,7 +1,7 @@
 """Sorts a plan's probes into batches, by free dry runs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from google.cloud.bigquery import QueryJob
 
@@ -17,7 +17,12 @@ from certification_pipeline.warehouses.bigquery.text import DIALECT, quoted, req
 BATCH_SIZE = 60
 """Each statement has a minimum charge, and one with too many subqueries cannot be planned."""
 
-_OF_ONE_QUERY = ("access_denied", "partition_filter_required", "resources_exceeded")
+_OF_ONE_QUERY = (
+    "wrong_location",
+    "access_denied",
+    "partition_filter_required",
+    "resources_exceeded",
+)
 
 
 @dataclass
@@ -113,5 +118,5 @@ class Planner:
                 raise
             # A CTE is planned anew wherever it is read, which the real temp table is not.
             job = self._dry_run(self._stand_in.named(CANDIDATE, reader))
-            estimate = Estimate.of(job) + build + Estimate(0 if build.at_least else MINIMUM)
+            estimate = Estimate.of(job) + replace(build, at_least=max(build.at_least, MINIMUM))
         return Batch(tuple(steps), tuple(map(declared_type, job.schema or ())), estimate)

@@ -24,9 +24,10 @@ from certification_pipeline.warehouses.bigquery.api import Api
 from certification_pipeline.warehouses.bigquery.cap import Cap
 from certification_pipeline.warehouses.bigquery.errors import trouble_of
 from certification_pipeline.warehouses.bigquery.estimates import Estimate, was_filtered
-from certification_pipeline.warehouses.bigquery.permissions import Permissions, Resource
+from certification_pipeline.warehouses.bigquery.permissions import Permissions
 from certification_pipeline.warehouses.bigquery.planning import Planned, Planner
 from certification_pipeline.warehouses.bigquery.profile import Profile
+from certification_pipeline.warehouses.bigquery.resource import Resource
 from certification_pipeline.warehouses.bigquery.results import read_answers
 from certification_pipeline.warehouses.bigquery.schema import Contract, fields
 from certification_pipeline.warehouses.bigquery.text import (
@@ -58,9 +59,9 @@ class BigQuerySession:
         self._notes: list[str] = []
 
     def columns(self, relation: Relation) -> tuple[Field, ...] | None:
-        name = resource_of(relation, self._profile)
+        name = Resource.of(relation, self._profile.project)
         if name in name.with_containers:
-            table = self._api.table(str(name))
+            table = self._api.table(name)
             return fields(table.schema) if table else None
         with suppress(QueryError):  # a wildcard or one of BigQuery's own views
             return self.describe(f"SELECT * FROM {quoted(str(name))} LIMIT 0")
@@ -192,12 +193,6 @@ class BigQuerySession:
 
     def _size_of(self, table: Resource) -> int | None:
         with suppress(Inconclusive):
-            found = self._api.table(str(table))
+            found = self._api.table(table)
             return found.num_bytes if found else None
         return None
-
-
-def resource_of(relation: Relation, profile: Profile) -> Resource:
-    return Resource(
-        relation.database or profile.project, relation.schema or "", relation.identifier
-    )

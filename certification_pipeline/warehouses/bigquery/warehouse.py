@@ -16,9 +16,10 @@ from certification_pipeline.project.nodes import Relation
 from certification_pipeline.project.target import Target
 from certification_pipeline.warehouses.base import Assignment, QueryError
 from certification_pipeline.warehouses.bigquery.api import Api
-from certification_pipeline.warehouses.bigquery.permissions import Permissions, Resource
+from certification_pipeline.warehouses.bigquery.permissions import Permissions
 from certification_pipeline.warehouses.bigquery.profile import Profile
-from certification_pipeline.warehouses.bigquery.session import BigQuerySession, resource_of
+from certification_pipeline.warehouses.bigquery.resource import Resource
+from certification_pipeline.warehouses.bigquery.session import BigQuerySession
 from certification_pipeline.warehouses.bigquery.text import DIALECT
 
 Connect = Callable[[Profile], AbstractContextManager[Client]]
@@ -46,7 +47,7 @@ class BigQuery:
 
     def authorize(self, relations: Collection[Relation]) -> None:
         self._permissions = None
-        touched = sorted(resource_of(relation, self._profile) for relation in relations)
+        touched = sorted(Resource.of(relation, self._profile.project) for relation in relations)
         with self._connect(self._profile) as client:
             api = Api(client, self._location, self._cancelled)
             self._location = self._location or _location_of(api, touched)
@@ -74,7 +75,7 @@ class BigQuery:
 
 
 def _location_of(api: Api, tables: Collection[Resource]) -> str:
-    for dataset in dict.fromkeys(f"{table.project}.{table.dataset}" for table in tables):
+    for dataset in dict.fromkeys(table._replace(table="") for table in tables):
         if location := api.dataset_location(dataset):
             return location
     raise Inconclusive("wrong_location", "Give the dbt target its BigQuery `location`.")

@@ -91,7 +91,7 @@ class Session:
         name = _name(tree.find(exp.Table))
         dataset = name.rpartition(".")[0]
         if dataset not in self.storage.datasets:
-            raise ApiError("notFound", f"Not found: Dataset {dataset.replace('.', ':')}")
+            raise ApiError("notFound", f"Not found: Dataset {dataset} was not found in location EU")
         if isinstance(tree, exp.Create):
             self.iam.require(self.member, "bigquery.tables.create", dataset)
             return Prepared("CREATE_TABLE", [], [])

@@ -100,9 +100,16 @@ def test_the_policy_refuses_what_is_no_resource(name):
         SandboxPolicy(permission_scope=[name])
 
 
-def test_what_is_not_built_yet_is_no_refusal_and_is_not_claimed_as_checked(server):
+def test_what_is_no_table_yet_is_no_refusal_and_is_not_claimed_as_checked(server):
     warehouse = open_warehouse(target(server), SandboxPolicy())
-    warehouse.authorize([Relation("acme-prod", "marts", "new"), Relation(None, "unbuilt", "new")])
+    names = [
+        "marts new",
+        "unbuilt new",
+        "marts a.b",
+        "marts days_*",
+        "marts.INFORMATION_SCHEMA TABLES",
+    ]
+    warehouse.authorize([Relation(None, *name.split()) for name in names])
     with warehouse.session(assignment()) as opened:
         assert opened.receipt().access.scope == ("acme-prod", "acme-prod.marts")
 
