@@ -9,7 +9,7 @@ import msgspec
 
 from certification_pipeline.catalogs.base import CatalogInfo, Consumer, Dataset, Field, TableName
 from certification_pipeline.catalogs.names import field_path, folded, shard_names
-from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.errors import InputError
 
 
 class _Column(msgspec.Struct):
@@ -57,8 +57,6 @@ class DbtCatalog:
         self._by_folded_name = {folded(table.name): table for table in tables}
 
     def datasets(self, names: Collection[TableName]) -> Mapping[TableName, Dataset]:
-        if names and not self._by_name:
-            raise Inconclusive("catalog_empty", f"{self.info.source} lists no tables.")
         return {name: found for name in names if (found := self._find(name))}
 
     def tables_in(self, schemas: Collection[TableName]) -> Mapping[TableName, list[Dataset]]:

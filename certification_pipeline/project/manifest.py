@@ -69,7 +69,7 @@ class _Reader:
         self.tests = defaultdict(list)
         for subject, test in self._tests():
             self.tests[subject].append(test)
-        self.measures = defaultdict(list)
+        self.measures: dict[str, list[Measure]] = defaultdict(list)
         for semantic in (manifest.semantic_models or {}).values():
             for subject in semantic.depends_on.nodes:
                 self.measures[subject] += map(_measure, semantic.measures or ())
@@ -122,6 +122,7 @@ class _Reader:
             "group_owner": self.group_owners.get(entry.group or config.get("group") or ""),
             "partitioning": _partitioning(config),
             "parents": tuple(dict.fromkeys(entry.depends_on.nodes)),
+            "tests": tuple(sorted(self.tests[entry.unique_id], key=lambda test: test.unique_id)),
         }
         if entry.resource_type != "model":
             return Node(**common)
@@ -152,7 +153,6 @@ class _Reader:
             deprecation_date=date.fromisoformat(day[:10])
             if (day := entry.deprecation_date)
             else None,
-            tests=tuple(sorted(self.tests[entry.unique_id], key=lambda test: test.unique_id)),
             macros=entry.depends_on.macros,
             raw_sql=entry.raw_code or "",
         )
@@ -199,6 +199,9 @@ class _Reader:
             return set(test.depends_on.nodes)
         # Before schema v9, and when a test is disabled, only its place in the YAML tells.
         section, _, name = (test.file_key_name or "").partition(".")
+        if section == "sources":
+            tested = re.findall(r"'([^']+)'", str(test.test_metadata.kwargs.get("model")))
+            return {key for key in test.depends_on.nodes if key.endswith(f".{'.'.join(tested)}")}
         named = self.models_named.get(name, []) if section == "models" else []
         ids = {model.unique_id for model in named}
         return ids & set(test.depends_on.nodes) or ids

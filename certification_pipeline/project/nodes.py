@@ -106,6 +106,8 @@ class Node:
     group_owner: str | None = None
     partitioning: Partitioning | None = None
     parents: tuple[str, ...] = ()
+    tests: tuple[DataTest, ...] = ()
+    """Its own data tests, also disabled ones. A singular test belongs to each model it reads."""
 
     @property
     def owner(self) -> str | None:
@@ -138,8 +140,6 @@ class Model(Node):
     measures: tuple[Measure, ...] = ()
     deprecation_date: date | None = None
     latest_version: str | None = None
-    tests: tuple[DataTest, ...] = ()
-    """Its own data tests, also disabled ones. A singular test belongs to each model it reads."""
     macros: tuple[str, ...] = ()
     raw_sql: str = ""
 

@@ -1,13 +1,21 @@
 """One parse of each text, shared by every gate."""
 
 import logging
+import re
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 import sqlglot
 from sqlglot import exp
-from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.errors import ParseError, SqlglotError, TokenError
+from sqlglot.tokenizer_core import Token, TokenType
 
 MAX_SQL_CHARACTERS = 5_000_000
+MAX_NESTING = 100
+MAX_TYPE_NESTING = 15
+"""sqlglot tries `STRUCT(` as a type and then as a call, so each level doubles its time."""
+MAX_KEPT_TOKENS = 1_000_000
 
 _DIALECT_OF_ADAPTER = {"sqlserver": "tsql", "synapse": "tsql"}
 
@@ -26,21 +34,82 @@ def dialect_of(adapter: str) -> str:
     return name if sqlglot.Dialect.get(name) else ""
 
 
-@lru_cache(maxsize=256)
-def parse(sql: str, dialect: str) -> tuple[exp.Expr, ...]:
-    """The text's statements. The trees are shared: copy one before changing it."""
+def require_size(sql: str) -> None:
     if len(sql) > MAX_SQL_CHARACTERS:
         raise UnparsedSql(f"it is over the limit of {MAX_SQL_CHARACTERS:,} characters")
+
+
+class _Trees:
+    """The first texts that fit, and the latest few.
+
+    Each gate goes through the models in turn, so dropping the oldest would drop each just
+    before it is wanted again.
+    """
+
+    def __init__(self) -> None:
+        self._kept: dict[tuple[str, str], tuple[exp.Expr, ...]] = {}
+        self._room = MAX_KEPT_TOKENS
+
+    def parse(self, sql: str, dialect: str) -> tuple[exp.Expr, ...]:
+        if (trees := self._kept.get((sql, dialect))) is None:
+            trees, tokens = _parsed(sql, dialect)
+            if tokens <= self._room:
+                self._kept[sql, dialect], self._room = trees, self._room - tokens
+        return trees
+
+    def clear(self) -> None:
+        self._kept, self._room = {}, MAX_KEPT_TOKENS
+
+
+_trees = _Trees()
+forget_trees = _trees.clear
+
+
+def parse(sql: str, dialect: str) -> tuple[exp.Expr, ...]:
+    """The text's statements. The trees are shared: copy one before changing it."""
+    return _trees.parse(sql, dialect)
+
+
+@lru_cache(maxsize=16)
+def _parsed(sql: str, dialect: str) -> tuple[tuple[exp.Expr, ...], int]:
+    require_size(sql)
+    grammar = sqlglot.Dialect.get_or_raise(dialect)
     try:
-        statements = sqlglot.parse(sql, dialect=dialect)
+        tokens = grammar.tokenize(sql)
+        _require_shallow(tokens, grammar.parser_class.TYPE_TOKENS)
+        statements = grammar.parser().parse(tokens, sql)
     except ParseError as error:
         first = error.errors[0] if error.errors else {}
-        raise UnparsedSql(first.get("description") or str(error), first.get("line")) from error
-    except SqlglotError as error:
-        raise UnparsedSql(str(error)) from error
+        raise UnparsedSql(_plain(first) or str(error), first.get("line")) from error
+    except TokenError as error:
+        raise UnparsedSql("a quote or a comment is not closed") from error
     except RecursionError as error:
         raise UnparsedSql("it is nested too deeply") from error
-    return tuple(s for s in statements if s and not isinstance(s, exp.Semicolon))
+    except (SqlglotError, LookupError, AttributeError, TypeError, ValueError) as error:
+        # sqlglot builds a function's node from whatever arguments were written.
+        raise UnparsedSql(f"the parser failed on it ({type(error).__name__})") from error
+    return tuple(s for s in statements if s and not isinstance(s, exp.Semicolon)), len(tokens)
+
+
+def _plain(error: Mapping[str, Any]) -> str:
+    """Without the Python objects that sqlglot quotes."""
+    what = re.sub(r" (but got|for) <.*", "", error.get("description") or "", flags=re.DOTALL)
+    return f"{what} near `{error['highlight'][:40]}`" if what and error.get("highlight") else what
+
+
+def _require_shallow(tokens: Sequence[Token], types: Collection[TokenType]) -> None:
+    typed = [0]  # for each open bracket, how many of those open follow a type's name
+    for index, token in enumerate(tokens):
+        kind = token.token_type
+        if kind is TokenType.L_PAREN or kind is TokenType.L_BRACKET:
+            typed.append(typed[-1] + (tokens[index - 1].token_type in types))
+            if len(typed) > MAX_NESTING + 1:
+                raise UnparsedSql(f"its brackets nest over the limit of {MAX_NESTING}", token.line)
+            if typed[-1] > MAX_TYPE_NESTING:
+                limit = f"nest over the limit of {MAX_TYPE_NESTING}"
+                raise UnparsedSql(f"its STRUCT, ARRAY and like calls {limit}", token.line)
+        elif (kind is TokenType.R_PAREN or kind is TokenType.R_BRACKET) and len(typed) > 1:
+            typed.pop()
 
 
 def parse_query(sql: str, dialect: str) -> exp.Query:

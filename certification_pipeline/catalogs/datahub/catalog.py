@@ -116,7 +116,7 @@ class DataHubCatalog:
         for urn, entity in entities.items():
             built = [*entity.siblings.siblings, tables.get(folded(self._locator.name_of(urn)), urn)]
             groups[next(s for s in built if s in entities) if is_dbt(urn) else urn].append(urn)
-        consumers = {}
+        consumers: dict[str, Consumer] = {}
         for urn, group in groups.items():
             owners = {id_of(o.owner) for member in group for o in entities[member].ownership.owners}
             name = entities[urn].name or DatasetKey.of(urn).name

@@ -55,9 +55,17 @@ def _select(value, selections, fragments, variables):
             if callable(inner):
                 given = {a.name.value: a.value for a in node.arguments}
                 inner = inner(
-                    None, **{k: graphql.value_from_ast_untyped(v, variables) for k, v in given.items()}
+                    None,
+                    **{k: graphql.value_from_ast_untyped(v, variables) for k, v in given.items()},
                 )
-            _merge(answer, {(node.alias or node.name).value: _select(inner, node.selection_set, fragments, variables)})
+            _merge(
+                answer,
+                {
+                    (node.alias or node.name).value: _select(
+                        inner, node.selection_set, fragments, variables
+                    )
+                },
+            )
         else:
             fragment = fragments[node.name.value] if node.kind == "fragment_spread" else node
             condition = fragment.type_condition.name.value
@@ -157,7 +165,9 @@ class Roots:
             return entity | {"properties": {"name": title}}
         if kind == "query":
             subjects = aspects["querySubjects"]["subjects"]
-            entity["subjects"] = lambda _: [{"dataset": self._entity(s["entity"])} for s in subjects]
+            entity["subjects"] = lambda _: [
+                {"dataset": self._entity(s["entity"])} for s in subjects
+            ]
             return entity | {"properties": aspects["queryProperties"]}
         return entity
 

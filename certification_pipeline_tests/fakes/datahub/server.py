@@ -170,7 +170,9 @@ class DataHub:
         if outage != "forgetful":
             self.add(batch["proposals"])
             self.written += batch["proposals"]
-        return _CANNED["server_error"] if outage == "unacknowledged" else (200, {"value": "success"})
+        return (
+            _CANNED["server_error"] if outage == "unacknowledged" else (200, {"value": "success"})
+        )
 
 
 class _Server(ThreadingHTTPServer):

@@ -1,0 +1,114 @@
+"""The rules about names that stand for nothing."""
+
+from collections.abc import Iterator
+
+from certification_pipeline.gates.catalog.knowledge import Knowledge
+from certification_pipeline.gates.catalog.spelling import is_near_miss, nearest
+from certification_pipeline.gates.catalog.subject import Breach, Facts, Subject
+from certification_pipeline.sql.lineage import copied_from
+from certification_pipeline.sql.names.resolution import Miss, Use
+from certification_pipeline.sql.names.values import Name
+
+
+def phantom_column(subject: Subject, facts: Facts) -> Iterator[Breach]:
+    """Every column and struct field that the SQL names exists in its source.
+
+    SQL can compile and read well, and still name a column that was never there or that a parent
+    has dropped.
+
+    Correct the name. If the column is new in a source, ingest that source's schema again.
+    """
+    seen = set()
+    for miss in subject.found.misses:
+        key = (miss.name.lower(), None if miss.doubt else miss.line)
+        if key not in seen:
+            seen.add(key)
+            yield _explained(miss, facts.knowledge)
+    for use in subject.uses:
+        urn = facts.knowledge.urn(use.name)
+        if urn and subject.tables.table(use.name).row.gap:
+            message = f"The catalog has no schema for {use.name[-1]}, so its columns are unchecked."
+            yield Breach("unknown", message, use.name[-1], use.line, urn, remedy=_INGEST)
+
+
+_INGEST = "If the table exists, ingest it, so that its columns can be checked."
+
+
+def _explained(miss: Miss, knowledge: Knowledge) -> Breach:
+    known = [place for place in miss.places if not place.row.gap] or miss.places
+    meant = nearest(miss.name, (c.name.text for place in known for c in place.row.columns))
+    labels = list(dict.fromkeys(place.label for place in miss.places))
+    if miss.doubt:
+        message = f"`{miss.name}` cannot be checked, because {miss.doubt}."
+    elif len(labels) == 1:
+        message = f"{labels[0]} has no {miss.noun} `{miss.name}`."
+    else:
+        among = f" in {', '.join(labels[:-1])} or {labels[-1]}" if labels else " in scope here"
+        message = f"There is no {miss.noun} `{miss.name}`{among}."
+    if meant:
+        is_case = meant.lower() == miss.name.lower()
+        message += f" Did you mean `{meant}`{', in quotes and in that case' if is_case else ''}?"
+    remedy = "If the name is right, nothing needs doing." if miss.doubt else None
+    urn = _proof(miss, meant, knowledge)
+    return Breach(
+        "unknown" if miss.doubt else "error", message, miss.name, miss.line, urn, meant, remedy
+    )
+
+
+def _proof(miss: Miss, meant: str | None, knowledge: Knowledge) -> str | None:
+    """The dataset that has the column that was meant, or else the first that lacks this one."""
+    holders = [p for p in miss.places if meant and p.row.find(Name.loose(meant))]
+    for place in (*holders, *miss.places):
+        meant_value = place.row.find(Name.loose(meant)) if meant else None
+        values = [meant_value] if meant_value else place.row.values
+        tables = [place.table, *(o.table for value in values for o in copied_from(value)[:1])]
+        if urn := next(filter(None, map(knowledge.urn, tables)), None):
+            return urn
+    return None
+
+
+def unknown_tables(subject: Subject, knowledge: Knowledge) -> list[Use]:
+    return [
+        use
+        for use in subject.uses
+        if not knowledge.dataset(use.name) and subject.tables.table(use.name).row.gap
+    ]
+
+
+def phantom_table(subject: Subject, facts: Facts) -> Iterator[Breach]:
+    """Every table that the SQL names is in the catalog.
+
+    A name that is one edit from a real table's is a typo. Any other may be a table that nobody
+    has ingested, so it does not block, but its columns go unchecked.
+
+    Correct the name, or ingest the table.
+    """
+    for use in unknown_tables(subject, facts.knowledge):
+        name, table = ".".join(use.name), use.name[-1]
+        is_typed = not facts.knowledge.nodes(use.name) and "*" not in table
+        others = facts.neighbours.get(use.name[:-1], ()) if is_typed else ()
+        near = {other.name[-1]: other for other in others if is_near_miss(table, other.name[-1])}
+        if meant := nearest(table, near):
+            message = (
+                f"There is no table {name}. Did you mean `{meant}`? Its columns are unchecked."
+            )
+            yield Breach("error", message, name, use.line, near[meant].urn, meant)
+        else:
+            message = f"The catalog does not know {name}, so its columns are unchecked."
+            is_partial = len(use.name) < 3 and subject.model is None
+            remedy = _COMPLETE if is_partial else _INGEST
+            yield Breach("unknown", message, name, use.line, remedy=remedy)
+
+
+_COMPLETE = "Write its full name, or give --default-database and --default-schema."
+
+
+def unparsed_sql(subject: Subject, facts: Facts) -> Iterator[Breach]:
+    """The SQL can be read.
+
+    Nothing is known about SQL that could not be read, so it is neither a pass nor a failure.
+
+    Mend the SQL. If the warehouse accepts it as it is, waive `unparsed_sql`.
+    """
+    for reason, line in subject.found.unread:
+        yield Breach("unknown", f"The SQL cannot be read: {reason.rstrip('.')}.", None, line)
