@@ -22,6 +22,7 @@ from zetasql.wasi._pb2.zetasql.public import type_pb2
 PSEUDO_COLUMNS = {"_PARTITIONTIME", "_PARTITIONDATE"}
 _SYSTEM_VARIABLES = {"script.bytes_billed": "INT64", "error.message": "STRING"}
 _TYPE_NAMES = {"DOUBLE": "FLOAT64"}
+_ANSWERS = {}
 _ONE_AT_A_TIME = threading.RLock()
 
 
@@ -108,6 +109,14 @@ def _client():
 
 
 def _call(method, request, response_type):
+    """An analysis takes 20 ms, and tests repeat many."""
+    key = method, request.SerializeToString(deterministic=True)
+    if key not in _ANSWERS:
+        _ANSWERS[key] = _ask(method, request, response_type)
+    return _ANSWERS[key]
+
+
+def _ask(method, request, response_type):
     with _ONE_AT_A_TIME:
         try:
             return _client().call_grpc_func(f"ZetaSqlLocalService_{method}", request, response_type)

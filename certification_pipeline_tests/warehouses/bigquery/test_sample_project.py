@@ -7,6 +7,8 @@ import pytest
 
 from certification_pipeline.demo.folder import DemoFolder
 from certification_pipeline.demo.production import FAN_OUT
+from certification_pipeline.ledger import Ledger
+from certification_pipeline.settings import Settings
 from certification_pipeline_tests.fakes.bigquery import READER, FakeBigQuery
 from certification_pipeline_tests.support import certify, commit
 
@@ -93,4 +95,5 @@ def test_a_dry_run_prints_the_script_and_bills_and_records_nothing(folder, serve
     for words in ("CREATE TEMP TABLE", "-- Estimate: ", "back from today"):
         assert words in done.stdout
     assert server.jobs == []
-    assert "certification" not in certify("history", ACCRUALS, cwd=folder).stdout
+    with Ledger(Settings(project_dir=folder).ledger_url()) as ledger:
+        assert (ledger.states(), ledger.last_head()) == ({}, None)
