@@ -11,6 +11,7 @@ from certification_pipeline.cli.hold import hold, release
 from certification_pipeline.cli.publish import publish
 from certification_pipeline.cli.run import run
 from certification_pipeline.cli.snapshot import snapshot
+from certification_pipeline.cli.sql import sql
 from certification_pipeline.cli.status import status
 
 app = Typer(
@@ -23,6 +24,7 @@ app = Typer(
 app.command()(demo)
 app.command()(run)
 app.command()(check)
+app.command()(sql)
 app.command()(status)
 app.command()(history)
 app.command()(hold)
