@@ -11,6 +11,8 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
+from certification_pipeline.sql.respelling import respelled
+
 MAX_SQL_CHARACTERS = 5_000_000
 MAX_NESTING = 100
 MAX_TYPE_NESTING = 15
@@ -79,6 +81,8 @@ def _parsed(sql: str, dialect: str) -> tuple[tuple[exp.Expr, ...], int]:
         _require_shallow(tokens, grammar.parser_class.TYPE_TOKENS)
         statements = grammar.parser().parse(tokens, sql)
     except ParseError as error:
+        if dialect == "bigquery" and (other := respelled(sql)) != sql:
+            return _parsed(other, dialect)
         first = error.errors[0] if error.errors else {}
         raise UnparsedSql(_plain(first) or str(error), first.get("line")) from error
     except TokenError as error:

@@ -100,6 +100,8 @@ class Connection:
         body = response.json()
         if isinstance(body, list) != ("/batchGet" in response.url):
             raise self._problem("bad_response", "gave an answer that is not DataHub's")
+        if response.url.endswith("/graphql") and not body.keys() & {"data", "errors"}:
+            raise self._problem("bad_response", "gave an answer that is not DataHub's")
         if isinstance(body, dict) and body.get("errors"):
             raise self._problem("partial_data", f"answered only in part{_why(response)}")
 

@@ -20,7 +20,7 @@ def phantom_column(subject: Subject, facts: Facts) -> Iterator[Breach]:
     """
     seen = set()
     for miss in subject.found.misses:
-        key = (miss.name.lower(), None if miss.doubt else miss.line)
+        key = (miss.name.lower(), miss.doubt or (miss.line, *(p.label for p in miss.places)))
         if key not in seen:
             seen.add(key)
             yield _explained(miss, facts.knowledge)

@@ -11,7 +11,7 @@ from certification_pipeline.sql.names.scope import Scope, Source
 from certification_pipeline.sql.names.select_list import selected
 from certification_pipeline.sql.names.session import folded
 from certification_pipeline.sql.names.sources import From, aliased, table_source
-from certification_pipeline.sql.names.values import Column, Name, Row, Value, stored
+from certification_pipeline.sql.names.values import UNNAMED, Column, Name, Row, Value, stored
 
 
 def resolve_change(node: exp.Expr, outer: Scope) -> Row:
@@ -39,6 +39,16 @@ def resolve_change(node: exp.Expr, outer: Scope) -> Row:
     return selected(returning.expressions, sources.row, sources.scope) if returning else Row()
 
 
+def resolve_inserts(node: exp.MultitableInserts, outer: Scope) -> None:
+    """Snowflake's INSERT ALL, whose branches see the columns of one query."""
+    row = outer.session.query(node.args["source"], outer)
+    scope = outer.inner(Source(UNNAMED, row, "The query"))
+    for branch in node.expressions:
+        if branch.expression:
+            evaluate(branch.expression, scope)
+        resolve_change(branch.this, scope)
+
+
 def _add_sources(node: exp.Expr, sources: From) -> None:
     using = node.args.get("using") or []
     for item in using if isinstance(using, list) else [using]:
@@ -55,8 +65,13 @@ def _insert(
     node: exp.Insert, listed: Sequence[exp.Expr], target: Source, outer: Scope
 ) -> list[Column]:
     query = node.expression or node.args.get("source")
-    row = outer.session.query(query, outer) if query else Row()
-    written = list(row.columns) if node.args.get("by_name") else _placed(row, listed, target, outer)
+    row = outer.session.query(query, outer) if query else _offered(outer)
+    if node.args.get("by_name"):
+        written = list(row.columns)
+        for column in written:
+            outer.column_of(target.place, _identifier_of(column, outer))
+    else:
+        written = _placed(row, listed, target, outer)
     if conflict := node.args.get("conflict"):
         excluded = Source(Name.loose("excluded"), target.row, target.label, target.table)
         scope = outer.inner(target, excluded)
@@ -65,6 +80,16 @@ def _insert(
                 evaluate(part, scope)
         written += _assigned(conflict.expressions, target, scope)
     return written
+
+
+def _offered(scope: Scope) -> Row:
+    return scope.sources[0].row if scope.sources else Row()
+
+
+def _identifier_of(column: Column, scope: Scope) -> exp.Identifier:
+    identifier = exp.to_identifier(column.name.text, quoted=True)
+    identifier.meta["line"] = column.line and column.line - scope.session.lines_before
+    return identifier
 
 
 def _placed(row: Row, listed: Sequence[exp.Expr], target: Source, scope: Scope) -> list[Column]:

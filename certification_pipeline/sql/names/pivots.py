@@ -18,7 +18,11 @@ def pivoted(pivot: exp.Pivot, row: Row, scope: Scope) -> Row:
     if pivot.this:  # DuckDB's statement, which has a grammar of its own
         for part in (*pivot.expressions, *(pivot.args.get("using") or ())):
             evaluate(part, scope)
-        return Row(row.columns, Gap(_DYNAMIC, Value(row.values)))
+        into = pivot.args.get("into")
+        names = [c.name for c in into.find_all(exp.Column)] if into else ["name", "value"]
+        made = [Column(Name.loose(name), Value(row.values)) for name in names]
+        columns = [*row.columns, *made] if pivot.args.get("unpivot") else row.columns
+        return Row(columns, Gap(_DYNAMIC, Value(row.values)))
     return _unpivot(pivot, row, scope) if pivot.args.get("unpivot") else _pivot(pivot, row, scope)
 
 

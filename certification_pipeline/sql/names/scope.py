@@ -110,11 +110,12 @@ class Scope:
             passed += scope.sources
         if variable := self.session.variables.get(names[0].key):
             return self._follow(_Meaning(1, variable), path, names)[0]
+        is_keyword = names[0].key in KEYWORDS and not path[0].args.get("quoted") and not path[1:]
+        if is_keyword or names[-1].key == "nextval":
+            return SCALAR
         if blamed:
             self._report(blamed[1])
             return blamed[0]
-        if names[-1].key == "nextval" or (names[0].key in KEYWORDS and not path[0].args["quoted"]):
-            return SCALAR
         noun = "column" if len(path) == 1 else "column or table alias"
         return self.missing(path[0], [source.place for source in passed], noun)
 

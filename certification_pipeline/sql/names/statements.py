@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from sqlglot import exp
 
 from certification_pipeline.sql.names import definitions
-from certification_pipeline.sql.names.changes import resolve_change
+from certification_pipeline.sql.names.changes import resolve_change, resolve_inserts
 from certification_pipeline.sql.names.dialects import dialect_named
 from certification_pipeline.sql.names.expressions import evaluate
 from certification_pipeline.sql.names.queries import resolve_query, with_ctes
@@ -68,6 +68,8 @@ def _statement(node: exp.Expr, scope: Scope) -> None:
                 definitions.define(into.this, row, session, bool(into.args.get("temporary")))
         case exp.Insert() | exp.Update() | exp.Delete() | exp.Merge():
             resolve_query(node, scope)
+        case exp.MultitableInserts():
+            resolve_inserts(node, scope)
         case exp.Create():
             definitions.create(node, with_ctes(node, scope))
         case exp.Alter():
