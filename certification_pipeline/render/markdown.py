@@ -164,6 +164,25 @@ def _sandbox(evidence: SandboxEvidence, in_full: bool) -> Iterator[str]:
         facts.append(f"Billed {evidence.bytes_billed:,} bytes, ${evidence.cost_usd or 0:.4f}.")
     if facts:
         yield _bullets(facts)
+    if evidence.jobs:
+        jobs = (
+            [
+                f"[{code(job.id)}]({job.url})" if job.url else code(job.id),
+                inline(job.purpose),
+                _bytes(job.bytes_estimated),
+                _bytes(job.bytes_billed),
+            ]
+            for job in evidence.jobs
+        )
+        yield folded("Jobs", table(["Job", "For", "Estimated", "Billed"], jobs))
+    for script in evidence.scripts:
+        yield folded(
+            f"Script. Estimate: {_bytes(script.bytes_estimated)}", fenced(script.sql, "sql")
+        )
+
+
+def _bytes(count: int | None) -> str:
+    return "no figure" if count is None else f"{count:,} bytes"
 
 
 def _triage(result: Result) -> str:

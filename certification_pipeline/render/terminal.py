@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from certification_pipeline.report import Finding, GateResult, Report, Result
 from certification_pipeline.report.sandbox import Sample, SandboxEvidence
+from certification_pipeline.report.triage import Triage
 
 MOST_FINDINGS = 40
 """Past this many, findings are grouped by rule."""
@@ -27,6 +28,7 @@ _MARKS = {
     "skipped": "skipped",
     "not_run": "not run",
 }
+_DIFF_COLOURS = {"+": "green", "-": "red"}
 _SEVERITIES = ("error", "warning", "unknown", "info")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -43,6 +45,8 @@ def _lines(report: Report, show_all: bool) -> Iterator[Line]:
     if not results:
         yield ["No model is affected."]
         return
+    has_scripts = any(g.sandbox and g.sandbox.scripts for result in results for g in result.gates)
+    show_all = show_all or has_scripts  # a dry run is asked for in order to read them
     grouped = not show_all and sum(len(result.findings) for result in results) > MOST_FINDINGS
     width = max(len(_name(result)) for result in results)
     for result in results:
@@ -50,10 +54,8 @@ def _lines(report: Report, show_all: bool) -> Iterator[Line]:
             yield _headline(result, width)
     for result in () if grouped else results:
         if details := list(_details(result, show_all or len(results) == 1)):
-            yield from (
-                [],
-                [(_name(result), "bold"), f"  owner: {result.owner}" if result.owner else ""],
-            )
+            yield []
+            yield [(_name(result), "bold"), f"  owner: {result.owner}" if result.owner else ""]
             yield from details
     if grouped:
         yield from _by_rule(results)
@@ -62,7 +64,8 @@ def _lines(report: Report, show_all: bool) -> Iterator[Line]:
 
 
 def _headline(result: Result, width: int) -> Line:
-    line = [(f"{result.verdict:<12}", _STYLES[result.verdict]), f" {_name(result):<{width}}"]
+    verdict = (f"{result.verdict:<12}", _STYLES[result.verdict])
+    line: list[str | tuple[str, str]] = [verdict, f" {_name(result):<{width}}"]
     for gate in result.gates:
         line += [f"  {gate.gate} ", (_MARKS[gate.status], _STYLES[gate.status])]
         if gate.tests:
@@ -86,9 +89,10 @@ def _details(result: Result, in_full: bool) -> Iterator[Line]:
         if gate.sandbox:
             yield from _sandbox(gate.sandbox)
         if in_full or gate.blocks:
-            yield from ([("note     ", "dim"), note] for note in gate.notes)
+            for note in gate.notes:
+                yield [("note     ", "dim"), note]
     if result.triage:
-        yield from _triage(result)
+        yield from _triage(result.triage)
 
 
 def _finding(finding: Finding) -> Iterator[Line]:
@@ -119,14 +123,29 @@ def _sandbox(evidence: SandboxEvidence) -> Iterator[Line]:
         yield [("cost     ", "dim"), cost, f" ({_bytes(evidence.bytes_estimated)} estimated)"]
     for job in evidence.jobs:
         yield from _indented(f"{job.purpose}: {job.url or job.id}")
+        figures = f"billed: {_bytes(job.bytes_billed)}, estimated: {_bytes(job.bytes_estimated)}"
+        yield [_INDENT, "  ", (figures, "dim")]
     for script in evidence.scripts:
         yield [(f"-- Estimate: {_bytes(script.bytes_estimated)}", "dim")]
         yield from ([line] for line in script.sql.splitlines())
 
 
-def _triage(result: Result) -> Iterator[Line]:
-    assert result.triage
-    yield [("triage   ", "cyan"), result.triage.reason or ""]
+def _triage(triage: Triage) -> Iterator[Line]:
+    label = ("triage   ", "cyan")
+    if not triage.decided_by:
+        yield [label, triage.reason or ""]
+        return
+    by = f"  by {triage.decided_by}, {triage.confidence} confidence"
+    yield [label, (triage.category or "", "bold"), by]
+    yield from _indented(triage.summary)
+    if verification := triage.verification:
+        yield from _indented("\n".join([verification.reason, *verification.effect]))
+    if triage.escalate_to:
+        yield from _indented(f"Ask {triage.escalate_to}.")
+    for line in (triage.proposed_patch or "").splitlines():
+        yield [_INDENT, (line, _DIFF_COLOURS.get(line[:1], "dim"))]
+    if triage.agent:
+        yield [_INDENT, (str(triage.agent), "dim")]
 
 
 def _by_rule(results: Sequence[Result]) -> Iterator[Line]:
@@ -141,7 +160,8 @@ def _by_rule(results: Sequence[Result]) -> Iterator[Line]:
         counts = (
             f"  {len(found):,} in {len({subject for subject, _ in found}):,} of {len(results):,}"
         )
-        yield from ([], [(f"{severity:<9}", _STYLES[severity]), (rule, "bold"), counts])
+        yield []
+        yield [(f"{severity:<9}", _STYLES[severity]), (rule, "bold"), counts]
         for _, finding in found[:_EXAMPLES]:
             yield from _indented(f"{finding.location}: {finding.message}")
     doubts = defaultdict(list)
@@ -150,10 +170,8 @@ def _by_rule(results: Sequence[Result]) -> Iterator[Line]:
             if gate.status == "inconclusive":
                 doubts[f"{gate.gate}: {gate.reason_code}"].append(f"{_name(result)}: {gate.reason}")
     for code, reasons in doubts.items():
-        yield from (
-            [],
-            [("inconclusive", "yellow"), f"  {code}  {len(reasons):,} of {len(results):,}"],
-        )
+        yield []
+        yield [("inconclusive", "yellow"), f"  {code}  {len(reasons):,} of {len(results):,}"]
         yield from _indented("\n".join(reasons[:_EXAMPLES]))
     yield from ([], ["Add --all, or name one model, for every finding and its remedy."])
 

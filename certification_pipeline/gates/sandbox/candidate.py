@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.parents import not_built, waiting
-from certification_pipeline.gates.sandbox.queries import Query, quoted, statements
 from certification_pipeline.gates.sandbox.rules import BUILD, CONTRACT_MISMATCH, finding
 from certification_pipeline.gates.sandbox.trial import (
     Fields,
@@ -22,9 +21,10 @@ from certification_pipeline.project.nodes import Column, Model
 from certification_pipeline.project.yaml_lines import Location, column_line, model_line
 from certification_pipeline.report import Finding
 from certification_pipeline.sql.parsing import UnparsedSql, parse_query
+from certification_pipeline.sql.queries import Query, quoted, statements
 from certification_pipeline.sql.redirect import references
 from certification_pipeline.sql.source_lines import source_line
-from certification_pipeline.warehouses.base import CANDIDATE, Answer, Probe, QueryError
+from certification_pipeline.warehouses.base import CANDIDATE, Answer, Field, Probe, QueryError
 
 _TEMP_FUNCTION = re.compile(r"create\s+(or\s+replace\s+)?temp(orary)?\s+(function|macro)\s", re.I)
 _TABLES = ("table", "incremental")
@@ -74,7 +74,7 @@ def describe(trial: Trial, sql: str) -> Candidate:
     except UnparsedSql as error:
         raise DoesNotBuild(model, f"Its SQL does not build: {error}.") from error
     try:
-        fields = trial.session.describe(str(query))
+        fields = _fields(trial, query)
     except QueryError as error:
         if trial.production(model.relation) is None and _reads_itself(trial, sql):
             raise waiting(trial, {model.unique_id: not_built(model)}) from error
@@ -83,6 +83,20 @@ def describe(trial: Trial, sql: str) -> Candidate:
         raise does_not_build(trial, error, line) from error
     is_cast = model.contract_enforced and model.materialized in _TABLES
     return Candidate(query, by_name(fields), model.columns if is_cast else ())
+
+
+def _fields(trial: Trial, query: Query) -> tuple[Field, ...]:
+    by = trial.model.partitioning
+    try:
+        return trial.session.describe(str(query))
+    except Inconclusive as refusal:
+        if refusal.code != "partition_filter_required" or not by:
+            raise
+    # The window may give its parent the filter that it demands, as dbt does for a microbatch.
+    lowest = by.integer_range[0] if by.integer_range else "'1970-01-01'"
+    return trial.session.describe(
+        str(query.where(f"{quoted(by.column, trial.dialect)} >= {lowest}"))
+    )
 
 
 def does_not_build(trial: Trial, error: QueryError, line: int | None = None) -> DoesNotBuild:
@@ -118,9 +132,25 @@ def contract_mismatches(trial: Trial, candidate: Candidate) -> Iterator[Finding]
 def constraint_inquiries(trial: Trial, candidate: Candidate) -> Iterator[Inquiry]:
     """One for each constraint that would stop dbt's build."""
     for constraint in trial.model.constraints if candidate.contract else ():
-        known = {name.lower() for name in constraint.columns} <= candidate.fields.keys()
-        if constraint.type in trial.warehouse.enforced_constraints and constraint.columns and known:
+        if constraint.type not in trial.warehouse.enforced_constraints or not constraint.columns:
+            continue
+        if {name.lower() for name in constraint.columns} <= candidate.fields.keys():
             yield _constraint_inquiry(trial, constraint.type, constraint.columns)
+        elif constraint.type == "not_null" and "." in constraint.columns[0]:
+            yield _nested_not_null(trial, constraint.columns[0])
+
+
+def _nested_not_null(trial: Trial, name: str) -> Inquiry:
+    """A field is required only where the struct that holds it is not null."""
+    rows, holder = f"{CANDIDATE} AS certify__table", "certify__table"
+    *parents, leaf = name.split(".")
+    for depth, part in enumerate(parents, start=1):
+        holder = f"{holder}.{quoted(part, trial.dialect)}"
+        declared = trial.model.column(".".join(parents[:depth]))
+        if declared and (declared.data_type or "").lower().startswith("array"):
+            rows, holder = f"{rows}, UNNEST({holder}) AS certify__{depth}", f"certify__{depth}"
+    missing = f"{holder} IS NOT NULL AND {holder}.{quoted(leaf, trial.dialect)} IS NULL"
+    return _breaches(trial, "not_null", name, Query(f"SELECT 1 FROM {rows} WHERE {missing}"))
 
 
 def _constraint_inquiry(trial: Trial, kind: str, columns: tuple[str, ...]) -> Inquiry:
@@ -132,11 +162,14 @@ def _constraint_inquiry(trial: Trial, kind: str, columns: tuple[str, ...]) -> In
         "primary_key": f"{nulls} OR COUNT(*) > 1",
     }
     keys = Query(f"SELECT 1 FROM {CANDIDATE} GROUP BY {', '.join(names)} HAVING {breaks[kind]}")
+    return _breaches(trial, kind, ", ".join(columns), keys)
 
+
+def _breaches(trial: Trial, kind: str, name: str, keys: Query) -> Inquiry:
     def hear(answer: Answer) -> None:
         if count := answer.row["n"]:
             problem = f"breaks its `{kind}` constraint for {counted(count, 'value')}."
-            trial.seen.findings.append(_mismatch(trial, ", ".join(columns), problem))
+            trial.seen.findings.append(_mismatch(trial, name, problem))
 
     return Inquiry(Probe(str(keys.select("COUNT(*) AS n"))), hear, f"its `{kind}` constraint")
 

@@ -9,9 +9,9 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from certification_pipeline.gates.sandbox.extent import Extent
-from certification_pipeline.gates.sandbox.queries import filtered, quoted, table
-from certification_pipeline.gates.sandbox.trial import Fields, Trial
+from certification_pipeline.gates.sandbox.trial import Fields, Trial, moved_column
 from certification_pipeline.report.sandbox import Comparison, Retyped, Total
+from certification_pipeline.sql.queries import filtered, quoted, table
 from certification_pipeline.warehouses.base import Answer, Answers, Field, Probe
 
 # Floats add up differently in a different order, which is no change.
@@ -33,6 +33,11 @@ class Comparer:
         theirs = trial.production(trial.model.relation)
         if theirs is None or (extent.window and not extent.production_window):
             return None
+        ours = {
+            name: field
+            for name, field in ours.items()
+            if name in theirs or name != moved_column(trial.model)
+        }
         measures = {}
         for column in trial.model.columns:
             name = column.name.lower()

@@ -1,4 +1,4 @@
-"""From the warehouse's answers to what `dbt test` would say, and from that to the gate's verdict."""
+"""From the warehouse's answers to what `dbt test` would say, and from that to findings."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.candidate import Candidate
 from certification_pipeline.gates.sandbox.parents import wait_for_parents
 from certification_pipeline.gates.sandbox.probes import OLDER_FAILURES, Probes, ReadTest
-from certification_pipeline.gates.sandbox.queries import Query
 from certification_pipeline.gates.sandbox.rules import DATA_TEST, finding
 from certification_pipeline.gates.sandbox.samples import shown_by
 from certification_pipeline.gates.sandbox.trial import Trial, answer_to, counted, error_text
@@ -18,6 +17,7 @@ from certification_pipeline.project.yaml_lines import data_test_line
 from certification_pipeline.redaction import masked_sample
 from certification_pipeline.report import Finding
 from certification_pipeline.report.sandbox import DataTestResult, Scope
+from certification_pipeline.sql.queries import Query
 from certification_pipeline.warehouses.base import CANDIDATE, Answer, Answers, QueryError
 
 _NO_ROWS = "Its `where` left no rows to test."

@@ -15,10 +15,10 @@ from certification_pipeline.gates.sandbox.data_tests import Outcome
 from certification_pipeline.gates.sandbox.extent import Extent
 from certification_pipeline.gates.sandbox.probes import Probes, ReadTest, probes_for, read_test
 from certification_pipeline.gates.sandbox.production import grain_inquiries
-from certification_pipeline.gates.sandbox.queries import Query, filtered
 from certification_pipeline.gates.sandbox.trial import Inquiry, Trial, answer_to, error_text
 from certification_pipeline.project.nodes import DataTest
 from certification_pipeline.report.sandbox import Scope
+from certification_pipeline.sql.queries import Query, filtered
 from certification_pipeline.warehouses.base import (
     CANDIDATE,
     Answer,

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from certification_pipeline.gates.sandbox.candidate import Candidate
-from certification_pipeline.gates.sandbox.queries import table
 from certification_pipeline.gates.sandbox.trial import Trial, counted
 from certification_pipeline.gates.sandbox.window import PartitionColumn, Partitions, TimeColumn
 from certification_pipeline.report.sandbox import WindowTested
+from certification_pipeline.sql.queries import table
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ def find_extent(trial: Trial, candidate: Candidate) -> Extent:
     today = column.number(trial.run.now) if isinstance(column, TimeColumn) else None
     last, origin = (today, "today") if newest is None else (newest, "production's newest")
     if model.materialized != "incremental" or last is None:
+        if trial.run.dry_run and model.materialized == "incremental":
+            trial.seen.notes.append("An integer range has no today, so this is the whole model.")
         return Extent(partitions, newest)
 
     start = last - policy.partitions_to_test + 1
@@ -64,5 +66,14 @@ def find_extent(trial: Trial, candidate: Candidate) -> Extent:
 def _newest(trial: Trial, column: PartitionColumn) -> int | None:
     source = table(trial.model.relation, trial.dialect)
     past = column.not_in_future(trial.run.now)
-    value = trial.session.newest(f"SELECT MAX({column.sql}) AS newest FROM {source} WHERE {past}")
+    everywhere = f"SELECT MAX({column.sql}) AS newest FROM {source} WHERE {past}"
+    value = None
+    if trial.warehouse.bills and isinstance(column, TimeColumn):
+        # Years of a column can cost more than the cap, and a fresh table needs only days of it.
+        oldest_fresh = column.number(trial.run.now) - trial.policy.sandbox.max_stale_partitions
+        value = trial.session.newest(
+            f"{everywhere} AND {column.sql} >= {column.literal(oldest_fresh)}"
+        )
+    if value is None:
+        value = trial.session.newest(everywhere)
     return None if value is None else column.number(value)

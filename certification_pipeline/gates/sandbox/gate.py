@@ -67,7 +67,7 @@ def _try(trial: Trial, sql: str) -> None:
 def _evidence(
     seen: Seen, receipt: Receipt, warehouse: Warehouse, policy: Policy
 ) -> SandboxEvidence:
-    billed = sum(job.bytes_billed or 0 for job in receipt.jobs) if warehouse.bills else None
+    billed = receipt.bytes_billed if warehouse.bills else None
     return SandboxEvidence(
         warehouse=warehouse.dialect,
         waiting_for=tuple(sorted(seen.waiting_for)),

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from certification_pipeline.errors import Inconclusive
-from certification_pipeline.gates.sandbox.queries import Query
-from certification_pipeline.gates.sandbox.trial import Trial
+from certification_pipeline.gates.sandbox.trial import Trial, moved_column
 from certification_pipeline.gates.static.outputs import outputs_of
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model, Node, Relation
 from certification_pipeline.sql.parsing import UnparsedSql, parse_query
+from certification_pipeline.sql.queries import Query
 from certification_pipeline.warehouses.base import QueryError
 
 
@@ -47,7 +47,11 @@ def _lags(trial: Trial, parents: Sequence[Node]) -> Iterator[tuple[str, str]]:
         built = trial.production(parent.relation)
         if built is None:
             yield parent.unique_id, not_built(parent)
-        elif missing := [name for name in _returned_by(trial, parent) if name.lower() not in built]:
+        elif missing := [
+            name
+            for name in _returned_by(trial, parent)
+            if name.lower() not in {*built, moved_column(parent)}
+        ]:
             yield parent.unique_id, lacks(parent, missing)
 
 

@@ -7,12 +7,12 @@ from sqlglot import exp
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.extent import Extent
 from certification_pipeline.gates.sandbox.landing_lag import lag_of
-from certification_pipeline.gates.sandbox.queries import Query, filtered, table
 from certification_pipeline.gates.sandbox.trial import Trial
 from certification_pipeline.gates.sandbox.window import without_newest
 from certification_pipeline.gates.sandbox.window_safety import is_window_safe
 from certification_pipeline.project.nodes import DataTest
 from certification_pipeline.sql.parsing import UnparsedSql, parse_query
+from certification_pipeline.sql.queries import Query, filtered, table
 from certification_pipeline.sql.redirect import redirect, references
 from certification_pipeline.warehouses.base import CANDIDATE, FLAGGED, Probe, QueryError
 
@@ -112,7 +112,7 @@ def _verdict(test: DataTest, failing: Query, dialect: str) -> str:
 
 
 def _rows_read(read: ReadTest, trial: Trial) -> str:
-    """The subquery that dbt made of the test's `where`, which a project's macro may have changed."""
+    """The subquery that dbt made of the test's `where`, which a macro may have changed."""
     for reference in references(read.query, trial.model.relation):
         select = reference.parent_select
         if select and select.parent and select.parent.alias == "dbt_subquery":

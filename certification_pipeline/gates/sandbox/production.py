@@ -6,13 +6,13 @@ from certification_pipeline.gates.rule import RuleDoc
 from certification_pipeline.gates.sandbox.candidate import Candidate
 from certification_pipeline.gates.sandbox.extent import Extent
 from certification_pipeline.gates.sandbox.parents import lacks, waiting
-from certification_pipeline.gates.sandbox.queries import Query, filtered, quoted, table
 from certification_pipeline.gates.sandbox.rules import PRODUCTION_GRAIN, STALE_DATA, finding
 from certification_pipeline.gates.sandbox.samples import showable
-from certification_pipeline.gates.sandbox.trial import Inquiry, Trial, counted
+from certification_pipeline.gates.sandbox.trial import Inquiry, Trial, counted, moved_column
 from certification_pipeline.gates.sandbox.window import TimeColumn
 from certification_pipeline.project.yaml_lines import Location
 from certification_pipeline.redaction import masked_sample
+from certification_pipeline.sql.queries import Query, filtered, quoted, table
 from certification_pipeline.warehouses.base import FLAGGED, Answer, Probe
 
 _ROWS = "n_records"
@@ -38,14 +38,19 @@ def grain_inquiries(trial: Trial, candidate: Candidate, extent: Extent) -> Itera
     if not set(columns) <= candidate.fields.keys():
         trial.seen.notes.append("The grain is not a list of columns, so production's is unchecked.")
         return
-    if missing := [name for name in columns if name not in built]:
+    moved = None if moved_column(model) in built else moved_column(model)
+    if missing := [name for name in columns if name not in built and name != moved]:
         if trial.run.mode == "certification":
             trial.seen.doubts.append(waiting(trial, {model.unique_id: lacks(model, missing)}))
         trial.seen.notes.append(f"Production's grain is unchecked: {lacks(model, missing)}")
         return
 
     # The alias keeps BigQuery from reading a column that is named like its table as the row.
-    rows = filtered(table(model.relation, trial.dialect), extent.production_window)
+    source, window = table(model.relation, trial.dialect), extent.production_window
+    rows = filtered(source, window)
+    if moved:
+        restored = f"_PARTITIONTIME AS {quoted(moved, trial.dialect)}"
+        rows = f"(SELECT *, {restored} FROM {source} WHERE {window or 'TRUE'})"
     keys = [
         ".".join(["certify__table", *(quoted(part, trial.dialect) for part in name.split("."))])
         for name in model.grain

@@ -8,7 +8,7 @@ from typing import Any
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
-from certification_pipeline.project.nodes import Model, Relation
+from certification_pipeline.project.nodes import Model, Node, Relation
 from certification_pipeline.redaction import MAX_ERROR_CHARACTERS, mask_error
 from certification_pipeline.report import Finding
 from certification_pipeline.report.results import Mode
@@ -80,6 +80,12 @@ class Inquiry:
     probe: Probe
     hear: Callable[[Answer], None]
     about: str
+
+
+def moved_column(node: Node) -> str | None:
+    """In lower case. Partitioning by ingestion time moves it from the table to a pseudocolumn."""
+    by = node.partitioning
+    return by.column.lower() if by and by.ingestion_time else None
 
 
 def by_name(fields: tuple[Field, ...]) -> Fields:

@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from certification_pipeline.gates.sandbox.queries import quoted
 from certification_pipeline.gates.sandbox.trial import Fields
 from certification_pipeline.project.nodes import Partitioning
+from certification_pipeline.sql.queries import quoted
 
 Kind = Literal["DATE", "DATETIME", "TIMESTAMPTZ", "BIGINT"]
 

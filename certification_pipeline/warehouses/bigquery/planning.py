@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from google.cloud.bigquery import QueryJob
 
 from certification_pipeline.errors import Inconclusive
-from certification_pipeline.gates.sandbox.queries import Query
+from certification_pipeline.sql.queries import Query
 from certification_pipeline.warehouses.base import CANDIDATE, Plan, Probe, QueryError
 from certification_pipeline.warehouses.bigquery.errors import Trouble
 from certification_pipeline.warehouses.bigquery.estimates import MINIMUM, Estimate

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from certification_pipeline.gates.sandbox.queries import Query
+from certification_pipeline.sql.queries import Query
 from certification_pipeline.warehouses.base import CANDIDATE, FLAGGED, Probe
 from certification_pipeline.warehouses.bigquery.estimates import Estimate
 

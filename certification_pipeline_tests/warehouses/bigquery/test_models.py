@@ -49,14 +49,17 @@ def incremental(**partition_by):
     return f"{{{{ config(materialized='incremental', partition_by={partition_by}) }}}}\n"
 
 
-def nested(city):
-    return f"select id, struct({city} as city, id as code) as payer {FROM_EVENTS}"
+def nested(city="'Oslo'", n="id"):
+    payer = f"if(id = 1, null, struct({city} as city, id as code))"
+    return f"select id, {payer} as payer, [struct({n} as n)] as lines {FROM_EVENTS}"
 
 
 NESTED = {
     "config": {"materialized": "table", "contract": {"enforced": True}},
     "columns": [
         {"name": "id", "data_type": "int64"},
+        {"name": "lines", "data_type": "array"},
+        {"name": "lines.n", "data_type": "int64", "constraints": [{"type": "not_null"}]},
         {"name": "payer.code", "data_type": "int64", "data_tests": ["unique"]},
         {"name": "payer.city", "data_type": "string", "constraints": [{"type": "not_null"}]},
     ],
@@ -67,7 +70,12 @@ MODELS = {
         for name, (column, by, *_) in WINDOWS.items()
     },
     "guarded_parent": (incremental() + "select id, part from {{ ref('monthly') }}", {}),
-    "nested": (nested("'Oslo'"), NESTED),
+    "nested": (nested(), NESTED),
+    "nested_null_in_array": (nested(n="nullif(id, 7)"), NESTED),
+    "ingested_child": (
+        "select id from {{ ref('ingested') }} where _partitiontime > '2026-01-01'",
+        {},
+    ),
     "nested_null": (nested("if(id = 7, null, 'Oslo')"), NESTED),
     "nested_retyped": (nested("1"), NESTED),
     "header": (
@@ -120,7 +128,12 @@ def server():
 def opened(server, tmp_path_factory):
     """The workspace, and the sandbox that hardened its profile."""
     entries = [
-        {"name": name, "meta": {"grain": ["id"]}, "columns": UNIQUE_ID} | entry
+        {
+            "name": name,
+            "meta": {"grain": ["id", "part"] if name in WINDOWS else ["id"]},
+            "columns": UNIQUE_ID,
+        }
+        | entry
         for name, (_, entry) in MODELS.items()
     ]
     sources = [{"name": "raw", "tables": [{"name": "events"}]}]
@@ -173,7 +186,7 @@ def test_the_window_is_two_partitions_in_the_policys_zone(check, name):
     assert gate.sandbox.window.start.startswith(start)
     comparison = gate.sandbox.comparison
     assert (gate.sandbox.rows, comparison.production_rows) == (rows, rows)
-    assert comparison.differences == []
+    assert (comparison.differences, gate.notes) == ([], ())
 
 
 def test_the_newest_partition_of_a_large_table_is_cheap_to_find(server, check, monkeypatch):
@@ -194,9 +207,20 @@ def test_the_window_satisfies_a_parent_that_requires_a_partition_filter(check):
     assert (gate.status, gate.sandbox.rows) == ("passed", 7), gate.reason
 
 
+def test_a_parents_column_that_became_a_pseudocolumn_is_not_waited_for(check):
+    gate = check("ingested_child")
+    assert gate.status == "passed", gate.reason
+
+
 def test_nested_columns_work_in_contracts_and_tests(check):
-    assert [test.status for test in check("nested").tests] == ["pass"]
-    for model, name in (("nested_null", "payer.city"), ("nested_retyped", "payer")):
+    gate = check("nested")
+    assert (gate.status, [test.status for test in gate.tests]) == ("passed", ["pass"])
+    broken = {
+        "nested_null": "payer.city",
+        "nested_null_in_array": "lines.n",
+        "nested_retyped": "payer",
+    }
+    for model, name in broken.items():
         assert [(f.rule, f.name) for f in check(model).findings] == [("contract_mismatch", name)]
 
 

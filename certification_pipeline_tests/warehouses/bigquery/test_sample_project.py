@@ -8,6 +8,8 @@ import pytest
 from certification_pipeline.demo.folder import DemoFolder
 from certification_pipeline.demo.production import FAN_OUT
 from certification_pipeline.ledger import Ledger
+from certification_pipeline.render import markdown, terminal
+from certification_pipeline.report import Report
 from certification_pipeline.settings import Settings
 from certification_pipeline_tests.fakes.bigquery import READER, FakeBigQuery
 from certification_pipeline_tests.support import certify, commit
@@ -68,6 +70,9 @@ def test_every_model_certifies_with_one_script_each(folder, server):
     assert sum(each["cost_usd"] for each in evidence) == pytest.approx(server.billed / 2**40 * 6.25)
     assert {each["access"]["identity"] for each in evidence} == {READER}
     assert not any(job.temp_tables_left for job in server.jobs)
+    report = Report.model_validate_json(done.stdout)
+    for page in (terminal.text(report), markdown.page(report)):
+        assert all(job["url"] in page for each in evidence for job in each["jobs"])
     assert server.token not in done.stdout + done.stderr
 
 

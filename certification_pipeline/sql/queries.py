@@ -1,13 +1,14 @@
 """Builds queries around users' SQL, which stays as they wrote it."""
 
+import re
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import Self
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from certification_pipeline.project.nodes import Relation
 from certification_pipeline.sql.parsing import UnparsedSql
@@ -29,6 +30,9 @@ class Query:
         if len(statements) != 1:
             raise UnparsedSql("it is not a single query")
         tokens = statements[0]
+        depths = list(accumulate(_DEPTH.get(token.token_type, 0) for token in tokens))
+        if min(depths) < 0 or depths[-1]:  # it could close a bracket that is put around it
+            raise UnparsedSql("its parentheses do not match")
         start, stop = tokens[0].start, tokens[-1].end + 1
         recursive = [t.token_type for t in tokens[:2]] == [TokenType.WITH, TokenType.RECURSIVE]
         main = _after_ctes(tokens) if recursive else start
@@ -48,6 +52,10 @@ class Query:
     def named(self, name: str, reader: "Query") -> str:
         """One statement in which `reader` finds this query under a name."""
         opening = f"{self.recursive_ctes}, " if self.recursive_ctes else "WITH "
+        if reader.recursive_ctes:
+            theirs = re.sub(r"(?is)^.*?\bRECURSIVE\b", "", reader.recursive_ctes)
+            opening = opening if self.recursive_ctes else "WITH RECURSIVE "
+            return f"{opening}{name} AS (\n{self.body}\n), {theirs}{reader.body}"
         return f"{opening}{name} AS (\n{self.body}\n)\nSELECT * FROM (\n{reader}\n)"
 
     def __str__(self) -> str:
