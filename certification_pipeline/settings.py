@@ -40,7 +40,9 @@ class Settings:
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
-        return cls.load(**{field.name: options.get(field.name) for field in fields(cls)})
+        return cls.load(
+            os.environ, **{field.name: options.get(field.name) for field in fields(cls)}
+        )
 
     @property
     def catalog_source(self) -> str | None:

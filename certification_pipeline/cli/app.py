@@ -5,7 +5,9 @@ from typer import Typer
 from certification_pipeline.cli.audit import audit
 from certification_pipeline.cli.check import check
 from certification_pipeline.cli.demo import demo
+from certification_pipeline.cli.evaluate import evaluate
 from certification_pipeline.cli.explain import explain
+from certification_pipeline.cli.guard import guard
 from certification_pipeline.cli.history import history
 from certification_pipeline.cli.hold import hold, release
 from certification_pipeline.cli.publish import publish
@@ -31,5 +33,7 @@ app.command()(hold)
 app.command()(release)
 app.command()(audit)
 app.command()(explain)
+app.command("eval")(evaluate)
+app.command()(guard)
 app.command()(snapshot)
 app.command()(publish)

@@ -48,6 +48,10 @@ def run(
         require_destination(settings)
     request = RunRequest(models or (), keep_going=keep_going, dry_run=dry_run)
     report = run(settings, request, progress)
+    if triage and not dry_run:
+        from certification_pipeline.pipeline.triaging import triage_report
+
+        report = triage_report(settings, report, progress)
     delivered = _publish(settings, report) if publish else True
     emit(report, format, output, show_all, settings.project_dir)
     if dry_run and _all_previewed(report):

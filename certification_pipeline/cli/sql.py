@@ -25,6 +25,9 @@ def sql(
     publish: Annotated[
         bool, typer.Option("--publish", help="Record the outcome on each dataset in the catalog.")
     ] = False,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="Propose a verified patch for each failure. Applies none.")
+    ] = False,
     format: options.ReportFormat = options.Format.text,
     output: options.Output = None,
     show_all: options.ShowAll = False,
@@ -46,5 +49,10 @@ def sql(
         delivery = publish_sql(settings, checked.outcomes)
         progress("\n".join(delivery.lines()))
         exit_code = exit_code or (0 if delivery.complete else 3)
-    emit(checked.report, format, output, show_all)
+    report = checked.report
+    if fix:
+        from certification_pipeline.pipeline.fixing import propose_fixes
+
+        report = propose_fixes(settings, checker, report)
+    emit(report, format, output, show_all)
     raise typer.Exit(exit_code)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import dagster as dg
 
 from certification_pipeline.orchestration import assets, jobs, sensors
-from certification_pipeline.orchestration.certifier import CERTIFIER, certifier_resource
+from certification_pipeline.orchestration.certifier import resources
 from certification_pipeline.orchestration.dbt_assets import load_index
 from certification_pipeline.orchestration.deployment import Deployment
 from certification_pipeline.orchestration.mirror import OVERVIEW
@@ -15,12 +15,14 @@ from certification_pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from dagster_dbt import DagsterDbtTranslator
+    from dagster_gcp import BigQueryResource
 
 
 def build_definitions(
     project_dir: str | Path | None = None,
     *,
     translator: "DagsterDbtTranslator | None" = None,
+    bigquery: "BigQueryResource | None" = None,
     standalone: bool = False,
     repo: str | None = None,
     profiles_dir: str | Path | None = None,
@@ -31,9 +33,10 @@ def build_definitions(
 ) -> dg.Definitions:
     """Definitions to merge into a team's own, or with `standalone` to serve by themselves.
 
-    `translator` is the one that the team gives dagster-dbt, so that the keys match. Standing alone,
-    the dbt models appear as external assets. Every other argument is a setting, which is read from
-    its `CERTIFY_` variable if it is not given.
+    `translator` is the one that the team gives dagster-dbt, so that the keys match. What is set
+    on `bigquery` replaces the dbt target's project, location or key. Standing alone, the dbt models
+    appear as external assets. Every other argument is a setting, which is read from its `CERTIFY_`
+    variable if it is not given.
     """
     settings = Settings.load(
         project_dir=project_dir,
@@ -60,6 +63,6 @@ def build_definitions(
         jobs=built.all,
         sensors=sensors.build_sensors(deployment, built),
         schedules=sensors.build_schedules(deployment, built),
-        resources={CERTIFIER: certifier_resource(deployment)},
+        resources=resources(deployment, bigquery),
         executor=dg.in_process_executor if standalone else None,
     )

@@ -2,22 +2,36 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
 from uuid import NAMESPACE_OID, uuid5
 
 import dagster as dg
 
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.orchestration.deployment import Deployment, started_by
+from certification_pipeline.policy.sandbox import SandboxPolicy
+from certification_pipeline.project.target import Target
 from certification_pipeline.report import GATES, GateName, Result
+from certification_pipeline.warehouses import open_warehouse
+from certification_pipeline.warehouses.base import Warehouse
+
+if TYPE_CHECKING:
+    from dagster_gcp import BigQueryResource
+
+    from certification_pipeline.orchestration.bigquery import SandboxBigQuery
 
 CERTIFIER = "certification_certifier"
+_BIGQUERY = "certification_bigquery"
 
 Context = dg.AssetExecutionContext | dg.OpExecutionContext
 
 
 class Certifier:
-    def __init__(self, deployment: Deployment, cleanup: ExitStack) -> None:
+    def __init__(
+        self, deployment: Deployment, cleanup: ExitStack, bigquery: "SandboxBigQuery | None"
+    ) -> None:
         self._deployment = deployment
+        self._bigquery = bigquery
         self._cleanup = cleanup
         self._batch: Collection[str] = ()
         self._coming: Iterator[Result] = iter(())
@@ -58,14 +72,22 @@ class Certifier:
             link=self._deployment.link(context.run),
             batch=uuid5(NAMESPACE_OID, f"{context.run.run_id} {context.retry_number}"),
             one_at_a_time=True,  # the pool bounds runs, so a run holds one sandbox
+            open_warehouse=self.open_warehouse,
         )
         coming = results(self._deployment.settings, request, dg.get_dagster_logger().info)
         return self._cleanup.enter_context(closing(coming))
 
+    def open_warehouse(self, target: Target, policy: SandboxPolicy) -> Warehouse:
+        if target.type != "bigquery":
+            return open_warehouse(target, policy)
+        from certification_pipeline.orchestration.bigquery import SandboxBigQuery  # slow
+
+        return (self._bigquery or SandboxBigQuery()).open_warehouse(target, policy)
+
     def _batch_of(self, subject: str, context: dg.AssetExecutionContext) -> set[str]:
         """The run's other models too, unless they run elsewhere or wait for a dbt build in it."""
         job, ours = context.job_def, self._deployment.subjects
-        keys = job.asset_layer.executable_asset_keys
+        keys = set(job.asset_layer.executable_asset_keys)
         steps = context.run.step_keys_to_execute
         is_whole = steps is None or len(steps) == len(job.nodes)
         if job.executor_def.name == "in_process" and is_whole and keys <= ours.keys():
@@ -73,13 +95,22 @@ class Certifier:
         return {subject}
 
 
-def certifier_resource(deployment: Deployment) -> dg.ResourceDefinition:
-    @dg.resource(description="Runs the gates for the steps of one run.")
-    def certifier(_: dg.InitResourceContext) -> Iterator[Certifier]:
+def resources(deployment: Deployment, bigquery: "BigQueryResource | None") -> dict[str, object]:
+    @dg.resource(
+        description="Runs the gates for the steps of one run.",
+        required_resource_keys={_BIGQUERY} if bigquery else None,
+    )
+    def certifier(context: dg.InitResourceContext) -> Iterator[Certifier]:
         with ExitStack() as cleanup:
-            yield Certifier(deployment, cleanup)
+            yield Certifier(
+                deployment, cleanup, getattr(context.resources, _BIGQUERY) if bigquery else None
+            )
 
-    return certifier
+    if not bigquery:
+        return {CERTIFIER: certifier}
+    from certification_pipeline.orchestration.bigquery import SandboxBigQuery
+
+    return {CERTIFIER: certifier, _BIGQUERY: SandboxBigQuery(**dict(bigquery))}
 
 
 def _gone(subject: str) -> Inconclusive:

@@ -1,6 +1,6 @@
 """A result as Dagster's five checks. What an on-call engineer needs first is shown inline."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ from certification_pipeline.ledger import Ledger
 from certification_pipeline.render import markdown
 from certification_pipeline.render.markdown_text import fenced, inline
 from certification_pipeline.report import Finding, GateName, GateResult, Result
-from certification_pipeline.report.sandbox import Sample, SandboxEvidence
+from certification_pipeline.report.sandbox import SandboxEvidence
 from certification_pipeline.report.triage import Triage
 from certification_pipeline.standing import ModelState, minute, standing
 
@@ -148,11 +148,9 @@ def _trouble(gates: Sequence[GateResult]) -> Metadata:
     if findings:
         columns = ("what", "where", "what to do")
         metadata["findings"] = table(columns, map(_finding, findings[:_MOST_ROWS]))
-    samples: Mapping[str | None, Sample | None] = {
-        **{test.name: test.sample for gate in gates for test in gate.tests or ()},
-        **{"production": gate.sandbox.production_sample for gate in gates if gate.sandbox},
-    }
-    with_rows = [(name, sample) for name, sample in samples.items() if sample and sample.rows]
+    samples = [(test.name, test.sample) for gate in gates for test in gate.tests or ()]
+    samples += [("production_grain", g.sandbox.production_sample) for g in gates if g.sandbox]
+    with_rows = [(name, sample) for name, sample in samples if sample and sample.rows]
     for number, (name, sample) in enumerate(with_rows[:_MOST_SAMPLES], start=1):
         metadata[f"rows {number}"] = table(sample.columns, sample.rows)
         metadata[f"rows {number} fail"] = name
@@ -176,6 +174,6 @@ def _figures(gate: GateResult) -> Metadata:
         "bytes estimated": evidence.bytes_estimated,
         "bytes billed": evidence.bytes_billed,
         "cost in USD": evidence.cost_usd,
-        **{f"job {job.id}": dg.MetadataValue.url(job.url) for job in evidence.jobs},
+        **{f"job {job.id}": dg.MetadataValue.url(job.url) for job in evidence.jobs if job.url},
     }
     return {name: value for name, value in figures.items() if value is not None}

@@ -16,6 +16,7 @@ from certification_pipeline.ledger.selection import known_models, select_one
 from certification_pipeline.orchestration.certifier import CERTIFIER
 from certification_pipeline.orchestration.deployment import POOL, Deployment
 from certification_pipeline.orchestration.mirror import mirror
+from certification_pipeline.orchestration.triage import triage_job
 from certification_pipeline.project.origin import Origin
 from certification_pipeline.report import GATES
 
@@ -45,6 +46,7 @@ class Jobs:
     reconcile: dg.JobDefinition
     hold: dg.JobDefinition
     release: dg.JobDefinition
+    triage: dg.JobDefinition
 
     @property
     def all(self) -> list[Any]:
@@ -114,6 +116,7 @@ def build_jobs(deployment: Deployment) -> Jobs:
         reconcile=_job("certification_reconcile", reconcile_with_ledger),
         hold=_job("certification_hold", hold),
         release=_job("certification_release", release),
+        triage=triage_job(deployment),
     )
 
 

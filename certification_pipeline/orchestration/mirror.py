@@ -73,7 +73,7 @@ def _report(instance: dg.DagsterInstance, key: dg.AssetKey, news: Iterable[Check
     target = None
     for made in instance.fetch_materializations(key, limit=1).records:
         target = AssetCheckEvaluationTargetMaterializationData(
-            made.storage_id, made.run_id, made.timestamp
+            storage_id=made.storage_id, run_id=made.run_id, timestamp=made.timestamp
         )
     for check in news:
         instance.report_runless_asset_event(

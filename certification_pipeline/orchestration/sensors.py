@@ -1,4 +1,4 @@
-"""Sensors and schedules. Each compares the world with the ledger, so a missed tick misses nothing."""
+"""Sensors and schedules. Each starts from the ledger, so a missed tick misses nothing."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ import dagster as dg
 
 from certification_pipeline import heads
 from certification_pipeline.errors import Inconclusive, InputError
-from certification_pipeline.orchestration import planning
+from certification_pipeline.orchestration import planning, triage
 from certification_pipeline.orchestration.activity import activity, built_at
 from certification_pipeline.orchestration.deployment import Deployment
 from certification_pipeline.orchestration.jobs import Jobs
@@ -44,6 +44,7 @@ def build_sensors(deployment: Deployment, jobs: Jobs) -> list[dg.SensorDefinitio
     return [
         sensor(certification_watch_branch, jobs.read_branch),
         sensor(certification_launch, jobs.certify, jobs.certify_new),
+        sensor(certification_start_triage, jobs.triage),
         sensor(certification_mirror, jobs.reconcile),
         sensor(certification_reload),
     ]
@@ -136,6 +137,13 @@ def certification_launch(context: Context, deployment: Deployment, jobs: Jobs) -
         for chunk in _chunks(sorted(launched.keys() - deployment.keys.keys()))
     ]
     return dg.SensorResult(requests, cursor=json.dumps(last | launched))
+
+
+def certification_start_triage(context: Context, deployment: Deployment, jobs: Jobs) -> Tick:
+    """Triages each certification that failed, or is still inconclusive after its retries."""
+    if requests := triage.requests(deployment):
+        return dg.SensorResult(requests)
+    return dg.SkipReason("Every failure has been triaged.")
 
 
 def certification_mirror(context: Context, deployment: Deployment, jobs: Jobs) -> Tick:

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from certification_pipeline.errors import InputError
-from certification_pipeline.pipeline.selection import catalog_of, select
+from certification_pipeline.pipeline.selection import catalog_of, policy_of, select
 from certification_pipeline.pipeline.trial import History, Progress, Trial
-from certification_pipeline.policy import POLICY_FILE, default_policy, load_policy
 from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.layout import BrokenProject
@@ -18,6 +17,7 @@ from certification_pipeline.project.workspace import open_commit, open_working_t
 from certification_pipeline.report import GateName, Report, Result
 from certification_pipeline.settings import Settings
 
+_CATALOG_ONLY: tuple[GateName] = ("catalog",)
 _WHY_A_REHEARSAL = "`certify check` does not run the sandbox."
 
 
@@ -42,13 +42,14 @@ def check(settings: Settings, request: CheckRequest, progress: Progress = lambda
         return _check_manifest(settings, request, request.manifest)
     origin = Origin.of(settings)
     repository = origin.repository if origin else None
+    commit: str | None
     if origin and settings.repo:
         branch = origin.branch()
         commit = origin.head(branch)
         origin.fetch(branch, commit)
         opening = open_commit(settings, origin.repository, commit)
     else:
-        commit = repository and repository.resolve("HEAD")
+        commit = repository.resolve("HEAD") if repository else None
         opening = open_working_tree(settings)
     base = _merge_base(repository, commit, request.changed_since) if request.changed_since else None
 
@@ -79,7 +80,7 @@ def check(settings: Settings, request: CheckRequest, progress: Progress = lambda
         )
         results = _rehearse(trial, models, commit, prints)
         # A dropped column breaks the models that read it. What else they lack is not this change's.
-        below = _rehearse(replace(trial, gates=("catalog",)), downstream, commit, prints)
+        below = _rehearse(replace(trial, gates=_CATALOG_ONLY), downstream, commit, prints)
         results += [result for result in below if result.verdict != "passed"]
     return Report(results=tuple(results))
 
@@ -87,9 +88,7 @@ def check(settings: Settings, request: CheckRequest, progress: Progress = lambda
 def _check_manifest(settings: Settings, request: CheckRequest, manifest: Path) -> Report:
     if request.changed_since:
         raise InputError("--changed-since compares two commits, so it cannot read a --manifest.")
-    own_policy = settings.project_dir / POLICY_FILE
-    policy_path = settings.policy or (own_policy if own_policy.exists() else None)
-    policy = load_policy(policy_path) if policy_path else default_policy()
+    policy = policy_of(settings)
     project = load_manifest(manifest, settings.project_dir)
     trial = Trial(project, policy, request.chosen_gates, catalog_of(settings, project, policy))
     return Report(

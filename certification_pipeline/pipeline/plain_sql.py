@@ -11,7 +11,7 @@ from certification_pipeline.errors import Inconclusive, InputError, did_you_mean
 from certification_pipeline.gates.catalog import SqlChecker
 from certification_pipeline.gates.catalog.gate import Judgement
 from certification_pipeline.gates.catalog.outcomes import DatasetOutcome
-from certification_pipeline.policy import POLICY_FILE, default_policy, load_policy
+from certification_pipeline.pipeline.selection import policy_of
 from certification_pipeline.report import GateResult, Report, Result, verdict_of
 from certification_pipeline.settings import Settings
 from certification_pipeline.sql.parsing import MAX_SQL_CHARACTERS, UnparsedSql
@@ -35,9 +35,7 @@ def open_checker(
         raise InputError(f"There is no dialect `{dialect}`.{hint}")
     if not (source := settings.catalog_source):
         raise InputError("SQL is checked against a catalog. Name one with --catalog.")
-    own_policy = settings.project_dir / POLICY_FILE
-    policy_path = settings.policy or (own_policy if own_policy.exists() else None)
-    policy = load_policy(policy_path) if policy_path else default_policy()
+    policy = policy_of(settings)
     catalog = open_catalog(source, dialect, policy.datahub)
     return SqlChecker(catalog, dialect, policy, database, schema)
 

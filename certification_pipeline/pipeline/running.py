@@ -57,7 +57,7 @@ class RunRequest:
 
 
 @dataclass(frozen=True)
-class _Source:
+class Source:
     """What a run reads."""
 
     workspace: Workspace
@@ -84,14 +84,14 @@ def results(
             settings, request, ledger, sandbox.harden if sandbox else None, progress
         ) as source:
             if models := _models(source.workspace, request):
-                yield from _run(settings, request, ledger, source, models, sandbox, progress)
+                yield from run_models(settings, request, ledger, source, models, sandbox, progress)
 
 
-def _run(
+def run_models(
     settings: Settings,
     request: RunRequest,
     ledger: Ledger,
-    source: _Source,
+    source: Source,
     models: Sequence[Model],
     sandbox: Sandbox | None,
     progress: Progress,
@@ -135,9 +135,7 @@ def _run(
         project = workspace.compile(models, connect=False, tests=False)
     workspace.dbt.close()  # it may hold a lock on the database
 
-    since = {
-        key: state.last_certified and state.last_certified.commit for key, state in states.items()
-    }
+    since = {key: s.last_certified.commit for key, s in states.items() if s.last_certified}
     trial = Trial(
         project,
         policy,
@@ -193,10 +191,11 @@ def _open(
     ledger: Ledger,
     harden: Harden | None,
     progress: Progress,
-) -> Iterator[_Source]:
+) -> Iterator[Source]:
     origin = Origin.of(settings)
     at_head = request.at_head or bool(settings.repo)
-    head, reason = None, "The project is not in a git repository."
+    head = None
+    reason: str | None = "The project is not in a git repository."
     if origin:
         try:
             head = heads.sight(origin, ledger)
@@ -215,7 +214,7 @@ def _open(
                 other_terms = mode.why_not_dbts_target(workspace.target)
                 if not other_terms:
                     why = request.rehearsal_reason
-                    yield _Source(workspace, why, repository, head.commit, prints)
+                    yield Source(workspace, why, repository, head.commit, prints)
                     return
             settings = replace(settings, target=shell_target())
         reason = elsewhere or other_terms or request.rehearsal_reason
@@ -226,8 +225,8 @@ def _open(
                 progress(f"The head of `{head.branch}` could not be read: {error}")
         if at_head:
             with open_commit(settings, repository, head.commit, harden) as workspace:
-                yield _Source(workspace, reason, repository, head.commit)
+                yield Source(workspace, reason, repository, head.commit)
             return
     with open_working_tree(settings, harden) as workspace:
         own = origin.repository if origin else None
-        yield _Source(workspace, reason, own, own and own.resolve("HEAD"))
+        yield Source(workspace, reason, own, own.resolve("HEAD") if own else None)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from certification_pipeline.catalogs.base import Catalog
 from certification_pipeline.errors import InputError
-from certification_pipeline.policy import Policy
+from certification_pipeline.policy import POLICY_FILE, Policy, default_policy, load_policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.settings import Settings
@@ -16,6 +16,13 @@ def select(project: Project, policy: Policy, selectors: Sequence[str]) -> list[M
         globs = ", ".join(policy.applies_to)
         raise InputError(f"No model is under applies_to ({globs}), so there is nothing to check.")
     return models
+
+
+def policy_of(settings: Settings) -> Policy:
+    """For a command that needs no dbt project: the one named, the one here, or the defaults."""
+    own = settings.project_dir / POLICY_FILE
+    path = settings.policy or (own if own.exists() else None)
+    return load_policy(path) if path else default_policy()
 
 
 def catalog_of(settings: Settings, project: Project, policy: Policy) -> Catalog | None:

@@ -1,6 +1,6 @@
 """The `triage` section of the policy."""
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from certification_pipeline.policy.base import Section, Text
 
@@ -10,3 +10,19 @@ class TriagePolicy(Section):
     """Globs for the files that a proposed patch may change."""
     max_patch_lines: PositiveInt = 40
     """The most lines that a proposed patch may add and remove."""
+    standards_file: Text | None = None
+    """A Markdown file in the dbt project, with the team's standards in its own words."""
+    model: Text = "claude-sonnet-5-5"
+    """The agent's model."""
+    usd_per_million_input_tokens: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """Known for claude-sonnet-5-5 and claude-opus-5-5. With no price, `max_usd` cannot apply."""
+    usd_per_million_output_tokens: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """Likewise."""
+    max_turns: PositiveInt = 6
+    """The most requests for one failure."""
+    max_tokens: PositiveInt = 150_000
+    """The most tokens, in and out, for one failure."""
+    max_usd: float = Field(default=0.5, gt=0, allow_inf_nan=False)
+    """The most that one failure may cost."""
+    timeout_seconds: PositiveInt = 300
+    """How long the agent may take over one failure."""

@@ -89,7 +89,7 @@ def _label_result(at: int, state: ModelState, current: Standing) -> CheckResult:
     details = {
         "status": current.code,
         "reason": current.reason,
-        "commit": run.commit if run else head and head.commit,
+        "commit": run.commit if run else head.commit if head else None,
         "expires_at": current.expires_at.isoformat() if current.expires_at else None,
     }
     return CheckResult(

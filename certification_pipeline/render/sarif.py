@@ -83,7 +83,13 @@ def _doubts(report: Report) -> Iterator[Json]:
 
 def _message(*lines: str | None) -> Json:
     """In a SARIF message, square brackets make a link and braces a placeholder."""
-    escapes = {"\\": "\\\\", "[": "\\[", "]": "\\]", "{": "{{", "}": "}}"}
+    escapes: dict[str, str | int | None] = {
+        "\\": "\\\\",
+        "[": "\\[",
+        "]": "\\]",
+        "{": "{{",
+        "}": "}}",
+    }
     return {"text": "\n".join(filter(None, lines)).translate(str.maketrans(escapes))}
 
 

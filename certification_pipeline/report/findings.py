@@ -29,6 +29,8 @@ class Finding(Record):
     """What to do."""
     suggestion: str | None = ABSENT
     """The real name that was probably meant."""
+    near_misses: tuple[str, ...] | None = ABSENT
+    """Every real name that is one edit away."""
     urn: str | None = ABSENT
     """The catalog entity that proves the finding."""
     evidence: tuple[str, ...] = ()

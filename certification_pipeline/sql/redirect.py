@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sqlglot
 from sqlglot import exp
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from certification_pipeline.project.nodes import Relation
 from certification_pipeline.sql.parsing import UnparsedSql, parse_query

@@ -1,4 +1,4 @@
-"""The sandbox on DuckDB: a read-only connection that reaches no file, under time and memory limits."""
+"""The sandbox on DuckDB: read-only, reaching no file, and under time and memory limits."""
 
 import re
 import threading
@@ -252,7 +252,7 @@ def _require_files(profile: Profile) -> None:
     if profile.path == IN_MEMORY and not profile.attached:
         raise Inconclusive(
             "database_missing",
-            "The target's DuckDB is in memory, so it has no production to test on. Give it a `path`.",
+            "The target's DuckDB is in memory, so it holds no production. Give it a `path`.",
         )
     for path in set(profile.databases.values()) - {IN_MEMORY}:
         if not is_file(path):
@@ -268,7 +268,7 @@ def _require_files(profile: Profile) -> None:
 def _not_a_file(what: str) -> Inconclusive:
     return Inconclusive(
         "external_access",
-        f"{what} is not a local DuckDB file that the profile names, and the sandbox opens no other.",
+        f"{what} is not a local DuckDB file that the profile names. The sandbox opens no other.",
     )
 
 

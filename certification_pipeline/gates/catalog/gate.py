@@ -121,6 +121,7 @@ def _finding(rule: RuleDoc, breach: Breach, subject: Subject, project: Project |
         line=line,
         remedy=breach.remedy or rule.remedy,
         suggestion=breach.suggestion,
+        near_misses=breach.near_misses or None,
         urn=breach.urn,
         evidence=breach.evidence,
     )

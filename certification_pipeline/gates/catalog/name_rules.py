@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from certification_pipeline.gates.catalog.knowledge import Knowledge
 from certification_pipeline.gates.catalog.spelling import is_near_miss, nearest
 from certification_pipeline.gates.catalog.subject import Breach, Facts, Subject
+from certification_pipeline.report import Severity
 from certification_pipeline.sql.lineage import copied_from
 from certification_pipeline.sql.names.resolution import Miss, Use
 from certification_pipeline.sql.names.values import Name
@@ -36,7 +37,9 @@ _INGEST = "If the table exists, ingest it, so that its columns can be checked."
 
 def _explained(miss: Miss, knowledge: Knowledge) -> Breach:
     known = [place for place in miss.places if not place.row.gap] or miss.places
-    meant = nearest(miss.name, (c.name.text for place in known for c in place.row.columns))
+    real = sorted({column.name.text for place in known for column in place.row.columns})
+    meant = nearest(miss.name, real)
+    near = tuple(name for name in real if is_near_miss(miss.name, name))
     labels = list(dict.fromkeys(place.label for place in miss.places))
     if miss.doubt:
         message = f"`{miss.name}` cannot be checked, because {miss.doubt}."
@@ -50,9 +53,8 @@ def _explained(miss: Miss, knowledge: Knowledge) -> Breach:
         message += f" Did you mean `{meant}`{', in quotes and in that case' if is_case else ''}?"
     remedy = "If the name is right, nothing needs doing." if miss.doubt else None
     urn = _proof(miss, meant, knowledge)
-    return Breach(
-        "unknown" if miss.doubt else "error", message, miss.name, miss.line, urn, meant, remedy
-    )
+    severity: Severity = "unknown" if miss.doubt else "error"
+    return Breach(severity, message, miss.name, miss.line, urn, meant, remedy, near_misses=near)
 
 
 def _proof(miss: Miss, meant: str | None, knowledge: Knowledge) -> str | None:
@@ -92,7 +94,8 @@ def phantom_table(subject: Subject, facts: Facts) -> Iterator[Breach]:
             message = (
                 f"There is no table {name}. Did you mean `{meant}`? Its columns are unchecked."
             )
-            yield Breach("error", message, name, use.line, near[meant].urn, meant)
+            urn = near[meant].urn
+            yield Breach("error", message, name, use.line, urn, meant, near_misses=tuple(near))
         else:
             message = f"The catalog does not know {name}, so its columns are unchecked."
             is_partial = len(use.name) < 3 and subject.model is None

@@ -31,6 +31,7 @@ class Breach:
     evidence: tuple[str, ...] = ()
     about: tuple[str | None, ...] = ()
     """The datasets that it is published on, if not `urn`."""
+    near_misses: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

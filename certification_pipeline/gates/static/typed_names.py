@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from sqlglot import Dialect, TokenType
 from sqlglot.errors import TokenError
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from certification_pipeline.gates.static.reads import TableName, name_parts, without_quotes
 

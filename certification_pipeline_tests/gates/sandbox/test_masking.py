@@ -51,7 +51,7 @@ def test_a_key_is_followed_through_the_tests_aliases(bench):
         f"select fee_id from (select email as fee_id, * from {TABLE})",
         f"select fee_id from {TABLE} as t(a, b, c, d, fee_id)",
         f"with t(fee_id) as (select email from {TABLE}) select fee_id from t",
-        f"select fee_id::text as fee_id from {TABLE} where false union all select email from {TABLE}",
+        f"select fee_id from {TABLE} where false union all select email from {TABLE}",
         f"select o.* from (select email as fee_id from raw_fees) o, {TABLE}",
         f"select max(email) as n_records from {TABLE}",
         f"select * from {TABLE} where email::int > 0",

@@ -1,0 +1,80 @@
+"""The triage job, and the sensor that starts it once for each failure."""
+
+import dagster as dg
+
+from certification_pipeline.orchestration import checks, planning
+from certification_pipeline.orchestration.certifier import CERTIFIER
+from certification_pipeline.orchestration.deployment import POOL, Deployment
+from certification_pipeline.orchestration.mirror import mirror
+
+
+class FailedRun(dg.Config):
+    run_id: str
+    """The ledger's, not Dagster's."""
+
+
+def triage_job(deployment: Deployment) -> dg.JobDefinition:
+    # The ops import the pipeline as they run, so that loading the definitions does not pay for it.
+
+    @dg.op(out={"case": dg.Out(), "policy": dg.Out()})
+    def gather_evidence(config: FailedRun):  # type: ignore[no-untyped-def]
+        from certification_pipeline.pipeline.triaging import Triaging
+
+        with deployment.ledger() as ledger:
+            run = ledger.run(config.run_id)
+            if not (run and run.result):
+                raise dg.Failure(f"The ledger has no finished run {config.run_id}.")
+            return Triaging(deployment.settings, ledger).gather(run.result)
+
+    @dg.op
+    def decide_by_rule_or_agent(case, policy):  # type: ignore[no-untyped-def]
+        from certification_pipeline.pipeline.triaging import Triaging
+
+        with deployment.ledger() as ledger:
+            return Triaging(deployment.settings, ledger).decide(case, policy)
+
+    @dg.op(pool=POOL, required_resource_keys={CERTIFIER})
+    def verify_patch(context: dg.OpExecutionContext, case, draft):  # type: ignore[no-untyped-def]
+        from certification_pipeline.pipeline.triaging import Triaging
+
+        open_warehouse = getattr(context.resources, CERTIFIER).open_warehouse
+        with deployment.ledger() as ledger:
+            return Triaging(deployment.settings, ledger, open_warehouse).verify(case, draft)
+
+    @dg.op
+    def record_answer(context: dg.OpExecutionContext, case, draft):  # type: ignore[no-untyped-def]
+        from certification_pipeline.pipeline.triaging import Triaging
+
+        with deployment.ledger() as ledger:
+            result = Triaging(deployment.settings, ledger).record(case, draft)
+            context.add_output_metadata(checks.triage_metadata(draft.triage))
+            mirror(context.instance, deployment, ledger, [result.subject])
+            deployment.publish(ledger, [result.subject])
+
+    @dg.job(
+        description="Says what kind of problem a failure is, with a verified patch or who to ask.",
+        executor_def=dg.in_process_executor,
+        resource_defs={
+            "io_manager": dg.mem_io_manager
+        },  # sample rows are stored only in the ledger
+    )
+    def certification_triage() -> None:
+        case, policy = gather_evidence()
+        record_answer(case, verify_patch(case, decide_by_rule_or_agent(case, policy)))
+
+    return certification_triage
+
+
+def requests(deployment: Deployment) -> list[dg.RunRequest]:
+    """The run key makes Dagster start one run for each, however often it is asked."""
+    with deployment.ledger() as ledger:
+        states = ledger.states().values()
+    return [
+        dg.RunRequest(
+            run.run_id,
+            run_config={"ops": {"gather_evidence": {"config": {"run_id": run.run_id}}}},
+            tags={"model": state.name},
+        )
+        for state in states
+        for run in planning.to_triage(state)
+    ]

@@ -1,0 +1,138 @@
+"""Collects what is known about a failure, for triage."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from certification_pipeline.events import Outcome
+from certification_pipeline.gates.rules import RULES
+from certification_pipeline.policy import Policy
+from certification_pipeline.project.fingerprint import input_files
+from certification_pipeline.project.git import Repository
+from certification_pipeline.project.graph import Project
+from certification_pipeline.project.nodes import Model
+from certification_pipeline.project.workspace import (
+    Harden,
+    Workspace,
+    open_commit,
+    open_working_tree,
+)
+from certification_pipeline.report import Result
+from certification_pipeline.settings import Settings
+from certification_pipeline.triage.case import Case, Upstream
+from certification_pipeline.triage.patches import diff_of
+
+
+@dataclass(frozen=True)
+class Failure:
+    settings: Settings
+    result: Result
+    repository: Repository | None
+    last_certified: Outcome | None
+
+    @property
+    def prefix(self) -> str:
+        return self.repository.prefix if self.repository else ""
+
+    def open(self, harden: Harden | None = None) -> AbstractContextManager[Workspace]:
+        """What the failed run read."""
+        is_commit = self.result.mode == "certification" or self.settings.repo
+        if is_commit and self.repository and self.result.commit:
+            return open_commit(self.settings, self.repository, self.result.commit, harden)
+        return open_working_tree(self.settings, harden)
+
+    def inputs(self, workspace: Workspace, model: Model) -> dict[str, str]:
+        """The text of each file that the model is made of, by its path in the dbt project."""
+        paths = input_files(workspace.project, workspace.policy, [model])[model.unique_id]
+        return _texts(workspace.project, [model.path, *paths])
+
+    def as_certified(self, paths: Mapping[str, str]) -> dict[str, str]:
+        commit = self.last_certified.commit if self.last_certified else None
+        if not (commit and self.repository):
+            return {}
+        found = {path: self.repository.read(commit, path) for path in paths}
+        return {path: data.decode(errors="replace") for path, data in found.items() if data}
+
+
+def gather(failure: Failure, workspace: Workspace) -> Case:
+    project, policy = workspace.project, workspace.policy
+    model = project.select([failure.result.subject])[0]
+    inputs = failure.inputs(workspace, model)
+    certified = failure.as_certified(inputs)
+    own = [model, *project.inlined_parents(model.parents)]
+    read = project.tables_read([*model.parents, *(key for t in model.tests for key in t.parents)])
+    further = [
+        project.nodes[k] for k in sorted(project.ancestors([model.unique_id])) if k in project.nodes
+    ]
+    upstream = {node.unique_id: node for node in (*read, *further) if node is not model}
+    return Case(
+        result=failure.result,
+        certified_fingerprint=failure.last_certified.fingerprint
+        if failure.last_certified
+        else None,
+        files={failure.prefix + m.path: inputs[m.path] for m in own if m.path in inputs},
+        prefix=failure.prefix,
+        diff="".join(
+            diff_of(failure.prefix + path, certified.get(path, ""), text)
+            for path, text in (inputs.items() if certified else ())
+        ),
+        declarations=_declarations(model, project),
+        upstream=tuple(
+            Upstream(table=n.relation.identifier, owner=n.owner) for n in upstream.values()
+        ),
+        standards=standards(policy, _texts(project, [policy.triage.standards_file or ""])),
+    )
+
+
+def standards(policy: Policy, written: Mapping[str, str]) -> str:
+    rules = [
+        f"- {rule.id}: {rule.standard}"
+        for gate_rules in RULES.values()
+        for rule in gate_rules
+        if policy.rules.get(rule.id, "off" if policy.static.turns_off(rule.id) else "on") != "off"
+    ]
+    limits = f"A patch may change {policy.triage.max_patch_lines} lines."
+    return "\n".join([*rules, limits, *written.values()])
+
+
+def _texts(project: Project, paths: list[str]) -> dict[str, str]:
+    root = project.root
+    assert root
+    inside = (path for path in paths if (root / path).resolve().is_relative_to(root))
+    return {
+        p: (root / p).read_bytes().decode(errors="replace") for p in inside if (root / p).is_file()
+    }
+
+
+def _declarations(model: Model, project: Project) -> str:
+    """From the source's words. Compiled SQL may hold what `env_var` gave."""
+
+    def stated(**facts: Any) -> dict[str, Any]:
+        return {key: value for key, value in facts.items() if value}
+
+    tests = {
+        test.name: stated(where=test.where, arguments=_plain(test.arguments))
+        if test.generic
+        else test.raw_sql
+        for test in model.tests
+        if test.enabled
+    }
+    facts = stated(
+        description=model.description,
+        materialized=model.materialized,
+        grain=list(model.grain),
+        columns={c.name: f"{c.data_type or ''}: {c.description}" for c in model.columns},
+        tests=tests,
+        parents={
+            node.name: [column.name for column in node.columns]
+            for node in project.tables_read(model.parents)
+        },
+    )
+    return yaml.safe_dump(facts, sort_keys=False, allow_unicode=True, width=120)
+
+
+def _plain(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in arguments.items() if key != "model"}

@@ -1,0 +1,115 @@
+"""The scratch copy in which a proposed patch is tried."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from certification_pipeline import globs
+from certification_pipeline.ledger import Ledger
+from certification_pipeline.pipeline.gathering import Failure
+from certification_pipeline.pipeline.running import RunRequest, Source, run_models
+from certification_pipeline.pipeline.sandboxing import OpenWarehouse, Sandbox
+from certification_pipeline.project.fingerprint import fingerprints
+from certification_pipeline.project.graph import Project
+from certification_pipeline.project.workspace import Workspace, open_commit, open_working_tree
+from certification_pipeline.report import Result
+from certification_pipeline.sql.parsing import dialect_of
+from certification_pipeline.triage.verification import Version, Workbench
+
+_WHY_A_REHEARSAL = "It tries a proposed patch in a scratch copy."
+
+
+@contextmanager
+def workbench(
+    failure: Failure, ledger: Ledger, open_warehouse: OpenWarehouse
+) -> Iterator[Workbench]:
+    sandbox = Sandbox(open_warehouse)
+    with failure.open(sandbox.harden) as workspace:
+        policy, subject = workspace.policy, failure.result.subject
+        inputs = failure.inputs(workspace, workspace.project.select([subject])[0])
+        allowed = {
+            path: text
+            for path, text in inputs.items()
+            if any(globs.matches(path, glob) for glob in policy.triage.allow_patch_paths)
+        }
+        failing = _version(sandbox, workspace, subject)
+        workspace.dbt.close()
+        scratch = _Scratch(failure, workspace, ledger, open_warehouse)
+        yield Workbench(
+            files={failure.prefix + path: text for path, text in allowed.items()},
+            certified_files={
+                failure.prefix + p: t for p, t in failure.as_certified(allowed).items()
+            },
+            max_patch_lines=policy.triage.max_patch_lines,
+            dialect=dialect_of(workspace.project.adapter),
+            failing=failing,
+            certified=scratch.certified,
+            rehearse=scratch.rehearse,
+        )
+
+
+@dataclass(frozen=True)
+class _Scratch:
+    failure: Failure
+    workspace: Workspace
+    ledger: Ledger
+    open_warehouse: OpenWarehouse
+
+    def certified(self) -> Version | None:
+        failure, sandbox = self.failure, Sandbox(self.open_warehouse)
+        commit = failure.last_certified.commit if failure.last_certified else None
+        if not (commit and failure.repository and failure.repository.resolve(commit)):
+            return None
+        with open_commit(failure.settings, failure.repository, commit, sandbox.harden) as earlier:
+            return _version(sandbox, earlier, failure.result.subject)
+
+    def rehearse(
+        self, files: Mapping[str, str], approve: Callable[[Version], None]
+    ) -> list[Result]:
+        failure, policy, root = self.failure, self.workspace.policy, self.workspace.project.root
+        assert root
+        before = fingerprints(self.workspace.project, policy)
+        for path, text in files.items():
+            file = root / path.removeprefix(failure.prefix)
+            file.unlink()  # it may be a link out of the copy
+            file.write_bytes(text.encode())
+        sandbox, subject = Sandbox(self.open_warehouse), failure.result.subject
+        with open_working_tree(failure.settings, sandbox.harden, policy, root) as patched:
+            approve(_version(sandbox, patched, subject))
+            after = fingerprints(patched.project, policy)
+            others = [
+                model
+                for model in patched.project.under(policy.applies_to)
+                if not model.is_ephemeral
+                and model.unique_id != subject
+                and after[model.unique_id] != before.get(model.unique_id)
+            ]
+            source = Source(
+                patched, _WHY_A_REHEARSAL, failure.repository, failure.result.commit, after
+            )
+            # The sandbox must run although an earlier commit still lacks its ticket.
+            request = RunRequest(keep_going=True, started_by="triage")
+            models = [patched.project.models[subject], *others]
+            return list(
+                run_models(
+                    failure.settings, request, self.ledger, source, models, sandbox, lambda _: None
+                )
+            )
+
+
+def _version(sandbox: Sandbox, workspace: Workspace, subject: str) -> Version:
+    project = sandbox.compile(workspace, workspace.project.select([subject]))
+    return Version(project.compiled.get(subject), _declarations(project))
+
+
+def _declarations(project: Project) -> object:
+    return {
+        key: (
+            model.config,
+            model.grain,
+            model.constraints,
+            [(column.name, column.data_type, column.meta, column.tags) for column in model.columns],
+            sorted(model.tests, key=lambda test: test.unique_id),
+        )
+        for key, model in project.models.items()
+    }

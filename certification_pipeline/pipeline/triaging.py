@@ -1,0 +1,127 @@
+"""Triage in four steps: gather, decide, verify and record. Dagster runs each as an op."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+from certification_pipeline.catalogs.opening import is_server
+from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.ledger import Ledger
+from certification_pipeline.pipeline import gathering, rehearsing
+from certification_pipeline.pipeline.gathering import Failure
+from certification_pipeline.pipeline.sandboxing import OpenWarehouse
+from certification_pipeline.pipeline.trial import Progress
+from certification_pipeline.policy.triage import TriagePolicy
+from certification_pipeline.project.origin import Origin
+from certification_pipeline.report import Report, Result
+from certification_pipeline.report.triage import Details, Triage
+from certification_pipeline.settings import Settings
+from certification_pipeline.triage import agent, rules, verification
+from certification_pipeline.triage.briefing import PROMPT_VERSION
+from certification_pipeline.triage.case import Case
+from certification_pipeline.warehouses import open_warehouse
+
+
+@dataclass(frozen=True)
+class Draft:
+    """An answer whose patch, if it has one, is not verified yet."""
+
+    triage: Triage
+    failure_key: str | None = None
+    """Set where the answer was paid for."""
+    is_settled: bool = False
+
+
+@dataclass(frozen=True)
+class Triaging:
+    settings: Settings
+    ledger: Ledger
+    open_warehouse: OpenWarehouse = open_warehouse
+
+    def gather(self, result: Result) -> tuple[Case, TriagePolicy]:
+        failure = self._failure(result)
+        try:
+            with failure.open() as workspace:
+                return gathering.gather(failure, workspace), workspace.policy.triage
+        except (Inconclusive, InputError):  # rules can still judge the result itself
+            fingerprint = failure.last_certified.fingerprint if failure.last_certified else None
+            return Case(result=result, certified_fingerprint=fingerprint), TriagePolicy()
+
+    def decide(self, case: Case, policy: TriagePolicy) -> Draft:
+        if answer := rules.decide(case):
+            return Draft(answer)
+        key = hashlib.sha256(f"{PROMPT_VERSION} {policy.model} {case.key}".encode()).hexdigest()
+        if earlier := self.ledger.earlier_triage(key):
+            return Draft(_reused(earlier), is_settled=True)
+        consultation = agent.consult(case, policy, datahub_url(self.settings))
+        return Draft(consultation.triage, key if consultation.is_final else None)
+
+    def verify(self, case: Case, draft: Draft) -> Draft:
+        answer = draft.triage
+        if draft.is_settled or not answer.proposed_patch:
+            return draft
+        try:
+            with rehearsing.workbench(
+                self._failure(case.result), self.ledger, self.open_warehouse
+            ) as bench:
+                answer = verification.verified(answer, case, bench)
+        except (Inconclusive, InputError) as error:
+            answer = verification.discarded(answer, case, f"it could not be rehearsed. {error}")
+        return replace(draft, triage=answer, is_settled=True)
+
+    def record(self, case: Case, draft: Draft) -> Result:
+        assert draft.is_settled or not draft.triage.proposed_patch
+        if case.result.run_id and self.ledger.run(case.result.run_id):
+            self.ledger.record_triage(case.result.run_id, draft.triage, draft.failure_key)
+        return case.result.model_copy(update={"triage": draft.triage})
+
+    def latest_failure(self, subject: str) -> Result:
+        runs = (run for run in self.ledger.runs(subject, 50) if run.start.started_by != "triage")
+        result = next((run.result for run in runs if run.result), None)
+        if result is None or result.verdict in ("certified", "passed"):
+            raise InputError(f"The latest run of {subject} did not fail. `certify run` makes one.")
+        return result
+
+    def _failure(self, result: Result) -> Failure:
+        origin = Origin.of(self.settings)
+        if origin and result.commit and not origin.repository.resolve(result.commit):
+            origin.fetch(origin.branch(), result.commit)  # another machine made the run
+        # As it stood when the run ended: the model may have been mended since.
+        state = self.ledger.state(result.subject)
+        if (
+            result.finished_at
+            and state.last_certified
+            and state.last_certified.finished_at > result.finished_at
+        ):
+            state = self.ledger.state_at(result.subject, result.finished_at)
+        return Failure(
+            self.settings, result, origin.repository if origin else None, state.last_certified
+        )
+
+
+def triage_report(settings: Settings, report: Report, progress: Progress) -> Report:
+    with Ledger(settings.ledger_url()) as ledger:
+        triaging = Triaging(settings, ledger)
+
+        def triaged(result: Result) -> Result:
+            if result.verdict in ("certified", "passed"):
+                return result
+            progress(f"Triaging {result.name}")
+            case, policy = triaging.gather(result)
+            return triaging.record(case, triaging.verify(case, triaging.decide(case, policy)))
+
+        return Report(results=tuple(map(triaged, report.results)))
+
+
+def datahub_url(settings: Settings) -> str | None:
+    source = settings.catalog_source
+    return source if source and is_server(source) else None
+
+
+def _reused(earlier: Triage) -> Triage:
+    if not earlier.agent:
+        return earlier
+    free = {"input_tokens": 0, "output_tokens": 0, "cost_usd": 0.0, "reused": True}
+    details = Details(
+        agent=earlier.agent.model_copy(update=free), verification=earlier.verification
+    )
+    return earlier.model_copy(update={"details": details})

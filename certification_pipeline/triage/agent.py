@@ -1,0 +1,130 @@
+"""Asks Claude about a failure that no rule explains."""
+
+import asyncio
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from certification_pipeline.policy.triage import TriagePolicy
+from certification_pipeline.report.triage import Details, Triage
+from certification_pipeline.triage import briefing
+from certification_pipeline.triage.answers import admit
+from certification_pipeline.triage.budget import Budget
+from certification_pipeline.triage.case import Case
+from certification_pipeline.triage.datahub_tools import Tools, open_tools
+from certification_pipeline.triage.schema import FIELDS, InvalidAnswer
+
+_SHORTEST_ANSWER = 1024
+_STOPS = {
+    "refusal": "the model refused",
+    "max_tokens": "the answer was cut off",
+    "tool_use": "the agent ran out of turns",
+}
+
+
+class _NoAnswer(Exception):
+    """Why, as the end of a sentence."""
+
+
+@dataclass(frozen=True)
+class Consultation:
+    triage: Triage
+    is_final: bool
+    """Whether to ask again would only pay for the same thing twice."""
+
+
+def api_key() -> str | None:
+    """Only this. Left to itself, the SDK would search the disk for credentials."""
+    return os.environ.get("ANTHROPIC_API_KEY", "").strip() or None
+
+
+def not_triaged(case: Case, why: str) -> Triage:
+    return Triage(
+        reason=f"Not triaged: no rule explains this failure, and {why}. Ask {case.owner}."
+    )
+
+
+def consult(case: Case, policy: TriagePolicy, datahub_url: str | None = None) -> Consultation:
+    if not api_key():
+        return Consultation(not_triaged(case, "ANTHROPIC_API_KEY is not set"), is_final=False)
+    with ThreadPoolExecutor(1) as thread:  # the caller's own thread may have an event loop
+        return thread.submit(asyncio.run, _consult(case, policy, datahub_url)).result()
+
+
+async def _consult(case: Case, policy: TriagePolicy, datahub_url: str | None) -> Consultation:
+    budget = Budget(policy)
+    try:
+        async with asyncio.timeout(policy.timeout_seconds), open_tools(datahub_url) as tools:
+            outcome = await _outcome(case, budget, tools)
+    except TimeoutError:
+        outcome = _without_answer(case, budget, f"the agent took over {policy.timeout_seconds} s")
+        return Consultation(outcome, is_final=budget.input_tokens > 0)
+    return outcome
+
+
+async def _outcome(case: Case, budget: Budget, tools: Tools) -> Consultation:
+    import anthropic
+
+    try:
+        answer = admit(json.loads(await _converse(case, budget, tools)), case, tools.seen)
+    except _NoAnswer as why:
+        return Consultation(_without_answer(case, budget, str(why)), budget.input_tokens > 0)
+    except InvalidAnswer as why:
+        return Consultation(_without_answer(case, budget, f"its answer is invalid: {why}"), True)
+    except json.JSONDecodeError:
+        return Consultation(_without_answer(case, budget, "its answer is not JSON"), True)
+    except anthropic.APIError as error:
+        status = getattr(error, "status_code", None)
+        why_not = f"the API answered HTTP {status}" if status else "the API gave no usable answer"
+        return Consultation(_without_answer(case, budget, why_not), is_final=False)
+    return Consultation(answer.model_copy(update={"details": Details(agent=budget.usage)}), True)
+
+
+async def _converse(case: Case, budget: Budget, tools: Tools) -> str:
+    import anthropic
+
+    policy = budget.policy
+    messages: list[Any] = [{"role": "user", "content": briefing.evidence(case)}]
+    request: dict[str, Any] = {
+        "model": policy.model,
+        "system": briefing.instructions(),
+        "messages": messages,
+        "output_config": {
+            "format": {"type": "json_schema", "schema": anthropic.transform_schema(FIELDS)}
+        },
+        **({"tools": tools.offered} if tools.offered else {}),
+    }
+    async with anthropic.AsyncAnthropic(
+        api_key=api_key(), timeout=policy.timeout_seconds
+    ) as client:
+        for turn in range(1, policy.max_turns + 1):
+            allowed = budget.output_allowed(len(json.dumps(request, default=str)))
+            if allowed < _SHORTEST_ANSWER:
+                raise _NoAnswer("the next request would pass `max_tokens` or `max_usd`")
+            if tools.offered and turn == policy.max_turns:
+                request["tool_choice"] = {"type": "none"}
+            message = await client.messages.create(max_tokens=allowed, **request)
+            if not isinstance(message, anthropic.types.Message) or not message.usage:
+                raise _NoAnswer("what answered is not the API")
+            budget.spend(message.usage)
+            if message.stop_reason == "end_turn":
+                return "".join(block.text for block in message.content if block.type == "text")
+            if message.stop_reason != "tool_use" or turn == policy.max_turns:
+                break
+            results = [
+                {"type": "tool_result", "tool_use_id": use.id}
+                | await tools.call(use.name, use.input)
+                for use in message.content
+                if use.type == "tool_use"
+            ]
+            messages += [{"role": "assistant", "content": message.content}]
+            messages += [{"role": "user", "content": results}]
+    stop = message.stop_reason or "nothing"
+    raise _NoAnswer(_STOPS.get(stop, f"the model stopped with `{stop}`"))
+
+
+def _without_answer(case: Case, budget: Budget, why: str) -> Triage:
+    spent = f" ({budget.usage})" if budget.input_tokens else ""
+    return not_triaged(case, f"{why}{spent}")

@@ -1,0 +1,142 @@
+"""The failures that need no language model. The first rule that knows decides."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from certification_pipeline.reasons import REASONS
+from certification_pipeline.report import Finding
+from certification_pipeline.report.triage import Category, Evidence, Triage
+from certification_pipeline.triage.case import Case, finding_text, result_text
+from certification_pipeline.triage.misspellings import bad_name, repair
+from certification_pipeline.triage.schema import MAX_EXCERPT, MAX_SUMMARY, shortened
+
+_PRODUCTION = {"production_grain", "stale_data"}
+_NOT_STANDARDS = {"phantom_column", "phantom_table", "build", "contract_mismatch", "data_test"}
+_ABOUT_SCHEMA = re.compile(r"Binder Error|Catalog Error|No matching signature|not found|Not found")
+_MOST_EVIDENCE = 5
+
+
+def decide(case: Case) -> Triage | None:
+    return next(filter(None, (rule(case) for rule in _RULES)), None)
+
+
+def could_not_be_checked(case: Case) -> Triage | None:
+    gate = next((gate for gate in case.result.gates if gate.status == "inconclusive"), None)
+    if case.errors or gate is None:
+        return None
+    reason = REASONS.get(gate.reason_code or "")
+    category = reason.category if reason else None
+    if gate.reason_code == "no_rows" and case.is_unchanged:
+        category = "upstream_data_issue"
+    if not category:
+        return None
+    said = f"{gate.reason_code}: {gate.reason}"
+    summary = f"The {gate.gate} gate could not find out. {gate.reason}"
+    return _answer(case, category, summary, [Evidence(source="log", ref=gate.gate, excerpt=said)])
+
+
+def vanished_upstream(case: Case) -> Triage | None:
+    errors = [
+        error
+        for error in case.errors
+        if bad_name(error)
+        or (error.rule == "contract_mismatch" and "constraint" not in error.message)
+        or (error.rule in ("build", "data_test") and _ABOUT_SCHEMA.search(error.message))
+    ]
+    if not (case.is_unchanged and errors):
+        return None
+    summary = f"This code was certified unchanged, so an input's schema moved. {errors[0].message}"
+    return _answer(
+        case, "upstream_schema_change", summary, _logged(case, errors), _blamed(case, errors)
+    )
+
+
+def misspelt_name(case: Case) -> Triage | None:
+    errors = [error for error in case.errors if error.rule != "untraced_commit"]
+    names = list(filter(None, map(bad_name, errors)))
+    if not errors or len(names) != len(errors) or not (patch := repair(case, names)):
+        return None
+    pairs = dict.fromkeys(f"`{bad.name}` for `{bad.near_misses[0]}`" for bad in names)
+    answer = _answer(
+        case, "model_logic_bug", f"A misspelling: {', '.join(pairs)}.", _logged(case, errors)
+    )
+    return answer.model_copy(update={"proposed_patch": patch, "escalate_to": None})
+
+
+def breaks_a_standard(case: Case) -> Triage | None:
+    errors = [error for error in case.errors if error.rule not in _NOT_STANDARDS | _PRODUCTION]
+    if not errors:
+        return None
+    rules = ", ".join(dict.fromkeys(error.rule for error in errors))
+    summary = f"It breaks {rules}. {errors[0].message} {errors[0].remedy or ''}"
+    return _answer(case, "standards_violation", summary, _logged(case, errors))
+
+
+def data_drifted(case: Case) -> Triage | None:
+    errors = [error for error in case.errors if error.rule not in _PRODUCTION]
+    if not (case.is_unchanged and errors):
+        return None
+    tests = case.failed_tests
+    only_newest = tests and all(test.only_newest_partition for test in tests)
+    when = (
+        " Only the newest partition fails, so a load may be late or partial." if only_newest else ""
+    )
+    summary = f"This code was certified unchanged, so the data moved.{when} {errors[0].message}"
+    evidence = [
+        Evidence(source="test_result", ref=test.name or test.test, excerpt=result_text(test))
+        for test in tests
+    ]
+    return _answer(case, "upstream_data_issue", summary, evidence or _logged(case, errors))
+
+
+def production_is_wrong(case: Case) -> Triage | None:
+    if not case.errors or any(error.rule not in _PRODUCTION for error in case.errors):
+        return None
+    summary = f"{case.errors[0].message} {case.errors[0].remedy}"
+    return _answer(case, "upstream_data_issue", summary, _logged(case, case.errors))
+
+
+_RULES: tuple[Callable[[Case], Triage | None], ...] = (
+    could_not_be_checked,
+    vanished_upstream,
+    misspelt_name,
+    breaks_a_standard,
+    data_drifted,
+    production_is_wrong,
+)
+
+
+def _answer(
+    case: Case,
+    category: Category,
+    summary: str,
+    evidence: Sequence[Evidence],
+    owner: str | None = None,
+) -> Triage:
+    kept = tuple(
+        item.model_copy(update={"excerpt": item.excerpt[:MAX_EXCERPT]})
+        for item in evidence[:_MOST_EVIDENCE]
+    )
+    return Triage(
+        decided_by="rule",
+        category=category,
+        summary=shortened(summary.strip(), MAX_SUMMARY),
+        evidence=kept,
+        confidence="high" if any(item.source == "test_result" for item in kept) else "medium",
+        escalate_to=owner or case.owner,
+    )
+
+
+def _logged(case: Case, errors: Sequence[Finding]) -> list[Evidence]:
+    return [
+        Evidence(source="log", ref=gate.gate, excerpt=finding_text(error))
+        for gate in case.result.gates
+        for error in gate.errors
+        if error in errors
+    ]
+
+
+def _blamed(case: Case, errors: Sequence[Finding]) -> str | None:
+    """The owner of the upstream table that a finding names."""
+    words = {w for e in errors for w in re.findall(r"\w+", f"{e.message} {e.urn}".lower())}
+    return next((each.owner for each in case.upstream if each.table.lower() in words), None)

@@ -1,0 +1,162 @@
+"""Keeps a patch only if it is in bounds, leaves the query what it was, and mends the failure."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.report import Result
+from certification_pipeline.report.sandbox import Comparison, SandboxEvidence, Total
+from certification_pipeline.report.triage import Details, Triage, Verification
+from certification_pipeline.triage import patches
+from certification_pipeline.triage.case import Case
+from certification_pipeline.triage.misspellings import bad_name
+from certification_pipeline.triage.patches import Rejected
+from certification_pipeline.triage.schema import MAX_SUMMARY, shortened
+from certification_pipeline.triage.shape import Shape, check_shape
+from certification_pipeline.triage.source_guard import changes_only, check_source
+
+_MAY_LOSE_ROWS = ("unique", "expect_compound")
+
+
+@dataclass(frozen=True)
+class Version:
+    """The subject as some version of the files makes it."""
+
+    sql: str | None
+    declarations: object = None
+    """Every model's tests, contract, grain and config, to be compared."""
+
+
+@dataclass(frozen=True)
+class Workbench:
+    """A scratch copy. Paths are the repository's."""
+
+    files: Mapping[str, str]
+    """Those that a patch may change."""
+    certified_files: Mapping[str, str]
+    max_patch_lines: int
+    dialect: str
+    failing: Version
+    certified: Callable[[], Version | None]
+    rehearse: Callable[[Mapping[str, str], Callable[[Version], None]], Sequence[Result]]
+    """Takes changed files, and a check to pass before any gate runs. Gives the subject's result,
+    then those of the other models that the files change."""
+    is_template: bool = True
+
+
+def verified(answer: Triage, case: Case, bench: Workbench) -> Triage:
+    """The answer with its patch in canonical form, or with the patch discarded."""
+    assert answer.proposed_patch
+    try:
+        patch, verification = _verify(answer.proposed_patch, case, bench)
+    except Rejected as why:
+        return discarded(answer, case, str(why))
+    except (Inconclusive, InputError) as error:
+        return discarded(answer, case, f"it could not be rehearsed. {error}")
+    details = Details(agent=answer.agent, verification=verification)
+    return answer.model_copy(update={"proposed_patch": patch, "details": details})
+
+
+def discarded(answer: Triage, case: Case, why: str) -> Triage:
+    verdict = shortened(f"There is no verified fix: {why.rstrip('.')}.", MAX_SUMMARY // 2)
+    verification = Verification(
+        verified=False, reason=f"The patch was discarded: {why.rstrip('.')}."
+    )
+    return answer.model_copy(
+        update={
+            "summary": f"{shortened(answer.summary or '', MAX_SUMMARY - len(verdict) - 1)} {verdict}",
+            "proposed_patch": None,
+            "escalate_to": case.owner,
+            "details": Details(agent=answer.agent, verification=verification),
+        }
+    )
+
+
+def _verify(patch: str, case: Case, bench: Workbench) -> tuple[str, Verification]:
+    changed = patches.apply(patch, bench.files, bench.max_patch_lines)
+    bad_names = {bad.name.lower() for error in case.errors if (bad := bad_name(error))}
+    for path, text in changed.items() if bench.is_template else ():
+        check_source(path, bench.files[path], text, bench.certified_files.get(path), bad_names)
+    is_undo = all(bench.certified_files.get(path) == text for path, text in changed.items())
+    is_name_repair = all(changes_only(bad_names, bench.files[p], t) for p, t in changed.items())
+    is_misspelt = bad_names and all(bad_name(e) or e.rule == "untraced_commit" for e in case.errors)
+    if is_misspelt and not (is_name_repair or is_undo):
+        raise Rejected("a name is under repair, and it changes more than that name")
+
+    def approve(patched: Version) -> None:
+        if patched.declarations != bench.failing.declarations:
+            raise Rejected("it changes a test, contract, grain, config or hook")
+        if not (is_undo or is_name_repair):
+            _check_shapes(patched, case, bench)
+
+    own, *others = bench.rehearse(changed, approve)
+    for result in (own, *others):
+        _require_sound(result)
+    before, after = _sandbox(case.result), _sandbox(own)
+    if before and after and not is_undo:
+        _require_rows(case, before, after)
+    gates = [gate.gate for gate in own.gates if gate.status == "passed"]
+    verification = Verification(
+        verified=True,
+        reason=f"In a scratch copy it passed these gates: {', '.join(gates)}. It is not applied.",
+        effect=_effect(before, after),
+    )
+    return "".join(patches.diff_of(p, bench.files[p], t) for p, t in changed.items()), verification
+
+
+def _check_shapes(patched: Version, case: Case, bench: Workbench) -> None:
+    after, failing = (Shape.of(v.sql, bench.dialect) for v in (patched, bench.failing))
+    repaired = {(e.name or "").lower() for e in case.errors if e.rule == "contract_mismatch"}
+    try:
+        check_shape(after, [failing] if failing and failing.kinds else [], repaired)
+    except Rejected:
+        # Only now is it worth compiling the certified version, a part of which it may restore.
+        version = bench.certified()
+        if not (version and (certified := Shape.of(version.sql, bench.dialect))):
+            raise
+        check_shape(after, [s for s in (failing, certified) if s and s.kinds], repaired)
+
+
+def _require_sound(result: Result) -> None:
+    name = result.name or result.subject
+    # A patch is not a commit: it neither needs a ticket nor supplies one.
+    blocking = [gate for gate in result.gates if gate.blocks and gate.gate != "traceability"]
+    if errors := [error for gate in blocking for error in gate.errors]:
+        raise Rejected(f"with it, {name} fails {errors[0].rule}: {errors[0].message}")
+    if blocking:
+        raise Rejected(f"with it, {name} could not be checked: {blocking[0].reason}")
+
+
+def _require_rows(case: Case, before: SandboxEvidence, after: SandboxEvidence) -> None:
+    """A join's condition can hide rows as well as a filter can. Only duplicates may go."""
+    has_duplicates = any(word in t.test for t in case.failed_tests for word in _MAY_LOSE_ROWS)
+    if (after.rows or 0) < (before.rows or 0) and not has_duplicates:
+        raise Rejected(f"it passes by hiding rows: {before.rows:,} became {after.rows:,}")
+    old, new = before.comparison, after.comparison
+    rows = old and old.production_rows
+    if new and rows and (after.rows or 0) < min(rows, before.rows or 0):
+        raise Rejected(f"it leaves {after.rows:,} rows, fewer than production's {rows:,}")
+
+
+def _sandbox(result: Result) -> SandboxEvidence | None:
+    gate = result.gate("sandbox")
+    return gate.sandbox if gate and gate.sandbox and gate.sandbox.rows is not None else None
+
+
+def _effect(before: SandboxEvidence | None, after: SandboxEvidence | None) -> tuple[str, ...]:
+    if after is None:
+        return ()
+    against_production = after.comparison.differences if after.comparison else []
+    effect = [f"Against production, {'; '.join(against_production) or 'no difference was seen'}."]
+    if before:
+        old = {t.column: t.candidate for t in before.comparison.totals} if before.comparison else {}
+        totals = tuple(
+            Total(column=total.column, production=old[total.column], candidate=total.candidate)
+            for total in (after.comparison.totals if after.comparison else ())
+            if total.column in old
+        )
+        change = Comparison(production_rows=before.rows, candidate_rows=after.rows, totals=totals)
+        effect.insert(
+            0, f"Against the failing code, {'; '.join(change.differences) or 'no total moves'}."
+        )
+    return tuple(effect)
