@@ -25,7 +25,7 @@ _ADVICE = {
     "not_authenticated": "Google did not accept the dbt target's credentials, or did not let them"
     " impersonate its service account. `dbt debug` tests them.",
     "partition_filter_required": "A table that it reads requires a filter on its partition column."
-    " Give the query one: for a test, a `where`.",
+    " Give the query one.",
     "quota_exceeded": "A BigQuery quota is used up.",
     "rate_limited": "BigQuery's rate limit was reached. Run again later, or lower"
     " `sandbox.concurrency`.",

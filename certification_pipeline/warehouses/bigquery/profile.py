@@ -26,6 +26,7 @@ class Profile:
         if "database" not in self._output:  # dbt would go looking for credentials to learn it
             raise self._unusable("it names no `project`")
         self.project = str(self._output["database"])
+        self.dataset = str(self._output.get("schema", ""))
         self.billing_project = str(self._output.get("execution_project", self.project))
         self.location: str | None = self._output.get("location")
         self.reservation: str | None = self._output.get("reservation")

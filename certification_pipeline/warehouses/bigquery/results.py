@@ -13,31 +13,29 @@ from certification_pipeline.warehouses.bigquery.planning import Planned
 from certification_pipeline.warehouses.bigquery.script import BUILD, steps_in
 
 
-def read_answers(api: Api, script: QueryJob, children: list[QueryJob], plan: Planned) -> Answers:
+def read_answers(
+    api: Api, script: QueryJob, children: list[QueryJob], plan: Planned, cap: int
+) -> Answers:
     if script.error_result:
         raise _why_it_stopped(script, children)
     columns: defaultdict[str, list[Any]] = defaultdict(list)
     errors: dict[int, Trouble] = {}
-    ran: set[int] = set()
     for child in children:
-        steps = steps_in(child.query or "")
         if child.error_result:
-            if len(steps) == 1:
+            if len(steps := steps_in(child.query or "")) == 1:
                 errors[steps.pop()] = trouble_of(child.error_result, saw_data=True)
-            continue
-        ran |= steps
-        if _returns_rows(child):
+        elif _returns_rows(child):
             for row in api.rows(child):
                 for name, value in row.items():
                     columns[name].append(value)
 
     answers: dict[Probe, Answer | Trouble] = dict(plan.refused)
-    for step in (step for batch in plan.batches for step in batch.steps):
+    for batch, step in ((batch, step) for batch in plan.batches for step in batch.steps):
         if len(rows := columns[step.answer]) == 1 and rows[0]:
             answers[step.probe] = Answer(rows[0], columns[step.sample])
         elif step.number in errors:
             answers[step.probe] = errors[step.number]
-        elif step.number not in ran:
+        elif (script.total_bytes_billed or 0) + batch.estimate.at_least > cap:
             answers[step.probe] = doubt("cap_exceeded")  # the check of the running total skipped it
     return answers
 

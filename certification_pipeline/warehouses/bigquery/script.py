@@ -12,6 +12,7 @@ from certification_pipeline.sql.queries import Query
 from certification_pipeline.warehouses.base import CANDIDATE, FLAGGED, Probe
 from certification_pipeline.warehouses.bigquery.estimates import Estimate
 
+MAX_CHARACTERS = 1_024_000
 BUILD = f"CREATE TEMP TABLE {CANDIDATE}"
 _DROP = f"DROP TABLE IF EXISTS _SESSION.{CANDIDATE};"
 _ROW_NAME = re.compile(r"\bcertify__row_(\d+)\b")
@@ -63,8 +64,10 @@ def steps_in(statement: str) -> set[int]:
     return set(map(int, _ROW_NAME.findall(statement)))
 
 
-def write(candidate: Query, definitions: str, batches: Sequence[Batch], cap: int) -> str:
-    """Users' SQL is not indented, which would change a string that spans lines."""
+def write(
+    candidate: Query, definitions: str, batches: Sequence[Batch], cap: int, *, brief: bool
+) -> str:
+    """A `brief` one holds each test once. Indenting would change a string that spans lines."""
     declarations = [
         f"DECLARE {step.answer} {row_type};"
         for batch in batches
@@ -76,8 +79,8 @@ def write(candidate: Query, definitions: str, batches: Sequence[Batch], cap: int
             "BEGIN",
             *declarations,
             f"\n{BUILD}{f' ({definitions})' if definitions else ''} AS\n{candidate};",
-            *(line for batch in batches for line in _ask(batch, cap)),
-            *(line for batch in batches for line in _samples(batch, cap)),
+            *(line for batch in batches for line in _ask(batch, cap, brief=brief)),
+            *(line for batch in batches if not brief for line in _samples(batch, cap)),
             f"\n{_DROP}",
             "EXCEPTION WHEN ERROR THEN",
             _DROP,
@@ -92,7 +95,7 @@ def _fits(batch: Batch, cap: int) -> str:
     return f"IFNULL(@@script.bytes_billed, 0) <= {cap - batch.estimate.at_least}"
 
 
-def _ask(batch: Batch, cap: int) -> Iterator[str]:
+def _ask(batch: Batch, cap: int, *, brief: bool) -> Iterator[str]:
     steps, fits = batch.steps, _fits(batch, cap)
     names = ", ".join(step.answer for step in steps)
     yield f"\nIF {fits} THEN"
@@ -103,8 +106,8 @@ def _ask(batch: Batch, cap: int) -> Iterator[str]:
     else:
         rows = ",\n".join(f"({step.row})" for step in steps)
         yield f"BEGIN\nSET ({names}) = (\n{rows}\n);"
-        yield "EXCEPTION WHEN ERROR THEN\n-- One broke on the data. Find it, and answer the rest."
-        for step in steps:
+        yield "EXCEPTION WHEN ERROR THEN  -- one broke on the data, so ask each alone"
+        for step in () if brief else steps:
             yield f"IF {fits} THEN {_attempt(f'SET {step.answer} = ({step.row});')} END IF;"
         yield "END;"
     if steps[0].nests:

@@ -22,7 +22,7 @@ from certification_pipeline.warehouses.base import (
 from certification_pipeline.warehouses.bigquery import script
 from certification_pipeline.warehouses.bigquery.api import Api
 from certification_pipeline.warehouses.bigquery.cap import Cap
-from certification_pipeline.warehouses.bigquery.errors import trouble_of
+from certification_pipeline.warehouses.bigquery.errors import doubt, trouble_of
 from certification_pipeline.warehouses.bigquery.estimates import Estimate, was_filtered
 from certification_pipeline.warehouses.bigquery.permissions import Permissions
 from certification_pipeline.warehouses.bigquery.planning import Planned, Planner
@@ -40,6 +40,7 @@ _FILTERED = (
     "Row-level security or data masking applied: the tests saw only what this identity may see."
 )
 _NO_FIGURE = "BigQuery did not say what a job billed, so all that it was allowed counts as spent."
+_BRIEF = "To stay under 1 MB, the script fetches no samples and repeats no test alone."
 _LEFT_OUT = "What only informs, such as the comparison with production, did not all fit the cap."
 
 
@@ -87,13 +88,12 @@ class BigQuerySession:
     def run(self, plan: Plan) -> Answers:
         planned = self._plan(plan)
         self._admit(planned.estimate, "Building and testing the model")
-        job = self._submit(
-            "tests", self._script(planned), repr(plan), planned.estimate, self._cap.left
-        )
+        left = self._cap.left
+        job = self._submit("tests", self._script(planned), repr(plan), planned.estimate, left)
         children = self._api.children(job)
         if any(map(was_filtered, children)):
             self._notes.append(_FILTERED)
-        return read_answers(self._api, job, children, planned)
+        return read_answers(self._api, job, children, planned, left)
 
     def preview(self, plan: Plan) -> None:
         planned = self._plan(plan)
@@ -124,7 +124,13 @@ class BigQuerySession:
         return planner.planned
 
     def _script(self, planned: Planned) -> str:
-        return script.write(planned.candidate, planned.definitions, planned.batches, self._cap.left)
+        parts = planned.candidate, planned.definitions, planned.batches, self._cap.left
+        for brief in (False, True):
+            sql = script.write(*parts, brief=brief)
+            if len(self._with_functions(sql)) <= script.MAX_CHARACTERS:
+                self._notes += [_BRIEF] * brief
+                return sql
+        raise doubt("resources_exceeded", "With its tests, the model is over 1 MB of SQL.")
 
     def _admit(self, estimate: Estimate, what: str) -> None:
         """The last checks before a billed job."""

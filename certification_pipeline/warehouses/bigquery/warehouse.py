@@ -48,6 +48,7 @@ class BigQuery:
     def authorize(self, relations: Collection[Relation]) -> None:
         self._permissions = None
         touched = sorted(Resource.of(relation, self._profile.project) for relation in relations)
+        touched.append(Resource(self._profile.project, self._profile.dataset))  # macros write here
         with self._connect(self._profile) as client:
             api = Api(client, self._location, self._cancelled)
             self._location = self._location or _location_of(api, touched)

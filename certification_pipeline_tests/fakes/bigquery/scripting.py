@@ -61,6 +61,19 @@ class Interpreter:
         assert not node.HasField("elseif_clauses"), "ELSEIF is not modelled"
         _, holds = self._evaluate(statement.text_of(node.condition))
         self.run(statement.statements_in(node.then_list if holds else node.else_list))
+        if not holds:
+            self._judge(statement.statements_in(node.then_list))
+
+    def _judge(self, skipped):
+        """Stricter than BigQuery: a query must be valid even if this run does not reach it."""
+        for statement in skipped:
+            if statement.kind == "begin_end_block":
+                self._judge(statement.statements_in(statement.node.statement_list_node))
+            elif statement.kind == "query":
+                try:
+                    self._session.prepare(statement.text)
+                except ApiError as error:
+                    raise AssertionError(f"{error.message} in {statement.text}") from error
 
     def _begin_end_block(self, statement):
         try:

@@ -59,6 +59,13 @@ def test_a_table_that_only_the_dry_run_shows_is_checked_before_the_job(server):
     assert server.jobs == []
 
 
+def test_the_targets_own_dataset_is_always_in_scope(server):
+    server.add_table("home.log", "SELECT 1 AS id")
+    server.iam.grant(READER, "dataEditor", "acme-prod.home")
+    with inconclusive("writable_identity", "acme-prod.home"):
+        authorized(server, {"dataset": "home"})
+
+
 def test_an_overrides_scope_is_checked_before_the_job(server):
     server.iam.grant(READER, "dataEditor", "acme-dev")
     with inconclusive("writable_identity", "acme-dev"):

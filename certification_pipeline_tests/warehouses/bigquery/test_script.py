@@ -4,12 +4,13 @@ import pytest
 
 from certification_pipeline.project.nodes import Column, Relation
 from certification_pipeline.warehouses.base import CANDIDATE, Field, Plan, Probe, QueryError
-from certification_pipeline.warehouses.bigquery import planning
+from certification_pipeline.warehouses.bigquery import planning, script
 from certification_pipeline_tests.warehouses.bigquery.tools import (
     BODY,
     FEES,
     PASSES,
     PLAN,
+    inconclusive,
     rows_where,
     run,
     session,
@@ -191,10 +192,22 @@ def test_a_test_on_a_table_that_needs_a_partition_filter_runs_or_says_why(server
 def test_a_preview_is_the_script_that_would_run_and_bills_nothing(server):
     with session(server) as opened:
         opened.preview(PLAN)
-        [script] = opened.receipt().scripts
+        [previewed] = opened.receipt().scripts
     assert server.jobs == []
     run(server)
-    assert (script.sql, script.bytes_estimated) == (server.jobs[0].sql, server.billed)
+    assert (previewed.sql, previewed.bytes_estimated) == (server.jobs[0].sql, server.billed)
+
+
+def test_near_the_limit_on_text_the_verdicts_come_first(server, monkeypatch):
+    fails = rows_where("id = 1")
+    monkeypatch.setattr(script, "MAX_CHARACTERS", 1200)
+    with session(server) as opened:
+        answer = opened.run(Plan(BODY, (PASSES, fails)))[fails]
+        assert (answer.row["n"], answer.sample) == (1, [])
+        assert "no samples" in opened.receipt().notes[0]
+        with inconclusive("resources_exceeded", "1 MB"):
+            opened.run(Plan(f"{BODY} WHERE '{'x' * 1200}' > ''", (PASSES,)))
+    assert len(server.jobs) == 1
 
 
 def test_dry_runs_grow_with_batches_and_not_with_tests(server):
