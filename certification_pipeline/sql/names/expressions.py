@@ -206,7 +206,8 @@ def _in(node: exp.In, scope: Scope) -> Value:
 
 def _within_group(node: exp.WithinGroup, scope: Scope) -> Value:
     """A percentile is one of the ordered values. A list of other values is only sorted by them."""
-    value, ordering = evaluate(node.this, scope), _inputs(node.expression.expressions, scope)
+    keys = node.expression.expressions if node.expression else ()
+    value, ordering = evaluate(node.this, scope), _inputs(keys, scope)
     is_list = isinstance(node.this, exp.GroupConcat | exp.ArrayAgg)
     return value if is_list else Value((value, *ordering))
 

@@ -10,6 +10,7 @@ from sqlglot import exp
 from certification_pipeline.sql.names.dialects import Dialect
 from certification_pipeline.sql.names.resolution import Resolution, Table, Tables, Use, line_in
 from certification_pipeline.sql.names.values import Gap, Row, TableName, Value
+from certification_pipeline.sql.parsing import UnparsedSql
 
 if TYPE_CHECKING:
     from certification_pipeline.sql.names.scope import Scope
@@ -45,8 +46,10 @@ class Session:
     def line(self, node: exp.Expr) -> int:
         return self.lines_before + (line_in(node) or 1)
 
-    def name_of(self, node: exp.Table) -> TableName:
+    def name_of(self, node: exp.Expr) -> TableName:
         """With the defaults in the place of the parts that are left out."""
+        if not isinstance(node, exp.Table) or not node.parts:
+            raise UnparsedSql("a table's name is missing")
         parts = tuple(self.dialect.name(part).text for part in node.parts)
         if len(parts) == 1 and folded(parts) in self.temporary:
             return parts

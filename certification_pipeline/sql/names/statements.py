@@ -41,17 +41,17 @@ def resolve(
         try:
             for tree in parse(statement.sql, dialect):
                 _statement(tree, Scope(session))
-        except (UnparsedSql, RecursionError) as error:
-            _note_unread(statement, error, session)
+        except UnparsedSql as error:
+            _note_unread(statement, str(error), error.line, session)
+        except RecursionError:
+            _note_unread(statement, "it is nested too deeply", None, session)
+        except Exception as error:  # the other statements, files and models still get a verdict
+            _note_unread(statement, f"name resolution crashed on it: {error!r}", None, session)
     return session.found
 
 
-def _note_unread(statement: Statement, error: Exception, session: Session) -> None:
-    is_parsers = isinstance(error, UnparsedSql)
-    line = session.lines_before + (getattr(error, "line", None) or 1)
-    session.found.unread.append(
-        Unread(str(error) if is_parsers else "it is nested too deeply", line)
-    )
+def _note_unread(statement: Statement, why: str, line: int | None, session: Session) -> None:
+    session.found.unread.append(Unread(why, session.lines_before + (line or 1)))
     words = set(re.findall(r"\w+", statement.sql.lower()))
     if _DEFINES.search(statement.sql):
         session.unsure |= words

@@ -113,13 +113,13 @@ def test_duckdb_agrees_on_a_query_and_on_its_misspelt_twin(binds, seed, depth):
 
 
 @pytest.mark.parametrize("dialect", ["bigquery", "duckdb", "postgres", "snowflake"])
-def test_damaged_sql_gets_a_verdict(dialect, rounds=1000):
+def test_damaged_sql_gets_a_verdict(dialect):
     chance = random.Random(dialect)
     texts = [re.findall(r"\w+|\S", case.replace("~", "")) for case in cases(dialect)]
-    for _ in range(rounds):
+    for _ in range(1000):
         words, donor = list(chance.choice(texts)), chance.choice(texts)
         at, start = chance.randrange(len(words)), chance.randrange(len(donor))
         words[at : at + chance.randrange(3)] = donor[start : start + chance.randrange(4)]
         result = checked(sql := " ".join(words), dialect)
-        assert result.status != "inconclusive" or result.reason_code == "unparsed_sql", sql
+        assert not any("crashed" in finding.message for finding in result.findings), sql
         assert all(finding.line in (1, None) for finding in result.findings), sql
