@@ -1,5 +1,7 @@
 """The `certify` command."""
 
+import atexit
+import gc
 import signal
 import sys
 
@@ -7,6 +9,9 @@ from certification_pipeline.errors import Inconclusive, InputError
 
 
 def main() -> None:
+    # Imports and parse trees allocate much and free little, and at exit nothing needs freeing.
+    gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
     from certification_pipeline.cli.app import app
 
     # Unwind as for Ctrl-C, so that a warehouse job is cancelled and scratch copies go.
