@@ -30,12 +30,12 @@ def read_answers(
                     columns[name].append(value)
 
     answers: dict[Probe, Answer | Trouble] = dict(plan.refused)
-    for batch, step in ((batch, step) for batch in plan.batches for step in batch.steps):
+    for step, estimate in ((s, batch.estimate) for batch in plan.batches for s in batch.steps):
         if len(rows := columns[step.answer]) == 1 and rows[0]:
             answers[step.probe] = Answer(rows[0], columns[step.sample])
         elif step.number in errors:
             answers[step.probe] = errors[step.number]
-        elif (script.total_bytes_billed or 0) + batch.estimate.at_least > cap:
+        elif (script.total_bytes_billed or 0) + estimate.at_least > cap:
             answers[step.probe] = doubt("cap_exceeded")  # the check of the running total skipped it
     return answers
 
