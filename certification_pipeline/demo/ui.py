@@ -30,6 +30,7 @@ def serve(demo: DemoFolder, port: int) -> NoReturn:
         CERTIFY_PROJECT_DIR=str(demo.path),
         CERTIFY_PROFILES_DIR=str(demo.path),
         CERTIFY_DAGSTER_URL=f"http://127.0.0.1:{port}",
+        PYTHONWARNINGS="ignore",
         CERTIFY_POLL_SECONDS="5",
     )
     # In the background a shell ignores SIGINT, and Dagster would then ignore SIGTERM too.

@@ -11,6 +11,7 @@ from certification_pipeline.orchestration.certifier import resources
 from certification_pipeline.orchestration.dbt_assets import load_index
 from certification_pipeline.orchestration.deployment import Deployment
 from certification_pipeline.orchestration.mirror import OVERVIEW
+from certification_pipeline.orchestration.triage import IN_MEMORY
 from certification_pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -63,6 +64,6 @@ def build_definitions(
         jobs=built.all,
         sensors=sensors.build_sensors(deployment, built),
         schedules=sensors.build_schedules(deployment, built),
-        resources=resources(deployment, bigquery),
+        resources=resources(deployment, bigquery) | {IN_MEMORY: dg.mem_io_manager},
         executor=dg.in_process_executor if standalone else None,
     )

@@ -105,7 +105,7 @@ def triage_metadata(triage: Triage) -> Metadata:
     metadata: Metadata = {
         "triage": f"{triage.summary} ({by})",
         "triage: evidence": table(
-            ("source", "ref", "excerpt"), ((e.source, e.ref, e.excerpt) for e in triage.evidence)
+            ("source", "excerpt"), ((e.source, _breakable(e.excerpt)) for e in triage.evidence)
         ),
     }
     if triage.proposed_patch:
@@ -121,6 +121,11 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> dg.TableMeta
     schema = dg.TableSchema([dg.TableColumn(name) for name in columns])
     records = [dg.TableRecord(dict(zip(columns, map(_cell, row), strict=True))) for row in rows]
     return dg.MetadataValue.table(records, schema=schema)
+
+
+def _breakable(text: str) -> str:
+    """dbt's test names are longer than the screen is wide."""
+    return text.replace("__", "__\N{ZERO WIDTH SPACE}")
 
 
 def _cell(value: Any) -> str:
@@ -146,20 +151,22 @@ def _trouble(gates: Sequence[GateResult]) -> Metadata:
     findings = sorted((f for g in gates for f in g.findings), key=lambda f: f.severity != "error")
     metadata: Metadata = {}
     if findings:
-        columns = ("what", "where", "what to do")
-        metadata["findings"] = table(columns, map(_finding, findings[:_MOST_ROWS]))
+        # One column, as more would push the page wider than the screen.
+        rows = ([_finding(finding)] for finding in findings[:_MOST_ROWS])
+        metadata["findings"] = table(["what, where and what to do"], rows)
     samples = [(test.name, test.sample) for gate in gates for test in gate.tests or ()]
     samples += [("production_grain", g.sandbox.production_sample) for g in gates if g.sandbox]
     with_rows = [(name, sample) for name, sample in samples if sample and sample.rows]
     for number, (name, sample) in enumerate(with_rows[:_MOST_SAMPLES], start=1):
         metadata[f"rows {number}"] = table(sample.columns, sample.rows)
-        metadata[f"rows {number} fail"] = name
+        if with_rows[1:]:
+            metadata[f"rows {number} fail"] = _breakable(name or "")
     return metadata
 
 
-def _finding(finding: Finding) -> tuple[str, str, str]:
-    what = " ".join([f"{finding.severity} {finding.rule}: {finding.message}", *finding.evidence])
-    return what, finding.location, finding.remedy or ""
+def _finding(finding: Finding) -> str:
+    head = f"{finding.severity} {finding.rule} at {finding.location}:"
+    return " ".join([head, finding.message, *finding.evidence, finding.remedy or ""])
 
 
 def _figures(gate: GateResult) -> Metadata:

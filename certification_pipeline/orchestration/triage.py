@@ -7,6 +7,9 @@ from certification_pipeline.orchestration.certifier import CERTIFIER
 from certification_pipeline.orchestration.deployment import POOL, Deployment
 from certification_pipeline.orchestration.mirror import mirror
 
+IN_MEMORY = "certification_memory"
+"""The ops pass sample rows along, which only the ledger may store, as it lets them expire."""
+
 
 class FailedRun(dg.Config):
     run_id: str
@@ -15,8 +18,9 @@ class FailedRun(dg.Config):
 
 def triage_job(deployment: Deployment) -> dg.JobDefinition:
     # The ops import the pipeline as they run, so that loading the definitions does not pay for it.
+    in_memory = dg.Out(io_manager_key=IN_MEMORY)
 
-    @dg.op(out={"case": dg.Out(), "policy": dg.Out()})
+    @dg.op(out={"case": in_memory, "policy": in_memory})
     def gather_evidence(config: FailedRun):  # type: ignore[no-untyped-def]
         from certification_pipeline.pipeline.triaging import Triaging
 
@@ -26,14 +30,14 @@ def triage_job(deployment: Deployment) -> dg.JobDefinition:
                 raise dg.Failure(f"The ledger has no finished run {config.run_id}.")
             return Triaging(deployment.settings, ledger).gather(run.result)
 
-    @dg.op
+    @dg.op(out=in_memory)
     def decide_by_rule_or_agent(case, policy):  # type: ignore[no-untyped-def]
         from certification_pipeline.pipeline.triaging import Triaging
 
         with deployment.ledger() as ledger:
             return Triaging(deployment.settings, ledger).decide(case, policy)
 
-    @dg.op(pool=POOL, required_resource_keys={CERTIFIER})
+    @dg.op(out=in_memory, pool=POOL, required_resource_keys={CERTIFIER})
     def verify_patch(context: dg.OpExecutionContext, case, draft):  # type: ignore[no-untyped-def]
         from certification_pipeline.pipeline.triaging import Triaging
 
@@ -41,7 +45,7 @@ def triage_job(deployment: Deployment) -> dg.JobDefinition:
         with deployment.ledger() as ledger:
             return Triaging(deployment.settings, ledger, open_warehouse).verify(case, draft)
 
-    @dg.op
+    @dg.op(out=in_memory)
     def record_answer(context: dg.OpExecutionContext, case, draft):  # type: ignore[no-untyped-def]
         from certification_pipeline.pipeline.triaging import Triaging
 
@@ -54,9 +58,6 @@ def triage_job(deployment: Deployment) -> dg.JobDefinition:
     @dg.job(
         description="Says what kind of problem a failure is, with a verified patch or who to ask.",
         executor_def=dg.in_process_executor,
-        resource_defs={
-            "io_manager": dg.mem_io_manager
-        },  # sample rows are stored only in the ledger
     )
     def certification_triage() -> None:
         case, policy = gather_evidence()

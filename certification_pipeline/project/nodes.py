@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from certification_pipeline import globs
 
+_COLUMN_LISTS = ("combination_of_columns", "column_list", "column_names", "columns")
+
 
 @dataclass(frozen=True, slots=True)
 class Relation:
@@ -87,6 +89,11 @@ class DataTest:
     parents: tuple[str, ...] = ()
     macros: tuple[str, ...] = ()
     raw_sql: str = ""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        listed = (column_list(self.arguments[k]) for k in _COLUMN_LISTS if k in self.arguments)
+        return next(listed, (self.column,) if self.column else ())
 
 
 @dataclass(frozen=True, slots=True)

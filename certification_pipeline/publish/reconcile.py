@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from datahub.metadata.schema_classes import TagAssociationClass
 from datahub.specific.dataset import DatasetPatchBuilder
 
-from certification_pipeline.catalogs.base import Dataset
 from certification_pipeline.catalogs.datahub.aspects import entity_of
 from certification_pipeline.catalogs.datahub.locator import Locator
 from certification_pipeline.catalogs.names import folded
@@ -88,7 +87,7 @@ class _Reconciler:
             taken_over = not state.in_scope and _table(state) in self._model_of_table
             if (model := state.model) and model.platform and model.relation and not taken_over:
                 names[model.platform][state.subject] = tuple(model.relation.split("."))
-        datasets: dict[str, Dataset] = {}
+        datasets: dict[str, list[str]] = {}
         for platform, of_platform in names.items():
             found = self._locator(platform).locate(set(of_platform.values()))
             datasets |= {s: list(found[name]) for s, name in of_platform.items() if name in found}

@@ -75,7 +75,7 @@ def _headline(result: Result, width: int) -> Line:
 
 
 def _details(result: Result, in_full: bool) -> Iterator[Line]:
-    for gate in result.gates:
+    for gate in sorted(result.gates, key=lambda gate: not gate.blocks):
         samples = {test.name: test.sample for test in gate.tests or ()}
         for finding in sorted(gate.findings, key=lambda f: _SEVERITIES.index(f.severity)):
             if finding.severity != "info" or in_full or result.verdict == "failed":

@@ -59,8 +59,8 @@ async def _consult(case: Case, policy: TriagePolicy, datahub_url: str | None) ->
         async with asyncio.timeout(policy.timeout_seconds), open_tools(datahub_url) as tools:
             outcome = await _outcome(case, budget, tools)
     except TimeoutError:
-        outcome = _without_answer(case, budget, f"the agent took over {policy.timeout_seconds} s")
-        return Consultation(outcome, is_final=budget.input_tokens > 0)
+        late = _without_answer(case, budget, f"the agent took over {policy.timeout_seconds} s")
+        return Consultation(late, is_final=budget.input_tokens > 0)
     return outcome
 
 

@@ -3,6 +3,8 @@
 import hashlib
 from collections.abc import Iterator
 
+from pydantic import Field
+
 from certification_pipeline.report import Finding, Result
 from certification_pipeline.report.base import Record
 from certification_pipeline.report.sandbox import DataTestResult, Sample
@@ -20,7 +22,7 @@ class Case(Record):
     result: Result
     certified_fingerprint: str | None = None
     """That of the last certified run."""
-    files: dict[str, str] = {}
+    files: dict[str, str] = Field(default_factory=dict)
     """The SQL that the model is made of, by its path in the repository."""
     prefix: str = ""
     """The dbt project's folder in the repository."""

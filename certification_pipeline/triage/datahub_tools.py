@@ -51,7 +51,7 @@ class Tools:
 
 @asynccontextmanager
 async def open_tools(datahub_url: str | None) -> AsyncIterator[Tools]:
-    """None are offered without a DataHub server, without the `mcp` extra, or if it does not start."""
+    """None without a DataHub server or the `mcp` extra, or if the MCP server does not start."""
     tools = Tools()
     async with AsyncExitStack() as stack:
         if datahub_url and find_spec("mcp_server_datahub"):
@@ -70,8 +70,8 @@ async def _start(url: str, stack: AsyncExitStack) -> Tools:
         env={"DATAHUB_GMS_URL": url, "DATAHUB_GMS_TOKEN": os.environ.get("DATAHUB_GMS_TOKEN", "")}
         | _READ_ONLY,
     )
-    silence = stack.enter_context(Path(os.devnull).open("w"))
-    streams = await stack.enter_async_context(stdio_client(server, silence))
+    with Path(os.devnull).open("w") as silence:
+        streams = await stack.enter_async_context(stdio_client(server, silence))
     session = await stack.enter_async_context(ClientSession(*streams))
     await session.initialize()
     offered = [

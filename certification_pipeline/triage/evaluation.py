@@ -27,9 +27,9 @@ class Labelled(Record):
 
 
 class Tally(Record):
-    asked: dict[str, int] = {}
+    asked: dict[str, int]
     """By label, the failures that came to this decider."""
-    right: dict[str, int] = {}
+    right: dict[str, int]
 
     @property
     def agreement(self) -> float | None:

@@ -111,7 +111,7 @@ def _only_filters(condition: exp.Expr, join: exp.Join) -> bool:
     joined = join.this.alias_or_name.lower()
     if joined not in tables:
         return True
-    # Of the joined table it may pick a kind of row, such as the current one, but not leave some out.
+    # It may pick a kind of joined row, such as the current one, but not leave some out.
     return len(tables) == 1 and bool(condition.find(exp.NEQ, exp.Not, exp.NullSafeNEQ))
 
 

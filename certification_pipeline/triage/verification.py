@@ -62,9 +62,10 @@ def discarded(answer: Triage, case: Case, why: str) -> Triage:
     verification = Verification(
         verified=False, reason=f"The patch was discarded: {why.rstrip('.')}."
     )
+    summary = shortened(answer.summary or "", MAX_SUMMARY - len(verdict) - 1)
     return answer.model_copy(
         update={
-            "summary": f"{shortened(answer.summary or '', MAX_SUMMARY - len(verdict) - 1)} {verdict}",
+            "summary": f"{summary} {verdict}",
             "proposed_patch": None,
             "escalate_to": case.owner,
             "details": Details(agent=answer.agent, verification=verification),

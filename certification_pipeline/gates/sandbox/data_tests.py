@@ -105,14 +105,14 @@ def record(trial: Trial, tests: Sequence[DataTest], outcomes: Mapping[str, Outco
         seen.tests.append(result)
         if result.rows_excused:
             excused = counted(result.rows_excused, "row")
-            seen.notes.append(f"`landing_lag` excused {excused} from {test.name}.")
+            seen.notes.append(f"`landing_lag` excused {excused} from {_title(test, trial)}.")
         if result.reason_code:
-            reason = f"The test {test.name} has no result. {result.message}"
+            reason = f"The test {_title(test, trial)} has no result. {result.message}"
             seen.doubts.append(Inconclusive(result.reason_code, reason))
         elif result.status != "pass":
             seen.findings.append(_finding(trial, test, result))
     if blind := _blind(trial, tests, outcomes):
-        reason = f"The `where` of {blind.name} left no rows, so it proves nothing: {blind.where}"
+        reason = f"The `where` of {_title(blind, trial)} left no rows to test: {blind.where}"
         seen.doubts.append(Inconclusive("test_saw_no_rows", reason))
 
 
@@ -131,12 +131,19 @@ def _blind(
     return None
 
 
+def _title(test: DataTest, trial: Trial) -> str:
+    """Its own name if it was given one. The names that dbt makes up are hard to read."""
+    if test.generic and test.columns and f"{test.generic}_{trial.model.name}" in test.name:
+        return f"{test.generic}({', '.join(test.columns)})"
+    return test.name
+
+
 def _finding(trial: Trial, test: DataTest, result: DataTestResult) -> Finding:
     did = {"fail": "fails", "warn": "warns", "error": "cannot run"}[result.status]
     rows = "the window" if result.scope == "window" else "the whole model"
     return finding(
         DATA_TEST,
-        f"{test.name} {did} on {rows}. {result.message}",
+        f"The test {_title(test, trial)} {did} on {rows}. {result.message}",
         data_test_line(trial.project, trial.model, test),
         test.name,
         "warning" if result.status == "warn" else "error",

@@ -9,7 +9,7 @@ from sqlglot import exp
 from certification_pipeline.gates.static.evaluation import parse_expression
 from certification_pipeline.gates.static.subject import Breach, Subject
 from certification_pipeline.gates.static.weak_tests import weakness_of
-from certification_pipeline.project.nodes import DataTest, column_list
+from certification_pipeline.project.nodes import DataTest
 from certification_pipeline.project.yaml_lines import Location, data_test_line
 
 _FAMILIES = (
@@ -25,7 +25,6 @@ _FAMILIES = (
 )
 """Tests of dbt, dbt_utils and dbt_expectations that prove the same, led by dbt's own."""
 
-_COLUMN_LISTS = ("combination_of_columns", "column_list", "column_names", "columns")
 _JOINS_COLUMNS = (
     *(exp.Column, exp.Identifier, exp.Literal, exp.Paren, exp.Tuple),
     *(exp.DPipe, exp.Concat, exp.ConcatWs, exp.Cast, exp.DataType, exp.Coalesce),
@@ -108,14 +107,14 @@ class Coverage:
     def _by_column(self) -> dict[str, list[DataTest]]:
         tests = defaultdict(list)
         for test in self._tests:
-            for column in _columns(test):
+            for column in test.columns:
                 tests[column.lower()].append(test)
         return tests
 
     def _key(self, test: DataTest) -> set[str]:
         """The columns of a uniqueness test, also where it is on `a || '-' || b`."""
         key: set[str] = set()
-        for text in _columns(test):
+        for text in test.columns:
             is_expression = "(" in text or "||" in text
             joined = parse_expression(text, self.subject.dialect) if is_expression else None
             if joined and all(isinstance(node, _JOINS_COLUMNS) for node in joined.walk()):
@@ -123,11 +122,6 @@ class Coverage:
             else:
                 key.add(text.lower())
         return key
-
-
-def _columns(test: DataTest) -> tuple[str, ...]:
-    listed = (column_list(test.arguments[key]) for key in _COLUMN_LISTS if key in test.arguments)
-    return next(listed, (test.column,) if test.column else ())
 
 
 def _bare(test_name: str) -> str:
