@@ -15,6 +15,7 @@ from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.redaction import mask_error
 from certification_pipeline.report import GATES, GateName, GateResult, Mode, Result, verdict_of
+from certification_pipeline.sql.parsing import forget_trees
 
 if TYPE_CHECKING:
     from certification_pipeline.pipeline.sandboxing import Sandbox
@@ -55,6 +56,7 @@ class Trial:
             "catalog": self._catalog,
             "traceability": self._traceability,
         }
+        forget_trees()  # the gates share this trial's parses, and a daemon must not keep the last
         judged = [_guarded(gate, free[gate], models) for gate in free if gate in self.gates]
 
         def finish(model: Model) -> tuple[Model, tuple[GateResult, ...]]:

@@ -98,7 +98,7 @@ def _judged(subject: Subject, facts: Facts, info: CatalogInfo) -> Judgement:
         "catalog",
         findings,
         Inconclusive("unparsed_sql", unread.message) if unread else None,
-        notes=_notes(info),
+        notes=tuple(_notes(subject, facts, info)),
         rules_off=tuple(rule.id for rule in RULES if not subject.is_on(rule.id)) or None,
         rules_not_run={rule: why for rule, why in not_run.items() if subject.is_on(rule)} or None,
     )
@@ -144,11 +144,14 @@ def _not_run(subject: Subject, facts: Facts, info: CatalogInfo) -> dict[str, str
     return why
 
 
-def _notes(info: CatalogInfo) -> tuple[str, ...]:
-    if not info.frozen:
-        return ()
-    since = f" since {info.frozen_since:%Y-%m-%d %H:%M} UTC" if info.frozen_since else ""
-    return (f"The catalog is a file, frozen{since}: it knows of no later change.",)
+def _notes(subject: Subject, facts: Facts, info: CatalogInfo) -> Iterator[str]:
+    if info.frozen:
+        since = f" since {info.frozen_since:%Y-%m-%d %H:%M} UTC" if info.frozen_since else ""
+        yield f"The catalog is a file, frozen{since}: it knows of no later change."
+    covered = [facts.joins.covers(join) for join in _joins(subject)]
+    if any(covered) and not all(covered):
+        skipped = f"{covered.count(False)} of {len(covered)}"
+        yield f"`unvetted_join` skipped {skipped} key pairs, whose tables have no recorded query."
 
 
 def _outcomes(

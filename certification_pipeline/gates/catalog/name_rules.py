@@ -1,7 +1,9 @@
 """The rules about names that stand for nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from certification_pipeline.catalogs.base import Dataset
+from certification_pipeline.catalogs.names import shard_names
 from certification_pipeline.gates.catalog.knowledge import Knowledge
 from certification_pipeline.gates.catalog.spelling import is_near_miss, nearest
 from certification_pipeline.gates.catalog.subject import Breach, Facts, Subject
@@ -87,9 +89,9 @@ def phantom_table(subject: Subject, facts: Facts) -> Iterator[Breach]:
     """
     for use in unknown_tables(subject, facts.knowledge):
         name, table = ".".join(use.name), use.name[-1]
-        is_typed = not facts.knowledge.nodes(use.name) and "*" not in table
+        is_typed = not facts.knowledge.nodes(use.name)
         others = facts.neighbours.get(use.name[:-1], ()) if is_typed else ()
-        near = {other.name[-1]: other for other in others if is_near_miss(table, other.name[-1])}
+        near = _near_misses(table, others, has_shards=facts.knowledge.dialect == "bigquery")
         if meant := nearest(table, near):
             message = (
                 f"There is no table {name}. Did you mean `{meant}`? Its columns are unchecked."
@@ -101,6 +103,23 @@ def phantom_table(subject: Subject, facts: Facts) -> Iterator[Breach]:
             is_partial = len(use.name) < 3 and subject.model is None
             remedy = _COMPLETE if is_partial else _INGEST
             yield Breach("unknown", message, name, use.line, remedy=remedy)
+
+
+def _near_misses(typed: str, others: Sequence[Dataset], has_shards: bool) -> dict[str, Dataset]:
+    """By the name to write in its place. A shard or a wildcard keeps its suffix."""
+    bases = shard_names((typed,)) if has_shards else []
+    stem = bases[0][0] if bases else typed
+    near = {}
+    for other in others:
+        real = other.name[-1].removesuffix("_yyyymmdd")
+        is_matched = typed.endswith("*") and f"{real}_".lower().startswith(typed[:-1].lower())
+        if is_matched:
+            return {}
+        if is_near_miss(stem, real):
+            near[real + typed[len(stem) :]] = other
+        elif is_near_miss(typed, real) and "*" not in typed:
+            near[real] = other
+    return near
 
 
 _COMPLETE = "Write its full name, or give --default-database and --default-schema."

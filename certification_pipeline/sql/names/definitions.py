@@ -33,6 +33,8 @@ def create(node: exp.Create, scope: Scope) -> None:
         source = table_source(table, scope.session.use(table, is_read=False), scope)
         for column in index.find_all(exp.Column):
             evaluate(column, scope.inner(source))
+    elif node.kind == "MODEL" and isinstance(node.expression, exp.Query):
+        scope.session.query(node.expression, scope)
     elif node.kind == "FUNCTION" and node.expression:
         parameters = [_defined(p, scope) for p in node.this.expressions]
         evaluate(node.expression, scope.inner(Source(UNNAMED, Row(parameters), "The function")))

@@ -26,7 +26,7 @@ KEYWORD_ARGUMENTS = _words(
 )
 
 _AFTER_SELECT = _words("group having qualify order distinct windows")
-_EVERYWHERE = _AFTER_SELECT | {"expressions", "where", "joins", "connect"}
+_EVERYWHERE = _AFTER_SELECT | {"expressions", "joins", "connect"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,10 @@ class Dialect:
     fold: Callable[[str], str] | None = None
     """What becomes of an unquoted name, where case matters."""
     aliases_in: frozenset[str] = _EVERYWHERE
-    """The clauses that see the select list's aliases, by sqlglot's names for them."""
+    """The clauses that see the select list's aliases, by sqlglot's names for them.
+    WHERE sees them wherever the select list itself does."""
+    sees_later_aliases: bool = True
+    """Whether FROM and the select list may use an alias that is defined further on."""
     pseudo_columns: frozenset[str] = _words("rowid rownum")
     has_row_values: bool = True
     """Whether a table's alias is also a value."""
@@ -57,6 +60,7 @@ class Dialect:
 _LISTED = (
     Dialect(
         "bigquery",
+        sees_later_aliases=False,
         aliases_in=_AFTER_SELECT,
         pseudo_columns=_words(
             "_partitiontime _partitiondate _file_name _change_type _change_sequence_number"
@@ -76,6 +80,7 @@ _LISTED = (
     ),
     Dialect(
         "postgres",
+        sees_later_aliases=False,
         fold=str.lower,
         aliases_in=_words("group order distinct"),
         pseudo_columns=_words("ctid xmin xmax cmin cmax tableoid"),
@@ -83,6 +88,7 @@ _LISTED = (
     ),
     Dialect(
         "duckdb",
+        sees_later_aliases=False,
         pseudo_columns=_words("rowid"),
         unaliased_names=r".*\W.*|\d+|null",
         values_column=lambda index: f"col{index}",

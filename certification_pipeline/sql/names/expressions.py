@@ -108,7 +108,11 @@ def _uncast(node: exp.Expr) -> exp.Expr:
 def _column(node: exp.Column, scope: Scope) -> Value:
     path = node.parts
     if node.is_star:
-        return scope.resolve(path[:-1])
+        return (
+            scope.resolve(path[:-1])
+            if scope.session.dialect.has_row_values
+            else _whole_row(node, scope)
+        )
     if type(node.this) is not exp.Identifier:  # t.$1
         return _whole_row(node, scope)
     is_argument = type(node.parent) is exp.Anonymous or node.arg_key in ("unit", "form")

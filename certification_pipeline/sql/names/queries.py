@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from sqlglot import exp
+from sqlglot.helper import ensure_list
 
 from certification_pipeline.sql.names.expressions import check_condition, evaluate
 from certification_pipeline.sql.names.pivots import pivoted
 from certification_pipeline.sql.names.scope import Scope, Source
-from certification_pipeline.sql.names.select_list import selected
+from certification_pipeline.sql.names.select_list import early_aliases, selected
 from certification_pipeline.sql.names.sources import From
 from certification_pipeline.sql.names.values import (
-    SCALAR,
     UNNAMED,
     Column,
     Gap,
@@ -91,6 +91,8 @@ def _recursive(name: Name, columns: list[Name], body: exp.Union, scope: Scope) -
 
 def _select(node: exp.Select, outer: Scope) -> Row:
     scope, dialect, args = outer.inner(), outer.session.dialect, node.args
+    if dialect.sees_later_aliases:
+        scope.aliases = early_aliases(node.expressions, scope)
     sources = From(scope)
     if clause := args.get("from_"):
         sources.add(clause.this, args.get("joins") or ())
@@ -99,29 +101,31 @@ def _select(node: exp.Select, outer: Scope) -> Row:
         sources.add(lateral)
     everything = sources.row
     if args.get("connect"):
-        scope.aliases = {key: Column(Name.loose(key), SCALAR) for key in _HIERARCHY}
+        scope.aliases |= {key: Column(Name.loose(key), Value(kind="scalar")) for key in _HIERARCHY}
     if args.get("match"):
         everything = Row(gap=Gap("MATCH_RECOGNIZE makes its own columns", Value(everything.values)))
         scope.sources.append(Source(UNNAMED, everything, "MATCH_RECOGNIZE"))
 
     row = selected(node.expressions, everything, scope)
-    aliases = scope.aliases | {column.name.key: column for column in row.columns}
-    named = replace(scope, aliases=aliases)
-    if row.gap and row.gap is not everything.gap:
-        named.sources = [*scope.sources, Source(UNNAMED, Row(gap=row.gap), "The select list")]
-
-    sources.check_conditions(aliases if "joins" in dialect.aliases_in else {})
-    if where := args.get("where"):
-        sees = named if "where" in dialect.aliases_in else scope
-        check_condition(where, sees, is_join=sources.has_comma_join)
-    for key in _CLAUSES:
-        if found := args.get(key):
-            for part in found if isinstance(found, list) else [found]:
-                evaluate(part, named if key in dialect.aliases_in else scope)
-
+    _check_clauses(node, sources, row, row.gap is not everything.gap)
     if args.get("kind") == "VALUE" and len(row.values) == 1:
         return value_table(row.values[0], "the selected value")
     return Row(row.columns, row.gap, struct_of(row)) if args.get("kind") == "STRUCT" else row
+
+
+def _check_clauses(node: exp.Select, sources: From, row: Row, adds_unknown_names: bool) -> None:
+    scope, aliases_in = sources.scope, sources.scope.session.dialect.aliases_in
+    sources.check_conditions(scope.aliases if "joins" in aliases_in else {})
+    if where := node.args.get("where"):  # the aliases that it may see are in the scope by now
+        check_condition(where, scope, is_join=sources.has_comma_join)
+    if not (clauses := [key for key in _CLAUSES if node.args.get(key)]):
+        return
+    named = replace(scope, aliases=scope.aliases | {c.name.key: c for c in row.columns})
+    if adds_unknown_names:
+        named.sources = [*scope.sources, Source(UNNAMED, Row(gap=row.gap), "The select list")]
+    for key in clauses:
+        for part in ensure_list(node.args[key]):
+            evaluate(part, named if key in aliases_in else scope)
 
 
 def _set_operation(node: exp.SetOperation, scope: Scope) -> Row:

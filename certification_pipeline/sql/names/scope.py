@@ -70,7 +70,7 @@ class Scope:
     """Whether a name here may be something other than a column, so that no miss counts."""
 
     def inner(self, *sources: Source) -> "Scope":
-        return Scope(self.session, self, list(sources), is_lenient=self.is_lenient)
+        return Scope(self.session, self, list(sources))
 
     def lenient(self) -> "Scope":
         return Scope(self.session, self, is_lenient=True)
@@ -154,12 +154,13 @@ class Scope:
 
     def _sources_named(self, names: Sequence[Name]) -> Iterator[_Meaning]:
         for source in self.sources:
-            for count, name in enumerate(names[:3]):
-                if name.key == source.name.key and name.means(source.name):
-                    before = {earlier.key for earlier in names[:count]}
-                    is_complete = len(source.qualifiers) == 2
-                    if not is_complete or before.issubset(source.qualifiers):
-                        yield _Meaning(count + 1, None, source)
+            if names[0].means(source.name):
+                yield _Meaning(1, None, source)
+            for count in range(1, min(3, len(names) - 1)) if source.table else ():
+                before = {earlier.key for earlier in names[:count]}
+                is_its_home = len(source.qualifiers) < 2 or before.issubset(source.qualifiers)
+                if is_its_home and names[count].means(source.name):
+                    yield _Meaning(count + 1, None, source)
 
     def _follow(
         self, meaning: _Meaning, path: Sequence[exp.Expr], names: Sequence[Name]

@@ -8,7 +8,7 @@ from certification_pipeline.sql.names.expressions import evaluate, implied_name,
 from certification_pipeline.sql.names.resolution import Place
 from certification_pipeline.sql.names.scope import Scope
 from certification_pipeline.sql.names.sources import star_of
-from certification_pipeline.sql.names.values import UNNAMED, Column, Gap, Row, joint_gap
+from certification_pipeline.sql.names.values import UNNAMED, Column, Gap, Row, Value, joint_gap
 
 _EXPANDS = "an expression in the select list may return several columns"
 
@@ -19,19 +19,31 @@ def selected(items: Sequence[exp.Expr], everything: Row, scope: Scope) -> Row:
     gaps: list[Gap | None] = []
     sees_aliases = "expressions" in scope.session.dialect.aliases_in
     for item in items:
-        line = scope.session.line(item)
         if star := _star_in(item):
             row = _modified(star, _starred(item, everything, scope), scope)
-            columns += [Column(column.name, column.value, line) for column in row.columns]
+            columns += row.columns
             gaps.append(row.gap)
             continue
-        column = Column(implied_name(item, scope), evaluate(item, scope), line)
+        column = Column(implied_name(item, scope), evaluate(item, scope), scope.session.line(item))
         columns.append(column)
         if _may_expand(item, column, scope):
             gaps.append(Gap(_EXPANDS, column.value))
         if sees_aliases and isinstance(item, exp.Alias):
+            if (early := scope.aliases.get(column.name.key)) and not early.line:
+                early.value.inputs = (column.value,)
             scope.aliases[column.name.key] = column
     return Row(columns, joint_gap(gaps))
+
+
+def early_aliases(items: Sequence[exp.Expr], scope: Scope) -> dict[str, Column]:
+    """Stand-ins for aliases that are used before they are defined. `selected` fills them in."""
+    names = [
+        implied_name(item, scope)
+        for item in items
+        if isinstance(item, exp.Alias)
+        and all(c.name.lower() != item.alias.lower() for c in item.find_all(exp.Column))
+    ]
+    return {name.key: Column(name, Value()) for name in names}
 
 
 def _star_in(item: exp.Expr) -> exp.Star | None:
@@ -60,11 +72,9 @@ def _starred(item: exp.Expr, everything: Row, scope: Scope) -> Place:
         only = scope.sources[0] if len(scope.sources) == 1 else None
         return Place(only.label, everything, only.table) if only else Place("`*`", everything)
     path = item.parts[:-1] if isinstance(item, exp.Column) else path_of(item.this)
-    if path:
-        name = scope.session.dialect.name(path[-1])
-        source = scope.source_of([*path, exp.to_identifier("*")])
-        if source and source.name.means(name) and len(path) == 1:
-            return Place(source.label, Row(star_of(source), source.row.gap), source.table)
+    source = scope.source_of([*path, exp.to_identifier("*")]) if path else None
+    if path and source and source.name.means(scope.session.dialect.name(path[-1])):
+        return Place(source.label, Row(star_of(source), source.row.gap), source.table)
     value = scope.resolve(path) if path else evaluate(item.this, scope)
     row = value.fields or Row(gap=Gap("the fields that a star expands are not known", value))
     return Place(path[-1].name if path else "The struct", row, value.origin and value.origin.table)
@@ -88,7 +98,9 @@ def _modified(star: exp.Star, place: Place, scope: Scope) -> Row:
     for node in star.args.get("replace") or ():
         if isinstance(node, exp.Alias):
             scope.column_of(place, node.args["alias"])
-            new = Column(name_of(node.args["alias"]), evaluate(node, scope))
+            new = Column(
+                name_of(node.args["alias"]), evaluate(node, scope), scope.session.line(node)
+            )
             columns = [new if column.name.means(new.name) else column for column in columns]
     for node in star.args.get("rename") or ():
         old, name = implied_name(node.this, scope), implied_name(node, scope)

@@ -38,7 +38,7 @@ class Session:
     """The tables that the script created or altered, by folded name."""
     temporary: set[TableName] = field(default_factory=set)
     unsure: set[str] = field(default_factory=set)
-    """The words of the DDL that could not be read. Any of them may be a table that it changed."""
+    """The last parts of the table names in DDL that could not be read."""
     lines_before: int = 0
     may_be_skipped: bool = False
     """Whether the statement may be in a branch that is not taken."""

@@ -21,7 +21,7 @@ _NAMES_NOTHING = (
     *(exp.Transaction, exp.Commit, exp.Rollback, exp.Grant, exp.Revoke, exp.Comment, exp.Pragma),
     *(exp.Analyze, exp.Show, exp.Describe, exp.Attach, exp.Detach, exp.Install, exp.Copy),
 )
-_DEFINES = re.compile(r"\b(create|alter|rename|into)\b", re.IGNORECASE)
+_DEFINED = re.compile(r"""\b(?:table|view|into|to)\s+(?:if\s+(?:not\s+)?exists\s+)?([\w`".-]+)""")
 _SCHEMA_SETTINGS = ("search_path", "schema", "dataset_id")
 
 
@@ -52,11 +52,11 @@ def resolve(
 
 def _note_unread(statement: Statement, why: str, line: int | None, session: Session) -> None:
     session.found.unread.append(Unread(why, session.lines_before + (line or 1)))
-    words = set(re.findall(r"\w+", statement.sql.lower()))
-    if _DEFINES.search(statement.sql):
-        session.unsure |= words
-    if "declare" in words:
-        session.variables |= dict.fromkeys(words, Value())
+    sql = statement.sql.lower()
+    if not sql.startswith(("insert", "merge")):
+        session.unsure |= {name.rpartition(".")[2].strip('`"') for name in _DEFINED.findall(sql)}
+    if sql.startswith("declare"):
+        session.variables |= dict.fromkeys(re.findall(r"\w+", sql), Value())
 
 
 def _statement(node: exp.Expr, scope: Scope) -> None:

@@ -67,6 +67,7 @@ def function_row(item: exp.Expr, scope: Scope) -> Row:
         own = "range" if call.args.get("is_end_exclusive") else "generate_series"
         is_named_by_alias = item.alias and scope.session.dialect.id != "duckdb"
         return Row([Column(Name.loose(item.alias if is_named_by_alias else own), series)])
-    # Its arguments may be options or models as well as columns.
-    arguments = evaluate(call, scope.lenient()) if isinstance(call, exp.Expr) else Value()
+    # Outside Postgres, an argument may be an option or a model as well as a column.
+    sees = scope if scope.session.dialect.id == "postgres" else scope.lenient()
+    arguments = evaluate(call, sees) if isinstance(call, exp.Expr) else Value()
     return Row(gap=Gap("the columns of a table function are not known", arguments))

@@ -57,7 +57,7 @@ class Column(NamedTuple):
     name: Name
     value: Value
     line: int | None = None
-    """Where the select list names it."""
+    """Where a select list last named it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,10 +190,10 @@ def renamed(row: Row, names: Sequence[Name]) -> Row:
 def stored(row: Row, table: TableName, path: tuple[str, ...] = ()) -> Row:
     """The row as the columns of a table, which lineage then passes through."""
     columns = []
-    for name, value, line in row.columns:
+    for name, value, _ in row.columns:
         origin = Origin(table, (*path, name.key))
         fields = value.fields and stored(value.fields, table, origin.path)
         inputs = fields.values if fields else (value,)
         kept = Value(inputs, value.kind, fields, origin, not fields, value.size)
-        columns.append(Column(name, kept, line))
+        columns.append(Column(name, kept))
     return Row(columns, row.gap)

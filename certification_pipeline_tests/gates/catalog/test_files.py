@@ -11,6 +11,7 @@ from certification_pipeline.sql import parsing
 from certification_pipeline_tests.gates.catalog.checking import FINANCE, check, named
 from certification_pipeline_tests.support import certify, write
 
+DOUBLED = "struct(status as a, status as b)"
 CLEAN = "-- fees\nselect 1;\n\nselect\n  totl_amount\nfrom invoices;\n"
 
 
@@ -70,7 +71,7 @@ def test_an_unread_statement_stops_no_other_and_convicts_no_table_that_it_may_ch
         " union all ".join(["select status from invoices"] * 2000),
         "select status from invoices where " + " or ".join(["status = 'a'"] * 5000),
         "with c0 as (select status from invoices), "
-        + ", ".join(f"c{n + 1} as (select struct(status as a, status as b) as status from c{n})" for n in range(300))
+        + ", ".join(f"c{n + 1} as (select {DOUBLED} as status from c{n})" for n in range(300))
         + " select * from c300",
     ],
     ids=["subqueries", "scalars", "unions", "ors", "doubling structs"],

@@ -1,5 +1,7 @@
 """PII, joins, deprecation, near misses and blast radius, on plain SQL."""
 
+# ruff: noqa: E501
+
 import pytest
 
 from certification_pipeline.gates.catalog.labels import labels_of, marks_pii
@@ -143,3 +145,16 @@ def test_a_wrong_name_comes_with_the_nearest_and_its_proof():
 def test_a_table_with_no_schema_convicts_nothing():
     result = check("select anything from p.d.bare", catalog_of(table("p.d.bare", ())))
     assert (result.status, named(result, "phantom_column", "unknown")) == ("passed", ["bare"])
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("billing_evnts_*", "billing_events_*"),
+        ("biling_events_20260101", "billing_events_20260101"),
+        ("billing_event*", None),
+    ],
+)
+def test_a_near_miss_of_a_sharded_table(typed, meant):
+    [finding] = check(f"select 1 from `events.{typed}`").findings
+    assert (finding.severity, finding.suggestion) == ("error" if meant else "unknown", meant)
