@@ -174,6 +174,17 @@ def _figures(gate: GateResult) -> Metadata:
     if evidence is None:
         return {}
     changes = evidence.comparison and "; ".join(evidence.comparison.differences)
+    jobs = [
+        (
+            job.id,
+            job.purpose,
+            *(
+                "no figure" if n is None else f"{n:,}"
+                for n in (job.bytes_estimated, job.bytes_billed)
+            ),
+        )
+        for job in evidence.jobs
+    ]
     figures = {
         "against production": changes or None,
         "tested rows": evidence.rows,
@@ -181,6 +192,7 @@ def _figures(gate: GateResult) -> Metadata:
         "bytes estimated": evidence.bytes_estimated,
         "bytes billed": evidence.bytes_billed,
         "cost in USD": evidence.cost_usd,
+        "jobs": table(("job", "for", "bytes estimated", "bytes billed"), jobs) if jobs else None,
         **{f"job {job.id}": dg.MetadataValue.url(job.url) for job in evidence.jobs if job.url},
     }
     return {name: value for name, value in figures.items() if value is not None}
