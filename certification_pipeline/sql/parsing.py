@@ -17,8 +17,12 @@ MAX_SQL_CHARACTERS = 5_000_000
 MAX_NESTING = 100
 MAX_TYPE_NESTING = 15
 """sqlglot tries `STRUCT(` as a type and then as a call, so each level doubles its time."""
+MAX_BARE_JOINS = 15
+"""Each JOIN with no ON is tried as a nested join too, with the same effect."""
 MAX_KEPT_TOKENS = 1_000_000
 
+_ENDS_JOINS = {TokenType.ON, TokenType.USING, TokenType.FROM}
+_NEEDS_NO_ON = (TokenType.CROSS, TokenType.NATURAL, TokenType.POSITIONAL)
 _DIALECT_OF_ADAPTER = {"sqlserver": "tsql", "synapse": "tsql"}
 
 # sqlglot logs the text of what it cannot parse; callers report that as a finding.
@@ -79,6 +83,7 @@ def _parsed(sql: str, dialect: str) -> tuple[tuple[exp.Expr, ...], int]:
     try:
         tokens = grammar.tokenize(sql)
         _require_shallow(tokens, grammar.parser_class.TYPE_TOKENS)
+        _require_few_bare_joins(tokens)
         statements = grammar.parser().parse(tokens, sql)
     except ParseError as error:
         if dialect == "bigquery" and (other := respelled(sql)) != sql:
@@ -114,6 +119,18 @@ def _require_shallow(tokens: Sequence[Token], types: Collection[TokenType]) -> N
                 raise UnparsedSql(f"its STRUCT, ARRAY and like calls {limit}", token.line)
         elif (kind is TokenType.R_PAREN or kind is TokenType.R_BRACKET) and len(typed) > 1:
             typed.pop()
+
+
+def _require_few_bare_joins(tokens: Sequence[Token]) -> None:
+    bare = 0
+    for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        if token.token_type in _ENDS_JOINS:
+            bare = 0
+        elif token.token_type is TokenType.JOIN:
+            bare += before.token_type not in _NEEDS_NO_ON and after.token_type != TokenType.UNNEST
+            if bare > MAX_BARE_JOINS:
+                limit = f"over the limit of {MAX_BARE_JOINS}"
+                raise UnparsedSql(f"its run of JOINs with no ON is {limit}", token.line)
 
 
 def parse_query(sql: str, dialect: str) -> exp.Query:

@@ -43,6 +43,7 @@ def test_a_byte_order_mark_and_line_ends_change_nothing(tmp_path, text):
         (b"execute immediate 'select 1'", "EXECUTE"),
         (b"select " + b"(" * 101 + b"1" + b")" * 101, "limit of 100"),
         (b"select " + b"struct(" * 16 + b"1" + b")" * 16, "limit of 15"),
+        (b"select 1 from t" + b" join u" * 40, "JOINs with no ON"),
         (b"select " + b"not " * 5000 + b"true", "nested too deeply"),
         (b"select 1" + b" " * parsing.MAX_SQL_CHARACTERS, "limit of 5,000,000"),
     ],
