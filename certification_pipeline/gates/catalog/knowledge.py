@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from certification_pipeline.catalogs.base import Catalog, Dataset, Field
@@ -78,7 +79,7 @@ class Knowledge:
         if not dataset or not dataset.fields:
             return Table(name, stored(self._declared(name), name))
         if name not in self._tables:
-            self._tables[name] = Table(name, stored(self._row(dataset.fields), name))
+            self._tables[name] = Table(name, stored(self._row(self._fields(dataset)), name))
         return self._tables[name]
 
     def cte(self, name: str, row: Row) -> Row:
@@ -93,7 +94,7 @@ class Knowledge:
 
     def _marked(self, name: TableName) -> set[tuple[str, ...]]:
         dataset = self.dataset(name)
-        labelled = [(f.path, f.labels) for f in (dataset and dataset.fields) or ()]
+        labelled = [(f.path, f.labels) for f in self._fields(dataset)]
         labelled += [
             (tuple(column.name.split(".")), tuple(labels_of(column)))
             for node in self.nodes(name)
@@ -104,6 +105,15 @@ class Knowledge:
             for path, labels in labelled
             if any(marks_pii(label, self._pii_labels) for label in labels)
         }
+
+    def _fields(self, dataset: Dataset | None) -> Sequence[Field]:
+        fields = (dataset and dataset.fields) or ()
+        if self.dialect != "bigquery":
+            return fields
+        # There no name has a dot, so `a.b` is a field even if the catalog does not list `a`.
+        return [
+            replace(f, path=tuple(f.path[0].split("."))) if "." in f.path[0] else f for f in fields
+        ]
 
     def _spelled(self, name: TableName) -> TableName:
         nodes = self.nodes(name)

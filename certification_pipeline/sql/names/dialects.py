@@ -12,12 +12,11 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-KEYWORDS = _words(
-    "default user current_user current_role current_schema current_catalog current_database "
-    "session_user system_user current_date current_time current_timestamp current_datetime "
-    "localtime localtimestamp sysdate"
+_KEYWORDS = _words("default current_date current_time current_timestamp current_datetime")
+_SESSION_KEYWORDS = _words("current_user current_role current_schema localtime localtimestamp")
+_ALL_KEYWORDS = (
+    _KEYWORDS | _SESSION_KEYWORDS | _words("user session_user system_user current_catalog sysdate")
 )
-"""Values that are written like columns."""
 
 KEYWORD_ARGUMENTS = _words(
     "nanosecond microsecond millisecond second minute hour day dayofweek dayofyear week isoweek "
@@ -42,6 +41,8 @@ class Dialect:
     sees_later_aliases: bool = True
     """Whether FROM and the select list may use an alias that is defined further on."""
     pseudo_columns: frozenset[str] = _words("rowid rownum")
+    keywords: frozenset[str] = _ALL_KEYWORDS
+    """Values that are written like columns."""
     has_row_values: bool = True
     """Whether a table's alias is also a value."""
     is_strict: bool = False
@@ -60,6 +61,7 @@ class Dialect:
 _LISTED = (
     Dialect(
         "bigquery",
+        keywords=_KEYWORDS,
         sees_later_aliases=False,
         aliases_in=_AFTER_SELECT,
         pseudo_columns=_words(
@@ -70,6 +72,7 @@ _LISTED = (
     ),
     Dialect(
         "snowflake",
+        keywords=_KEYWORDS | _SESSION_KEYWORDS,
         fold=str.upper,
         pseudo_columns=_words(
             "metadata$action metadata$isupdate metadata$row_id metadata$filename "

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from certification_pipeline.sql.names.dialects import KEYWORDS
 from certification_pipeline.sql.names.resolution import Miss, Place
 from certification_pipeline.sql.names.session import Session
 from certification_pipeline.sql.names.values import (
@@ -22,6 +21,8 @@ from certification_pipeline.sql.names.values import (
     struct_of,
 )
 
+_PIPE_STEP = re.compile(r"__tmp\d+")
+"""sqlglot turns the steps of pipe syntax into CTEs, and so loses their tables' aliases."""
 _RENUMBERED = re.compile(r"(.+)[_:]\d+")
 
 
@@ -110,12 +111,16 @@ class Scope:
             passed += scope.sources
         if variable := self.session.variables.get(names[0].key):
             return self._follow(_Meaning(1, variable), path, names)[0]
-        is_keyword = names[0].key in KEYWORDS and not path[0].args.get("quoted") and not path[1:]
+        is_keyword = (
+            names[0].key in dialect.keywords and not path[0].args.get("quoted") and not path[1:]
+        )
         if is_keyword or names[-1].key == "nextval":
             return SCALAR
         if blamed:
             self._report(blamed[1])
             return blamed[0]
+        if path[1:] and any(_PIPE_STEP.fullmatch(source.label) for source in passed):
+            return self.resolve(path[1:])
         noun = "column" if len(path) == 1 else "column or table alias"
         return self.missing(path[0], [source.place for source in passed], noun)
 

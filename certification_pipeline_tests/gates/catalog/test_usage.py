@@ -158,3 +158,12 @@ def test_a_table_with_no_schema_convicts_nothing():
 def test_a_near_miss_of_a_sharded_table(typed, meant):
     [finding] = check(f"select 1 from `events.{typed}`").findings
     assert (finding.severity, finding.suggestion) == ("error" if meant else "unknown", meant)
+
+
+def test_a_struct_of_which_the_catalog_lists_only_the_fields():
+    catalog = catalog_of(table("p.d.t", {"home.city": [], "home.street": ["PII"]}))
+    result = check("create view v as select home.city, home.street, home.zip from p.d.t", catalog)
+    assert (named(result, "phantom_column"), named(result, "pii_propagation")) == (
+        ["zip"],
+        ["street"],
+    )
