@@ -45,6 +45,8 @@ class Dialect:
     """Values that are written like columns."""
     has_row_values: bool = True
     """Whether a table's alias is also a value."""
+    has_struct_dots: bool = True
+    """Whether `a.b` may be a field of the column `a`."""
     is_strict: bool = False
     """Whether LATERAL and RECURSIVE must be written, and an inner alias hides an outer one."""
     unaliased_names: str = ".*"
@@ -79,12 +81,14 @@ _LISTED = (
             "metadata$file_row_number metadata$file_last_modified metadata$row_last_commit_time"
         ),
         has_row_values=False,
+        has_struct_dots=False,
         unaliased_names=r".*\W.*|\d+|null|true|false",
     ),
     Dialect(
         "postgres",
         sees_later_aliases=False,
         fold=str.lower,
+        has_struct_dots=False,
         aliases_in=_words("group order distinct"),
         pseudo_columns=_words("ctid xmin xmax cmin cmax tableoid"),
         is_strict=True,

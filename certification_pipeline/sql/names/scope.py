@@ -145,11 +145,13 @@ class Scope:
     def _meanings(self, names: Sequence[Name]) -> Iterator[_Meaning]:
         first, dialect = names[0], self.session.dialect
         alias_wins = len(names) > 1 or dialect.id == "bigquery"
-        if alias_wins:
-            yield from self._sources_named(names)
+        named = list(self._sources_named(names)) if alias_wins else []
+        yield from named
+        if named and not dialect.has_struct_dots:
+            return
         if (merged := self.merged.get(first.key)) and merged.name.means(first):
             yield _Meaning(1, merged.value)
-        for source in self.sources:
+        for source in () if named and dialect.is_strict else self.sources:
             if value := source.find(first):
                 yield _Meaning(1, value, source)
         if (alias := self.aliases.get(first.key)) and alias.name.means(first):
