@@ -7,7 +7,9 @@ import pytest
 from certification_pipeline.catalogs import open_catalog
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.catalog import PiiTracer
+from certification_pipeline.gates.catalog.join_history import relationships
 from certification_pipeline.policy import Waiver
+from certification_pipeline.project.manifest import load_manifest
 from certification_pipeline.project.nodes import Column, DataTest, Exposure
 from certification_pipeline_tests.fakes.datahub import dashboard, dataset_urn, query, table
 from certification_pipeline_tests.gates.catalog.checking import (
@@ -196,3 +198,33 @@ def test_masking_assumes_the_worst_of_what_it_cannot_read():
     assert masked(raw, python, model("fct", "select id, 1 as n from {stg}")) == {"id"}
     with pytest.raises(Inconclusive, match="PII may be in any column"):
         masked(raw, python, model("fct", "select * from {stg}"))
+
+
+def test_a_sources_relationships_test_is_read_from_the_manifest(tmp_path):
+    def entry(key, kind, **more):
+        about = {"package_name": "p", "original_file_path": "a.yml", "config": {}}
+        return {
+            "unique_id": key,
+            "name": key.split(".")[-1],
+            "resource_type": kind,
+            **about,
+            **more,
+        }
+
+    ends = ["source.p.s.payers", "source.p.s.bills"]
+    arguments = {"field": "id", "model": "{{ get_where_subquery(source('s', 'bills')) }}"}
+    test = entry(
+        "test.p.t",
+        "test",
+        file_key_name="sources.s",
+        test_metadata={"name": "relationships", "kwargs": arguments},
+        depends_on={"nodes": ends},
+    )
+    manifest = {
+        "metadata": {"dbt_schema_version": "dbt/manifest/v12.json", "project_name": "p"},
+        "nodes": {"test.p.t": test},
+        "sources": {key: entry(key, "source") for key in ends},
+    }
+    (path := tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    [(child, parent, _)] = relationships(load_manifest(path), ends)
+    assert (child.name, parent.name) == ("bills", "payers")
