@@ -1,5 +1,6 @@
 """A result as Dagster's five checks. What an on-call engineer needs first is shown inline."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -125,7 +126,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> dg.TableMeta
 
 def _breakable(text: str) -> str:
     """dbt's test names are longer than the screen is wide."""
-    return text.replace("__", "__\N{ZERO WIDTH SPACE}")
+    return re.sub(r"\w{60}(?=\w)", "\\g<0>\n", text)
 
 
 def _cell(value: Any) -> str:

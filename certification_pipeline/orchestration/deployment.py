@@ -42,7 +42,8 @@ class Deployment:
         log = dg.get_dagster_logger()
         for line in delivery.lines():
             log.info(line) if delivery.complete else log.warning(line)
-        return delivery.complete
+        # It is no fault that DataHub has yet to ingest a new model.
+        return all(why.code == "publish_unknown_dataset" for _, why in delivery.undelivered)
 
 
 def started_by(run: dg.DagsterRun) -> str:

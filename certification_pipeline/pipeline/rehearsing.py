@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from certification_pipeline import globs
 from certification_pipeline.ledger import Ledger
@@ -69,12 +70,11 @@ class _Scratch:
         failure, policy, root = self.failure, self.workspace.policy, self.workspace.project.root
         assert root
         before = fingerprints(self.workspace.project, policy)
-        for path, text in files.items():
-            file = root / path.removeprefix(failure.prefix)
-            file.unlink()  # it may be a link out of the copy
-            file.write_bytes(text.encode())
         sandbox, subject = Sandbox(self.open_warehouse), failure.result.subject
-        with open_working_tree(failure.settings, sandbox.harden, policy, root) as patched:
+        with (
+            _replaced({root / p.removeprefix(failure.prefix): text for p, text in files.items()}),
+            open_working_tree(failure.settings, sandbox.harden, policy, root) as patched,
+        ):
             approve(_version(sandbox, patched, subject))
             after = fingerprints(patched.project, policy)
             others = [
@@ -95,6 +95,19 @@ class _Scratch:
                     failure.settings, request, self.ledger, source, models, sandbox, lambda _: None
                 )
             )
+
+
+@contextmanager
+def _replaced(texts: Mapping[Path, str]) -> Iterator[None]:
+    before = {path: path.read_bytes() for path in texts}
+    try:
+        for path, text in texts.items():
+            path.unlink()  # so that a link is not written through
+            path.write_bytes(text.encode())
+        yield
+    finally:
+        for path, data in before.items():
+            path.write_bytes(data)
 
 
 def _version(sandbox: Sandbox, workspace: Workspace, subject: str) -> Version:

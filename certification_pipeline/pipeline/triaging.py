@@ -38,7 +38,7 @@ class Triaging:
     open_warehouse: OpenWarehouse = open_warehouse
 
     def gather(self, result: Result) -> tuple[Case, TriagePolicy]:
-        failure = self._failure(result)
+        failure = self.failure_of(result)
         try:
             with failure.open() as workspace:
                 return gathering.gather(failure, workspace), workspace.policy.triage
@@ -61,7 +61,7 @@ class Triaging:
             return draft
         try:
             with rehearsing.workbench(
-                self._failure(case.result), self.ledger, self.open_warehouse
+                self.failure_of(case.result), self.ledger, self.open_warehouse
             ) as bench:
                 answer = verification.verified(answer, case, bench)
         except (Inconclusive, InputError) as error:
@@ -81,7 +81,7 @@ class Triaging:
             raise InputError(f"The latest run of {subject} did not fail. `certify run` makes one.")
         return result
 
-    def _failure(self, result: Result) -> Failure:
+    def failure_of(self, result: Result) -> Failure:
         origin = Origin.of(self.settings)
         if origin and result.commit and not origin.repository.resolve(result.commit):
             origin.fetch(origin.branch(), result.commit)  # another machine made the run

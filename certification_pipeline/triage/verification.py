@@ -147,8 +147,7 @@ def _sandbox(result: Result) -> SandboxEvidence | None:
 def _effect(before: SandboxEvidence | None, after: SandboxEvidence | None) -> tuple[str, ...]:
     if after is None:
         return ()
-    against_production = after.comparison.differences if after.comparison else []
-    effect = [f"Against production, {'; '.join(against_production) or 'no difference was seen'}."]
+    comparisons = {}
     if before:
         old = {t.column: t.candidate for t in before.comparison.totals} if before.comparison else {}
         totals = tuple(
@@ -156,8 +155,12 @@ def _effect(before: SandboxEvidence | None, after: SandboxEvidence | None) -> tu
             for total in (after.comparison.totals if after.comparison else ())
             if total.column in old
         )
-        change = Comparison(production_rows=before.rows, candidate_rows=after.rows, totals=totals)
-        effect.insert(
-            0, f"Against the failing code, {'; '.join(change.differences) or 'no total moves'}."
+        comparisons["the failing code"] = Comparison(
+            production_rows=before.rows, candidate_rows=after.rows, totals=totals
         )
-    return tuple(effect)
+    if after.comparison and after.comparison.production_rows is not None:
+        comparisons["production"] = after.comparison
+    return tuple(
+        f"Against {other}, {'; '.join(change.differences) or 'rows and totals are the same'}."
+        for other, change in comparisons.items()
+    )

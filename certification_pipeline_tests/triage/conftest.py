@@ -1,0 +1,29 @@
+from dataclasses import dataclass
+
+import pytest
+
+from certification_pipeline.demo.folder import DemoFolder
+from certification_pipeline.demo.production import FAN_OUT
+from certification_pipeline.ledger import Ledger
+from certification_pipeline.pipeline.running import RunRequest, run
+from certification_pipeline.pipeline.triaging import Triaging
+from certification_pipeline.triage.case import Case
+from certification_pipeline_tests.sample import ACCRUALS, certified_sample
+
+
+@dataclass
+class FannedOut:
+    demo: DemoFolder
+    case: Case
+
+
+@pytest.fixture(scope="session")
+def fanned_out(tmp_path_factory):
+    """The sample, after the commit that makes a join fan out has failed."""
+    demo = certified_sample(tmp_path_factory.mktemp("fanned-out"))
+    FAN_OUT.apply(demo.path)
+    demo.commit(FAN_OUT.message, FAN_OUT.path)
+    [result] = run(demo.settings, RunRequest([ACCRUALS])).results
+    with Ledger(demo.settings.ledger_url()) as ledger:
+        case, _ = Triaging(demo.settings, ledger).gather(result)
+    return FannedOut(demo, case)
