@@ -176,7 +176,13 @@ class Roots:
         usage = self._metadata.series.get((urn, "datasetUsageStatistics"), {}).values()
         buckets = [{"metrics": {"topSqlQueries": each.get("topSqlQueries")}} for each in usage]
         fields = [
-            {"nullable": False, **field, "type": "STRING", "tags": self._tags(field)}
+            {
+                "nullable": False,
+                "recursive": False,
+                **field,
+                "type": "STRING",
+                "tags": self._tags(field),
+            }
             for field in aspects.get("schemaMetadata", {}).get("fields", ())
         ]
         description = aspects.get("datasetProperties", {}).get("description")
