@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from certification_pipeline.audit.verification import ChainHead, Problem
 from certification_pipeline.errors import InputError
+from certification_pipeline.render.ledger_text import lines
 from certification_pipeline.report.base import Record
 from certification_pipeline.standing import minute
 
@@ -37,11 +38,11 @@ class Summary(Record):
         counted = f"{self.events:,} events in {len(self.chains):,} chains"
         if self.problems:
             named = (f"{each.code}  {each.subject}: {each.message}" for each in self.problems)
-            return "\n".join([*named, f"The ledger is NOT intact ({counted})."])
+            return lines([*named, f"The ledger is NOT intact ({counted})."])
         if self.compared_with:
             since = minute(self.compared_with)
-            return f"The ledger is intact: {counted}, which continue the export of {since}."
+            return f"The ledger is intact: {counted}, which continue the export of {since}.\n"
         return (
             f"The ledger is intact: {counted}.\n"
-            "To also rule out that it was cut short or rebuilt, pass --against an earlier export."
+            "To also rule out that it was cut short or rebuilt, pass --against an earlier export.\n"
         )

@@ -36,7 +36,7 @@ class CheckedChain:
     subject: str
     bodies: list[str]
     entries: list[Entry]
-    """Those that can still be read."""
+    """Those that were not edited. An edited one may hold anything."""
     head: ChainHead | None
     problems: list[Problem]
 
@@ -82,8 +82,6 @@ def _walk(found: StoredChain) -> tuple[list[Entry], list[_Fault]]:
         if row.position > expected:
             faults.append((expected, "removed", f"{_events(expected, row.position - 1)} removed."))
         body, entry = _read(row)
-        if entry:
-            entries.append(entry)
         if fault := _row_fault(row, body, entry):
             faults.append(fault)
         elif body and row.position == expected and body.previous != (before and before.hash):
@@ -91,6 +89,9 @@ def _walk(found: StoredChain) -> tuple[list[Entry], list[_Fault]]:
             if not faults or faults[-1][0] != earlier:
                 message = f"Event {earlier} was edited: event {row.position} names another hash."
                 faults.append((earlier, "edited", message))
+                entries = [each for each in entries if each.position != earlier]
+        if entry and not (fault and fault[1] == "edited"):
+            entries.append(entry)
         before = row
     return entries, faults
 

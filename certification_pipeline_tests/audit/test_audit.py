@@ -1,0 +1,224 @@
+"""`certify audit` and `status --at`, on a ledger that is then tampered with."""
+
+import csv
+import hashlib
+import json
+import re
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from certification_pipeline.report import Finding, GateResult
+from certification_pipeline_tests.commands import invoke
+from certification_pipeline_tests.ledger.story import Story, uid
+
+FEES = uid("fct_fees")
+OF_FEES = f"subject = '{FEES}'"
+
+
+def tell(path, second_verdict="certified"):
+    """Certified on 2 March, changed on the 12th, run on the 14th, held from the 20th to 22nd."""
+    story = Story(f"sqlite:///{path}")
+    story.head(fct_fees="v1:a", rpt_fees="v1:r")
+    story.run()
+    story.wait(days=10)
+    story.head(fct_fees="v1:b", rpt_fees="v1:r")
+    story.wait(days=2)
+    story.run(verdict=second_verdict)
+    story.wait(days=6)
+    story.ledger.hold(FEES, "controller@example.com", "Rates are disputed.")
+    story.wait(days=2)
+    story.ledger.release(FEES, "controller@example.com", "Settled.")
+    return story
+
+
+@pytest.fixture
+def story(tmp_path):
+    story = tell(tmp_path / "ledger.db")
+    with story.ledger:
+        yield story
+
+
+def audit(story, *arguments):
+    return invoke("audit", "--ledger", story.url, *arguments)
+
+
+def tamper(story, script):
+    with closing(sqlite3.connect(story.url.removeprefix("sqlite:///"))) as database:
+        database.executescript(script)
+
+
+def problems(done):
+    assert done.exit_code == 1
+    found = json.loads(done.stdout)["problems"]
+    return [(p["code"], p["position"]) for p in found if p["subject"] == FEES]
+
+
+def rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_timeline_shows_each_stretch(story, tmp_path):
+    assert audit(story, "--to", "2026-04-30", "--output", tmp_path / "out").exit_code == 0
+    stretches = [r for r in rows(tmp_path / "out/timeline.csv") if r["model"] == FEES]
+    assert [(r["from_utc"][5:10], r["reason_code"]) for r in stretches] == [
+        ("03-02", "not_in_scope"),
+        ("03-02", "never_certified"),
+        ("03-02", "certified"),
+        ("03-12", "code_changed"),
+        ("03-14", "certified"),
+        ("03-20", "held"),
+        ("03-22", "certified"),
+        ("04-13", "expired"),
+    ]
+    assert [r["until_utc"] for r in stretches[:-1]] == [r["from_utc"] for r in stretches[1:]]
+
+
+def test_a_period_includes_the_earlier_run_that_its_label_rests_on(story, tmp_path):
+    audit(story, "--from", "2026-03-05", "--to", "2026-03-06", "--output", tmp_path / "out")
+    assert [r["started_utc"][:10] for r in rows(tmp_path / "out/runs.csv")] == ["2026-03-02"]
+
+
+def test_every_link_leads_to_a_file_of_the_export(story, tmp_path):
+    story.start()
+    audit(story, "--output", tmp_path / "out")
+    pages = list((tmp_path / "out").rglob("*.html"))
+    assert len(pages) == 4
+    assert sum("Unfinished." in page.read_text() for page in pages) == 1
+    for page in pages:
+        links = re.findall(r'href="([^#"]+)"', page.read_text())
+        assert links and all((page.parent / link).is_file() for link in links)
+
+
+def test_the_raw_events_can_be_verified_without_this_tool(story, tmp_path):
+    audit(story, "--output", tmp_path / "out")
+    ends = {}
+    for line in (tmp_path / "out/events.jsonl").read_bytes().splitlines():
+        event = json.loads(line)
+        assert event["previous"] == ends.get(event["subject"])
+        ends[event["subject"]] = hashlib.sha256(line).hexdigest()
+    heads = json.loads((tmp_path / "out/heads.json").read_text())["chains"]
+    assert len(ends) == 3 and ends == {subject: head["hash"] for subject, head in heads.items()}
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(1)", "\t=1", "<script>x</script>"])
+def test_users_text_is_neither_formula_nor_markup(story, tmp_path, text):
+    gate = GateResult.judge("static", [Finding(rule="owner", severity="error", message=text)])
+    story.run(verdict="failed", gates=[gate], started_by=text)
+    story.ledger.hold(FEES, text, text)
+    audit(story, "--output", tmp_path / "out")
+    runs = rows(tmp_path / "out/runs.csv")
+    assert runs[-1]["started_by"].lstrip("'") == text.strip()
+    assert not [cell for row in runs for cell in row.values() if cell.startswith((*"=+-@\t",))]
+    assert not [page for page in tmp_path.rglob("*.html") if "<script" in page.read_text()]
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        (
+            "UPDATE certify_events SET body = replace(body, 'ci@', 'me@') WHERE {} = 2",
+            [("edited", 2)],
+        ),
+        ("UPDATE certify_events SET body = 'junk' WHERE {} = 3", [("edited", 3)]),
+        (
+            "UPDATE certify_events SET body = replace(body, '\"gates\":[', '\"gates\":[7,')"
+            " WHERE {} = 3",
+            [("edited", 3)],
+        ),
+        (
+            "UPDATE certify_events SET body = replace(body, 'Z\"', '\"') WHERE {0} = 3",
+            [("edited", 3)],
+        ),
+        ("UPDATE certify_events SET at = '2026-01-01 00:00:00' WHERE {} = 3", [("edited", 3)]),
+        ("DELETE FROM certify_events WHERE {} = 1", [("removed", 1)]),
+        ("DELETE FROM certify_events WHERE {} = 2", [("removed", 2)]),
+        ("DELETE FROM certify_events WHERE {} = 8", [("removed", 8)]),
+        (
+            "UPDATE certify_events SET position = 99 WHERE {0} = 7;"
+            "UPDATE certify_events SET position = 7 WHERE {0} = 8;"
+            "UPDATE certify_events SET position = 8 WHERE {0} = 99",
+            [("reordered", 7), ("reordered", 8)],
+        ),
+        (
+            "DELETE FROM certify_events WHERE {0} > 0; DELETE FROM certify_chains WHERE {0} > 0",
+            [("removed", None)],
+        ),
+    ],
+)
+def test_tampering_is_named_and_still_exported(story, tmp_path, script, expected):
+    tamper(story, script.format(f"{OF_FEES} AND position"))
+    assert problems(audit(story, "--format", "json", "--output", tmp_path / "out")) == expected
+    assert "NOT intact" in (tmp_path / "out/index.html").read_text()
+    for page in (tmp_path / "out/runs").iterdir():
+        assert "Do not rely on this page" in page.read_text()
+
+
+def test_a_chain_cut_short_shows_only_against_an_earlier_export(story, tmp_path):
+    audit(story, "--output", tmp_path / "march")
+    tamper(
+        story,
+        f"DELETE FROM certify_events WHERE {OF_FEES} AND position > 6;"
+        f"DELETE FROM certify_chains WHERE {OF_FEES}",
+    )
+    assert audit(story, "--rebuild").exit_code == 0
+    done = audit(story, "--against", tmp_path / "march", "--format", "json")
+    assert problems(done) == [("cut_short", 7)]
+
+
+def test_a_rebuilt_chain_shows_only_against_an_earlier_export(story, tmp_path):
+    forged = tell(tmp_path / "forged.db", second_verdict="failed")
+    forged.ledger.close()
+    audit(story, "--output", tmp_path / "march")
+    kept = (tmp_path / "march/heads.json").read_text()
+    assert audit(forged).exit_code == 0
+    done = audit(forged, "--against", tmp_path / "march/heads.json", "--format", "json")
+    assert problems(done) == [("rebuilt", 8)]
+    assert audit(forged, "--output", tmp_path / "march").exit_code == 1
+    assert (tmp_path / "march/heads.json").read_text() == kept
+
+
+def test_a_chain_that_grew_continues_the_export(story, tmp_path):
+    audit(story, "--output", tmp_path / "march")
+    story.run()
+    done = audit(story, "--against", tmp_path / "march")
+    assert done.exit_code == 0 and "continue the export" in done.stdout
+
+
+def test_a_forged_stored_state_is_found_and_restored(story):
+    tamper(story, "UPDATE certify_chains SET state = replace(state, '04-13', '12-31')")
+    assert problems(audit(story, "--format", "json")) == [("state_differs", None)]
+    assert audit(story, "--rebuild").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("time", "code"),
+    [
+        ("2026-03-01", "not_in_scope"),
+        ("2026-03-11", "certified"),
+        ("2026-03-12T09:30+01:00", "certified"),
+        ("2026-03-12 09:30 UTC", "code_changed"),
+        ("2026-03-21", "held"),
+        ("2026-03-31", "certified"),
+        ("2026-04-13", "expired"),
+    ],
+)
+def test_status_at_a_time(story, time, code):
+    done = invoke("status", "fct_fees", "--at", time, "--ledger", story.url, "--format", "json")
+    (label,) = json.loads(done.stdout)["models"]
+    assert (label["reason_code"], label["certified"]) == (code, code == "certified")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("audit", "--from", "2026-04-01", "--to", "2026-03-01"), "is after --to"),
+        (("audit", "--against", "nowhere"), "Cannot read the earlier export"),
+        (("status", "--at", "the close"), "is not a time"),
+    ],
+)
+def test_bad_input(story, arguments, message):
+    done = invoke(*arguments, "--ledger", story.url)
+    assert done.exit_code == 2 and message in done.stderr
