@@ -11,6 +11,7 @@ from certification_pipeline.cli.guard import guard
 from certification_pipeline.cli.history import history
 from certification_pipeline.cli.hold import hold, release
 from certification_pipeline.cli.publish import publish
+from certification_pipeline.cli.pull_request import pull_request
 from certification_pipeline.cli.run import run
 from certification_pipeline.cli.snapshot import snapshot
 from certification_pipeline.cli.sql import sql
@@ -27,6 +28,7 @@ app.command()(demo)
 app.command()(run)
 app.command()(check)
 app.command()(sql)
+app.command()(pull_request)
 app.command()(status)
 app.command()(history)
 app.command()(hold)

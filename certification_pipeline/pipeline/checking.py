@@ -13,7 +13,7 @@ from certification_pipeline.project.layout import BrokenProject
 from certification_pipeline.project.manifest import load_manifest
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.origin import Origin
-from certification_pipeline.project.workspace import open_commit, open_working_tree
+from certification_pipeline.project.workspace import Workspace, open_commit, open_working_tree
 from certification_pipeline.report import GateName, Report, Result
 from certification_pipeline.settings import Settings
 
@@ -37,9 +37,22 @@ class CheckRequest:
         return self.gates or ("static", "catalog", *traced)
 
 
+@dataclass(frozen=True)
+class Checked:
+    """With `changed_since`, also the fingerprint of each model that can hold a certificate."""
+
+    report: Report
+    before: Mapping[str, str]
+    after: Mapping[str, str]
+
+
 def check(settings: Settings, request: CheckRequest, progress: Progress = lambda _: None) -> Report:
     if request.manifest:
         return _check_manifest(settings, request, request.manifest)
+    return check_project(settings, request, progress).report
+
+
+def check_project(settings: Settings, request: CheckRequest, progress: Progress) -> Checked:
     origin = Origin.of(settings)
     repository = origin.repository if origin else None
     commit: str | None
@@ -51,7 +64,7 @@ def check(settings: Settings, request: CheckRequest, progress: Progress = lambda
     else:
         commit = repository.resolve("HEAD") if repository else None
         opening = open_working_tree(settings)
-    base = _merge_base(repository, commit, request.changed_since) if request.changed_since else None
+    base = merge_base(repository, commit, request.changed_since) if request.changed_since else None
 
     progress("Reading the project")
     with opening as workspace:
@@ -59,9 +72,11 @@ def check(settings: Settings, request: CheckRequest, progress: Progress = lambda
         models = select(project, policy, request.models)
         prints = fingerprints(project, policy, None if base else models)
         downstream: list[Model] = []
+        before: dict[str, str] = {}
         if repository and base:
             progress(f"Reading it at {base[:8]}")
-            changed = _changed(prints, settings, repository, base)
+            earlier, before = _fingerprints_at(settings, repository, base)
+            changed = {key for key, _ in earlier.items() ^ prints.items()}
             models = [model for model in models if model.unique_id in changed]
             if settings.catalog_source and "catalog" in request.chosen_gates:
                 others = project.descendants(changed) - {model.unique_id for model in models}
@@ -82,7 +97,13 @@ def check(settings: Settings, request: CheckRequest, progress: Progress = lambda
         # A dropped column breaks the models that read it. What else they lack is not this change's.
         below = _rehearse(replace(trial, gates=_CATALOG_ONLY), downstream, commit, prints)
         results += [result for result in below if result.verdict != "passed"]
-    return Report(results=tuple(results))
+    return Checked(Report(results=tuple(results)), before, certifiable(workspace, prints))
+
+
+def certifiable(workspace: Workspace, prints: Mapping[str, str]) -> dict[str, str]:
+    models = workspace.project.under(workspace.policy.applies_to)
+    keys = (model.unique_id for model in models if not model.is_ephemeral)
+    return {key: prints[key] for key in keys if key in prints}
 
 
 def _check_manifest(settings: Settings, request: CheckRequest, manifest: Path) -> Report:
@@ -112,7 +133,7 @@ def _rehearse(
     ]
 
 
-def _merge_base(repository: Repository | None, commit: str | None, revision: str) -> str:
+def merge_base(repository: Repository | None, commit: str | None, revision: str) -> str:
     if not repository or not commit:
         raise InputError("--changed-since needs a git repository with a commit.")
     other = repository.resolve(revision) or repository.resolve(f"origin/{revision}")
@@ -126,13 +147,13 @@ def _merge_base(repository: Repository | None, commit: str | None, revision: str
     )
 
 
-def _changed(
-    prints: Mapping[str, str], settings: Settings, repository: Repository, base: str
-) -> set[str]:
-    """The models that are new, gone or different."""
+def _fingerprints_at(
+    settings: Settings, repository: Repository, commit: str
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Of every model, and of those that can hold a certificate."""
     try:
-        with open_commit(settings, repository, base) as earlier:
-            before = fingerprints(earlier.project, earlier.policy)
+        with open_commit(settings, repository, commit) as workspace:
+            prints = fingerprints(workspace.project, workspace.policy)
+            return prints, certifiable(workspace, prints)
     except BrokenProject:
-        before = {}
-    return {key for key, _ in before.items() ^ prints.items()}
+        return {}, {}

@@ -41,7 +41,7 @@ def open_checker(
 
 
 def check_files(checker: SqlChecker, paths: Sequence[str]) -> Checked:
-    texts = {name: _read(Path(name)) for path in paths for name in _files_at(path)}
+    texts = {name: read_sql(Path(name)) for path in paths for name in _files_at(path)}
     return check_texts(checker, texts)
 
 
@@ -81,7 +81,7 @@ def _files_at(given: str) -> Iterator[str]:
     yield from (f"{given.rstrip('/')}/{file.as_posix()}" for file in shown)
 
 
-def _read(path: Path) -> str | UnparsedSql:
+def read_sql(path: Path) -> str | UnparsedSql:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_SQL_CHARACTERS + 1)

@@ -1,0 +1,1 @@
+"""Checks a pull request on GitHub Actions, and tells its author."""

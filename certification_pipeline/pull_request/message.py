@@ -1,0 +1,49 @@
+"""What the comment and the job summary say, in blocks that can be cut between."""
+
+from collections.abc import Iterator
+
+from certification_pipeline.policy import POLICY_FILE
+from certification_pipeline.pull_request.event import PullRequest
+from certification_pipeline.pull_request.review import Review
+from certification_pipeline.render import markdown
+from certification_pipeline.render.markdown_text import code, fenced, folded, inline
+
+_MOST_NAMES = 50
+
+
+def blocks(review: Review, pull: PullRequest) -> Iterator[str]:
+    heading, *overview = markdown.overview(review.report)
+    yield heading
+    yield f"For {code(pull.head_commit[:8])}, against {code(pull.base_branch)}."
+    if review.terms.is_changed:
+        yield f"> [!WARNING]\n> {inline(policy_notice(review))}"
+        yield folded("The change to the policy", fenced(review.terms.diff, "diff"))
+    if review.suspended:
+        yield _suspended(review)
+    yield from overview
+    yield from map(inline, review.notes)
+    yield from markdown.details(review.report)
+
+
+def refusal(why: str, pull: PullRequest) -> list[str]:
+    return [
+        "## ❌ Certification: nothing could be checked",
+        f"For {code(pull.head_commit[:8])}: {inline(why)}",
+    ]
+
+
+def policy_notice(review: Review) -> str:
+    changes = f"This pull request changes `{review.prefix}{POLICY_FILE}`."
+    if review.terms.base is None:
+        return f"{changes} The base branch has no usable policy, so this one was used."
+    return f"{changes} It was judged by the base branch's policy: the change applies once merged."
+
+
+def _suspended(review: Review) -> str:
+    names = [code(subject.split(".", 2)[-1]) for subject in review.suspended]
+    more = f" and {len(names) - _MOST_NAMES:,} more" if names[_MOST_NAMES:] else ""
+    which = "the certificate" if review.asked_ledger else "any certificate"
+    return (
+        f"**Merging suspends {which} of** {', '.join(names[:_MOST_NAMES])}{more}, "
+        "until a new run certifies the merged code."
+    )

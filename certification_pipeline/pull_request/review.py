@@ -1,0 +1,171 @@
+"""Runs the gates on what a pull request changes."""
+
+import os
+import posixpath
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from certification_pipeline.catalogs.opening import is_server
+from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.ledger import Ledger
+from certification_pipeline.pipeline import plain_sql
+from certification_pipeline.pipeline.checking import (
+    CheckRequest,
+    certifiable,
+    check_project,
+    merge_base,
+)
+from certification_pipeline.pipeline.running import RunRequest, run
+from certification_pipeline.pipeline.trial import Progress
+from certification_pipeline.project.fingerprint import fingerprints
+from certification_pipeline.project.git import Repository
+from certification_pipeline.project.workspace import open_working_tree
+from certification_pipeline.pull_request.event import PullRequest
+from certification_pipeline.pull_request.terms import Terms
+from certification_pipeline.report import GATES, GateResult, Report, Result, verdict_of
+from certification_pipeline.settings import Settings
+from certification_pipeline.standing import standing
+
+
+@dataclass(frozen=True)
+class Scope:
+    sandbox: bool = False
+    sql: Sequence[str] = ()
+    """Files and folders of plain SQL, from the top of the repository."""
+    dialect: str | None = None
+    database: str | None = None
+    schema: str | None = None
+
+
+@dataclass(frozen=True)
+class Review:
+    report: Report
+    """Its paths start from the top of the repository."""
+    terms: Terms
+    prefix: str
+    suspended: Sequence[str]
+    """The unique ids of the models whose certificate would not survive the merge."""
+    asked_ledger: bool
+    notes: Sequence[str]
+
+
+def review(settings: Settings, pull: PullRequest, scope: Scope, progress: Progress) -> Review:
+    if not (repository := Repository.holding(settings.project_dir)):
+        raise InputError(f"{settings.project_dir} is in no git checkout. Run actions/checkout.")
+    base = pull.base_in(repository)
+    fork_point = merge_base(repository, "HEAD", base)
+    terms = Terms.of(repository, base, fork_point)
+    notes: list[str] = []
+    if pull.is_fork:
+        settings, scope, notes = _without_secrets(settings, scope)
+    results: list[Result] = []
+    suspended: list[str] = []
+    with TemporaryDirectory() as folder:
+        judging = replace(settings, policy=terms.written_to(Path(folder)))
+        if not scope.sql or any(repository.read(at, "dbt_project.yml") for at in (base, "HEAD")):
+            request = CheckRequest(changed_since=base, title=pull.title)
+            checked = check_project(judging, request, progress)
+            models = checked.report.results
+            if scope.sandbox:
+                models = tuple(_with_sandbox(judging, models, checked.after, progress))
+            results += (_from_the_top(result, repository.prefix) for result in models)
+            after = _once_merged(settings, terms) if terms.is_changed else checked.after
+            suspended = [key for key, old in checked.before.items() if after.get(key) != old]
+        if scope.sql:
+            results += _plain_sql(judging, scope, repository, fork_point)
+    held = _holding_a_label(settings, suspended) if suspended else None
+    return Review(
+        Report(results=tuple(results)),
+        terms,
+        repository.prefix,
+        suspended if held is None else held,
+        held is not None,
+        notes,
+    )
+
+
+def _without_secrets(settings: Settings, scope: Scope) -> tuple[Settings, Scope, list[str]]:
+    lacking = "A fork's pull request gets no secrets, so"
+    notes = [f"{lacking} the sandbox did not run."] if scope.sandbox else []
+    if is_server(settings.catalog or "") and not os.environ.get("DATAHUB_GMS_TOKEN"):
+        notes.append(f"{lacking} DataHub was not asked.")
+        settings = replace(settings, catalog=None)
+    return settings, replace(scope, sandbox=False), notes
+
+
+def _with_sandbox(
+    settings: Settings, results: Sequence[Result], tables: Collection[str], progress: Progress
+) -> Iterator[Result]:
+    ready = [r.subject for r in results if r.verdict == "passed" and r.subject in tables]
+    tried = run(settings, RunRequest(ready, gates=("sandbox",)), progress) if ready else Report()
+    sandboxes = {result.subject: result.gates[0] for result in tried.results}
+    for result in results:
+        if sandbox := sandboxes.get(result.subject):
+            if sandbox.reason_code == "waiting_for_production":  # only the merge can end that wait
+                sandbox = sandbox.model_copy(update={"status": "skipped"})
+            gates = sorted([*result.gates, sandbox], key=lambda gate: GATES.index(gate.gate))
+            update = {"gates": tuple(gates), "verdict": verdict_of(gates, "rehearsal")}
+            result = result.model_copy(update=update)
+        yield result
+
+
+def _once_merged(settings: Settings, terms: Terms) -> Mapping[str, str]:
+    if terms.proposed is None:
+        return {}
+    with open_working_tree(replace(settings, policy=None)) as workspace:
+        return certifiable(workspace, fingerprints(workspace.project, workspace.policy))
+
+
+def _holding_a_label(settings: Settings, subjects: Sequence[str]) -> list[str] | None:
+    """None where there is no ledger to ask."""
+    if not settings.ledger:
+        return None
+    try:
+        with Ledger(settings.ledger, create=False) as ledger:
+            return [key for key in subjects if standing(ledger.state(key), ledger.now()).certified]
+    except (Inconclusive, InputError):
+        return None
+
+
+def _plain_sql(
+    settings: Settings, scope: Scope, repository: Repository, since: str
+) -> Sequence[Result]:
+    if not scope.dialect:
+        raise InputError("Plain SQL needs a `dialect`.")
+    for path in scope.sql:
+        if not (repository.root / path).exists():
+            raise InputError(f"There is no file or folder {path} in the repository.")
+    listed = repository.run(
+        *("diff", "--name-only", "-z", "--no-renames", "--diff-filter=d", since, "HEAD"),
+        *("--", *scope.sql),
+    )
+    paths = [name for name in os.fsdecode(listed).split("\0") if name.lower().endswith(".sql")]
+    if not paths:
+        return ()
+    if not settings.catalog_source:
+        doubt = Inconclusive("catalog_required", "Plain SQL is checked only against a catalog.")
+        gates = (GateResult.judge("catalog", doubt=doubt),)
+        return [
+            Result(subject=path, path=path, verdict="inconclusive", mode="rehearsal", gates=gates)
+            for path in paths
+        ]
+    checker = plain_sql.open_checker(settings, scope.dialect, scope.database, scope.schema)
+    texts = {path: plain_sql.read_sql(repository.root / path) for path in paths}
+    checked = plain_sql.check_texts(checker, texts).report
+    return [_from_the_top(result, "") for result in checked.results]
+
+
+def _from_the_top(result: Result, prefix: str) -> Result:
+    def moved(path: str | None) -> dict[str, str | None]:
+        return {"path": path and posixpath.normpath(prefix + path)}
+
+    gates = tuple(
+        gate.model_copy(
+            update={"findings": tuple(f.model_copy(update=moved(f.path)) for f in gate.findings)}
+        )
+        for gate in result.gates
+    )
+    why = "Only a run on the policy's branch certifies."
+    return result.model_copy(update=moved(result.path) | {"gates": gates, "mode_reason": why})
