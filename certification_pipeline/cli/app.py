@@ -5,11 +5,13 @@ from typer import Typer
 from certification_pipeline.cli.audit import audit
 from certification_pipeline.cli.check import check
 from certification_pipeline.cli.demo import demo
+from certification_pipeline.cli.doctor import doctor
 from certification_pipeline.cli.evaluate import evaluate
 from certification_pipeline.cli.explain import explain
 from certification_pipeline.cli.guard import guard
 from certification_pipeline.cli.history import history
 from certification_pipeline.cli.hold import hold, release
+from certification_pipeline.cli.init import init
 from certification_pipeline.cli.publish import publish
 from certification_pipeline.cli.pull_request import pull_request
 from certification_pipeline.cli.run import run
@@ -25,6 +27,8 @@ app = Typer(
 )
 
 app.command()(demo)
+app.command()(init)
+app.command()(doctor)
 app.command()(run)
 app.command()(check)
 app.command()(sql)

@@ -1,0 +1,1 @@
+"""A first policy, the way to a first certificate, and a test of the set-up."""
