@@ -16,6 +16,7 @@ from certification_pipeline.report import Finding
 TOOL = "certify"
 MAX_FINDINGS = 10
 MAX_CHARACTERS = 500
+_RECEIPT = "ledger_position"
 
 ResultType = Literal["SUCCESS", "FAILURE", "ERROR"]
 
@@ -40,13 +41,15 @@ class Assertion:
         digest = sha256(f"{TOOL}\n{self.dataset}\n{self.check}".encode()).hexdigest()
         return f"urn:li:assertion:{digest[:32]}"
 
-    def declare(self, claim: str) -> list[Proposal]:
+    def declare(self, claim: str, through: int | None = None) -> list[Proposal]:
+        """`through` is a receipt: the results up to this position of the ledger came before it."""
+        receipt = {} if through is None else {_RECEIPT: str(through)}
         info = aspects.AssertionInfoClass(
             type=aspects.AssertionTypeClass.CUSTOM,
             customAssertion=aspects.CustomAssertionInfoClass("Certification", self.dataset),
             source=aspects.AssertionSourceClass(aspects.AssertionSourceTypeClass.EXTERNAL),
             description=claim,
-            customProperties={"check": self.check},
+            customProperties={"check": self.check, **receipt},
         )
         platform = aspects.DataPlatformInstanceClass(f"urn:li:dataPlatform:{TOOL}")
         return [
@@ -85,6 +88,17 @@ def shown_in(destination: Destination, assertions: Iterable[Assertion]) -> dict[
     by_urn = {assertion.urn: assertion for assertion in assertions}
     found = destination.store.aspects("assertion", sorted(by_urn), ["status"])
     return {by_urn[u]: not a["status"].get("removed") for u, a in found.items() if "status" in a}
+
+
+def receipts_in(destination: Destination, assertions: Iterable[Assertion]) -> dict[Assertion, int]:
+    """Results cannot be read back at once, as they are indexed later. A receipt can."""
+    by_urn = {assertion.urn: assertion for assertion in assertions}
+    found = destination.store.aspects("assertion", sorted(by_urn), ["assertionInfo"])
+    receipts = dict.fromkeys(by_urn.values(), 0)
+    for urn, held in found.items():
+        receipt = held.get("assertionInfo", {}).get("customProperties", {}).get(_RECEIPT, "")
+        receipts[by_urn[urn]] = int(receipt) if receipt.isdecimal() else 0
+    return receipts
 
 
 def not_kept(destination: Destination) -> Inconclusive:

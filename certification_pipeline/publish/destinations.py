@@ -92,6 +92,7 @@ class _File:
         if not proposals:
             return
         for record in map(_record, proposals):
+            self._records.pop(_identity(record), None)  # so that the file keeps their order
             self._records[_identity(record)] = record
             self.store.ingest(record)
         try:
@@ -106,7 +107,9 @@ def _record(proposal: Proposal) -> dict[str, Any]:
     return record | {"aspect": {"json": json.loads(record["aspect"]["value"])}}
 
 
-def _identity(record: dict[str, Any]) -> tuple[str, str, int | None]:
-    """As in DataHub, an aspect replaces the last one, and an event the one of the same time."""
-    time = record["aspect"]["json"].get("timestampMillis")
-    return record["entityUrn"], record["aspectName"], time
+def _identity(record: dict[str, Any]) -> tuple[object, ...]:
+    """An aspect replaces the last one, an event that of its time, and a patch that of its tag."""
+    aspect = record["aspect"]["json"]
+    steps = (step for change in aspect.get("patch", ()) for step in change["path"].split("/"))
+    tags = (step for step in steps if step.startswith("urn:"))
+    return record["entityUrn"], record["aspectName"], aspect.get("timestampMillis"), *tags

@@ -57,12 +57,12 @@ def label_results(subject: str, entries: Iterable[Entry], now: datetime) -> list
     last = None
     for time, state in _moments(subject, entries, now):
         current = standing(state, time)
-        is_news = (current, state.deciding) != last
         # Before its first verdict a model has no label to lose, and nothing to be red for.
-        if is_news and (results or state.last_finished or state.hold):
+        has_begun = last or state.last_finished or state.hold
+        if has_begun and (current, state.deciding) != last:
             at = max(millis(time), results[-1].millis + 1 if results else 0)
             results.append(_label_result(at, state, current))
-        last = (current, state.deciding)
+            last = (current, state.deciding)
     return results
 
 

@@ -1,5 +1,6 @@
 """What must be written for one model's dataset to agree with the ledger."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -17,16 +18,14 @@ class Mark(NamedTuple):
 
     dataset: str = ""
     label_results: int = 0
+    tag: str = ""
 
     @classmethod
     def of(cls, published: Published | None) -> Self:
-        if published is None:
-            return cls()
-        count, _, dataset = published.label.partition(" ")
-        return cls(dataset, int(count))
+        return cls(*json.loads(published.label)) if published else cls()
 
     def __str__(self) -> str:
-        return f"{self.label_results} {self.dataset}"
+        return json.dumps(self)
 
 
 @dataclass
@@ -46,23 +45,28 @@ def plan_assertions(
     entries: Sequence[Entry],
     now: datetime,
     dataset: str,
+    tag: str,
     last: Published | None,
+    receipt: int,
     shown: Mapping[Assertion, bool],
 ) -> Plan:
-    """`last` is the delivery on record, and `shown` what the destination really has."""
+    """`last` is the delivery on record, and `receipt` and `shown` what the destination has."""
     mark = Mark.of(last)
-    if mark.dataset != dataset or Assertion(dataset, LABEL) not in shown:
-        last, mark = None, Mark()  # a new dataset, or a DataHub that lost its data
+    has_lost_data = last and (receipt < last.through or Assertion(dataset, LABEL) not in shown)
+    if mark.dataset != dataset or has_lost_data:
+        last, mark = None, Mark()
     labels = label_results(state.subject, entries, now)
     results = [
         *gate_results(entry for entry in entries if last is None or entry.position > last.through),
         *((LABEL, result) for result in labels[mark.label_results :]),
     ]
-    plan = Plan(Mark(dataset, len(labels)))
+    plan = Plan(Mark(dataset, len(labels), tag))
     checks = dict.fromkeys(check for check, _ in results)
     for check in checks:
         plan.proposals += Assertion(dataset, check).declare(CLAIMS[check])
     plan.proposals += [Assertion(dataset, check).report(result) for check, result in results]
+    if labels and (results or mark != plan.mark):
+        plan.proposals += Assertion(dataset, LABEL).declare(CLAIMS[LABEL], through=state.position)
     current = {*_gates_last_run(state, entries), *([LABEL] if labels else [])}
     for assertion in assertions_of(dataset):
         wanted = state.in_scope and assertion.check in current

@@ -12,9 +12,10 @@ from certification_pipeline.catalogs.datahub.locator import Locator
 from certification_pipeline.catalogs.names import folded
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.datahub import DataHubPolicy
-from certification_pipeline.publish.assertions import Assertion, not_kept, shown_in
+from certification_pipeline.publish.assertions import Assertion, not_kept, receipts_in, shown_in
 from certification_pipeline.publish.delivery import Delivery
 from certification_pipeline.publish.destinations import Destination
+from certification_pipeline.publish.history import LABEL
 from certification_pipeline.publish.plan import Mark, Plan, assertions_of, plan_assertions
 from certification_pipeline.standing import ModelState, standing
 
@@ -106,34 +107,40 @@ class _Reconciler:
         tags = {urn: False for urns in left.values() for urn in urns}
         for subject, urns in located.items():
             tags |= {urns[0]: True} if labels[subject] else dict.fromkeys(urns, False)
-        self._set_tags({urn: False for urn, wanted in tags.items() if not wanted})
+        self._set_tag(self._tag, {urn: False for urn, wanted in tags.items() if not wanted})
+        for tag, urns in self._renamed_tags(left, located).items():
+            self._set_tag(tag, dict.fromkeys(urns, False))
 
         old = [urn for urns in left.values() for urn in urns]
         homes = [*old, *(urn for urns in located.values() for urn in urns)]
         shown = shown_in(self._destination, (a for urn in homes for a in assertions_of(urn)))
-        plans = {subject: self._plan(subject, urns[0], shown) for subject, urns in located.items()}
+        label_of = {subject: Assertion(urns[0], LABEL) for subject, urns in located.items()}
+        receipts = receipts_in(self._destination, label_of.values())
+        plans = {s: self._plan(s, a.dataset, receipts[a], shown) for s, a in label_of.items()}
         retired = [*old, *(urn for urns in located.values() for urn in urns[1:])]
         changes = {a: False for urn in retired for a in assertions_of(urn) if shown.get(a)}
         changes |= {a: wanted for _, plan in plans.values() for a, wanted in plan.shown.items()}
         # Status goes last: an assertion that has one has its whole history too.
         proposals = [proposal for _, plan in plans.values() for proposal in plan.proposals]
         self._destination.write([*proposals, *(a.show(wanted) for a, wanted in changes.items())])
-        if shown_in(self._destination, changes) != changes:
+        sent = {label_of[s]: through for s, (through, plan) in plans.items() if plan.proposals}
+        is_behind = any(kept < sent[a] for a, kept in receipts_in(self._destination, sent).items())
+        if is_behind or shown_in(self._destination, changes) != changes:
             raise not_kept(self._destination)
 
-        self._set_tags({urn: True for urn, wanted in tags.items() if wanted})
+        self._set_tag(self._tag, {urn: True for urn, wanted in tags.items() if wanted})
         for subject, (through, plan) in plans.items():
             if plan.proposals:
                 name = self._destination.name
                 self._ledger.record_published(subject, name, through, str(plan.mark))
 
     def _plan(
-        self, subject: str, dataset: str, shown: Mapping[Assertion, bool]
+        self, subject: str, dataset: str, receipt: int, shown: Mapping[Assertion, bool]
     ) -> tuple[int, Plan]:
         state = self._states[subject]
         entries = [e for e in self._ledger.entries(subject) if e.position <= state.position]
-        last = state.published.get(self._destination.name)
-        plan = plan_assertions(state, entries, self._ledger.now(), dataset, last, shown)
+        last, now = state.published.get(self._destination.name), self._ledger.now()
+        plan = plan_assertions(state, entries, now, dataset, self._tag, last, receipt, shown)
         return state.position, plan
 
     def _left_behind(self, subject: str, urns: list[str] | None) -> list[str]:
@@ -145,23 +152,32 @@ class _Reconciler:
         table = folded(self._locator(state.model.platform).name_of(old))
         return [old] if self._model_of_table.get(table, subject) == subject else []
 
-    def _set_tags(self, wanted: Mapping[str, bool]) -> None:
+    def _renamed_tags(self, *datasets: Mapping[str, list[str]]) -> dict[str, list[str]]:
+        """Each tag that was the label at a model's last delivery, and where it may still be."""
+        renamed = defaultdict(list)
+        for subject, urns in (item for of_subject in datasets for item in of_subject.items()):
+            tag = Mark.of(self._states[subject].published.get(self._destination.name)).tag
+            if tag not in ("", self._tag):
+                renamed[tag] += urns
+        return renamed
+
+    def _set_tag(self, tag: str, wanted: Mapping[str, bool]) -> None:
         """Patches, because writing the whole aspect would erase other people's tags."""
-        if not (wrong := self._wrongly_tagged(wanted)):
+        if not (wrong := self._wrongly_tagged(tag, wanted)):
             return
         patches = [
-            DatasetPatchBuilder(urn).add_tag(TagAssociationClass(self._tag))
+            DatasetPatchBuilder(urn).add_tag(TagAssociationClass(tag))
             if wanted[urn]
-            else DatasetPatchBuilder(urn).remove_tag(self._tag)
+            else DatasetPatchBuilder(urn).remove_tag(tag)
             for urn in wrong
         ]
         self._destination.write([proposal for patch in patches for proposal in patch.build()])
-        if self._wrongly_tagged({urn: wanted[urn] for urn in wrong}):
+        if self._wrongly_tagged(tag, {urn: wanted[urn] for urn in wrong}):
             raise not_kept(self._destination)
 
-    def _wrongly_tagged(self, wanted: Mapping[str, bool]) -> list[str]:
+    def _wrongly_tagged(self, tag: str, wanted: Mapping[str, bool]) -> list[str]:
         found = self._destination.store.aspects("dataset", sorted(wanted), ["globalTags"])
-        tagged = {urn for urn, tags in found.items() if self._tag in entity_of(tags).label_urns}
+        tagged = {urn for urn, tags in found.items() if tag in entity_of(tags).label_urns}
         return [urn for urn in wanted if wanted[urn] != (urn in tagged)]
 
 
