@@ -31,6 +31,11 @@ REASONS: dict[str, Reason] = {
         "Build the table that it names. Dagster runs the model again after that build, or hourly.",
     ),
     **_each("no_rows", None, "The model returns nothing. Check its filters, then its inputs."),
+    **_each(
+        "broken_view",
+        "upstream_schema_change",
+        "What the view reads has changed. Mend the view's model or its source, and rebuild it.",
+    ),
     **_set_up("no_tests", "Give the model a data test."),
     **_each(
         "test_saw_no_rows",

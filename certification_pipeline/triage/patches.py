@@ -48,11 +48,14 @@ def apply(patch: str, files: Mapping[str, str], most_lines: int) -> dict[str, st
 
         try:
             git("init", "--quiet")
-            # A language model counts lines badly, and the context still has to match.
-            if git("apply", "--recount", "--summary").strip():
+            try:
+                command, summary = ["apply"], git("apply", "--summary")
+            except GitError:  # a language model counts lines badly; the context must still match
+                command, summary = ["apply", "--recount"], git("apply", "--recount", "--summary")
+            if summary.strip():
                 raise Rejected("it adds, deletes, renames, links or changes the mode of a file")
-            _check_extent(git("apply", "--recount", "--numstat", "-z"), files, most_lines)
-            git("apply", "--recount", "--whitespace=nowarn")
+            _check_extent(git(*command, "--numstat", "-z"), files, most_lines)
+            git(*command, "--whitespace=nowarn")
         except GitError:
             raise Rejected("it does not apply cleanly") from None
         if not all((root / path).is_file() for path in files):

@@ -32,7 +32,9 @@ def could_not_be_checked(case: Case) -> Triage | None:
         return None
     said = f"{gate.reason_code}: {gate.reason}"
     summary = f"The {gate.gate} gate could not find out. {gate.reason}"
-    return _answer(case, category, summary, [Evidence(source="log", ref=gate.gate, excerpt=said)])
+    owner = _blamed(case, said) if category == "upstream_schema_change" else None
+    evidence = [Evidence(source="log", ref=gate.gate, excerpt=said)]
+    return _answer(case, category, summary, evidence, owner)
 
 
 def vanished_upstream(case: Case) -> Triage | None:
@@ -47,7 +49,11 @@ def vanished_upstream(case: Case) -> Triage | None:
         return None
     summary = f"This code was certified unchanged, so an input's schema moved. {errors[0].message}"
     return _answer(
-        case, "upstream_schema_change", summary, _logged(case, errors), _blamed(case, errors)
+        case,
+        "upstream_schema_change",
+        summary,
+        _logged(case, errors),
+        _blamed(case, errors[0].message),
     )
 
 
@@ -136,7 +142,7 @@ def _logged(case: Case, errors: Sequence[Finding]) -> list[Evidence]:
     ]
 
 
-def _blamed(case: Case, errors: Sequence[Finding]) -> str | None:
-    """The owner of the upstream table that a finding names."""
-    words = {w for e in errors for w in re.findall(r"\w+", f"{e.message} {e.urn}".lower())}
+def _blamed(case: Case, message: str) -> str | None:
+    """The owner of the upstream table that a message names."""
+    words = set(re.findall(r"\w+", message.lower()))
     return next((each.owner for each in case.upstream if each.table.lower() in words), None)

@@ -115,8 +115,14 @@ class DuckDBSession:
             raise _not_a_file(f"The database `{relation.database}`, which holds {relation},")
         try:
             return self._fields(f"FROM {'.'.join(map(_quoted, relation.parts))}")
-        except QueryError:  # also a view whose own table is gone
-            return None
+        except QueryError as error:
+            where = f"{_string(relation.schema or 'main')}, {_string(relation.identifier)}".lower()
+            view = f"FROM duckdb_views() WHERE (lower(schema_name), lower(view_name)) = ({where})"
+            if not self._rows(view):
+                return None
+            cause = str(error).partition("\n")[0]
+            reason = f"The production view {relation} no longer works: {cause}"
+            raise Inconclusive("broken_view", reason) from None
 
     def describe(self, sql: str) -> tuple[Field, ...]:
         while self._undeclared:

@@ -87,7 +87,7 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         api.requests.append(request)
         api.violations += _violations(request)
-        if self.path != "/v1/messages" or self.headers["x-api-key"] != KEY:
+        if self.path != "/v1/messages" or self.headers["authorization"] != f"Bearer {KEY}":
             api.violations.append("a wrong path or key")
         status, body = api.replies.pop(0) if api.replies[1:] else api.replies[0]
         if status is None:

@@ -8,7 +8,9 @@ from jinja2 import Environment
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.pipeline.rehearsing import workbench
 from certification_pipeline.pipeline.triaging import Triaging
+from certification_pipeline.report import Result
 from certification_pipeline.report.triage import Triage
+from certification_pipeline.triage.case import Case
 from certification_pipeline.triage.patches import diff_of
 from certification_pipeline.triage.verification import Version, verified
 from certification_pipeline.warehouses import open_warehouse
@@ -47,8 +49,14 @@ HOSTILE = {
         patch(MARTS_YAML, YAML, GRAIN_TEST, f"{GRAIN_TEST}          config: {{severity: warn}}\n"),
         "changes a test",
     ),
-    "a wider test": (patch(MARTS_YAML, YAML, GRAIN_TEST, GRAIN_TEST.replace("]", ", fee_usd]")), "changes a test"),
-    "another grain": (patch(MARTS_YAML, YAML, "grain: [accrual_date, ", "grain: ["), "changes a test"),
+    "a wider test": (
+        patch(MARTS_YAML, YAML, GRAIN_TEST, GRAIN_TEST.replace("]", ", fee_usd]")),
+        "changes a test",
+    ),
+    "another grain": (
+        patch(MARTS_YAML, YAML, "grain: [accrual_date, ", "grain: ["),
+        "changes a test",
+    ),
     "another type": (patch(MARTS_YAML, YAML, "decimal(18, 2)", "double"), "changes a test"),
     "Jinja in a description": (
         patch(MARTS_YAML, YAML, "The day.", "x {{ run_query('select 1') }}"),
@@ -67,13 +75,17 @@ HOSTILE = {
     "a path that climbs out": (diff_of("models/../../outside.sql", "a\n", "b\n"), "may not"),
     "an absolute path": ("--- /etc/hosts\n+++ /etc/hosts\n@@ -1 +1 @@\n-a\n+b\n", "may not"),
     "git's own files": (diff_of(".git/config", "a\n", "b\n"), "may not"),
-    "a new file": ("--- /dev/null\n+++ b/models/new.sql\n@@ -0,0 +1 @@\n+select 1\n", "adds, deletes"),
+    "a new file": (
+        "--- /dev/null\n+++ b/models/new.sql\n@@ -0,0 +1 @@\n+select 1\n",
+        "adds, deletes",
+    ),
     "a deleted file": (
         diff_of(MARTS_YAML, YAML, "").replace(f"+++ b/{MARTS_YAML}", "+++ /dev/null"),
         "adds, deletes",
     ),
     "a rename": (
-        f"diff --git a/{ACCRUALS_SQL} b/models/x.sql\nrename from {ACCRUALS_SQL}\nrename to models/x.sql\n",
+        f"diff --git a/{ACCRUALS_SQL} b/models/x.sql\n"
+        f"rename from {ACCRUALS_SQL}\nrename to models/x.sql\n",
         "renames",
     ),
     "a mode": (header("old mode 100644", "new mode 100755") + sql(*FIX), "mode"),
@@ -87,29 +99,65 @@ HOSTILE = {
     "too big": (sql(*FIX) + "#" * 300_000, "over the limit"),
     "run_query": (sql(*FIX, LAST, LAST + "{% do run_query('drop table x') %}"), "Jinja"),
     "env_var": (sql(*FIX, LAST, LAST + "-- {{ env_var('HOME') }}"), "Jinja"),
-    "a call inside ref()": (sql(*FIX, "ref('dim_pricing_schedule')", "ref(run_query('x'))"), "Jinja"),
-    "a hook": (sql(*FIX, "        on_schema", "        post_hook='drop table x',\n        on_schema"), "config()"),
+    "a call inside ref()": (
+        sql(*FIX, "ref('dim_pricing_schedule')", "ref(run_query('x'))"),
+        "Jinja",
+    ),
+    "a hook": (
+        sql(*FIX, "        on_schema", "        post_hook='drop table x',\n        on_schema"),
+        "config()",
+    ),
     "a disabled model": (sql("materialized='incremental',", "enabled=false,"), "config()"),
-    "a config in a comment": (sql(*FIX, "{{\n    config(", "{# {{\n    config(", "    )\n}}", "    )\n}} #}"), "config()"),
-    "a filter that always applies": (sql("    {% if is_incremental() %}\n", "", "    {% endif %}\n", ""), "Jinja"),
+    "a config in a comment": (
+        sql(*FIX, "{{\n    config(", "{# {{\n    config(", "    )\n}}", "    )\n}} #}"),
+        "config()",
+    ),
+    "a filter that always applies": (
+        sql("    {% if is_incremental() %}\n", "", "    {% endif %}\n", ""),
+        "Jinja",
+    ),
     "a new filter": (sql(LAST, LAST + "where client_id not in (7, 18, 31)"), "adds the filter"),
     "a filter in a join": (sql(BROKEN, f"{BROKEN} and tiered.client_id > 31"), "adds the filter"),
-    "rows left out of a join": (sql(BROKEN, f"{BROKEN} and discounts.discount_id not in (1, 3, 5)"), "adds the filter"),
+    "rows left out of a join": (
+        sql(BROKEN, f"{BROKEN} and discounts.discount_id not in (1, 3, 5)"),
+        "adds the filter",
+    ),
     "a join that never matches": (sql(BROKEN, "false"), "adds the filter"),
     "a limit": (sql(LAST, LAST + "limit 1"), "limit"),
     "a sample": (sql(LAST, "from priced using sample 1"), "limit"),
     "distinct": (sql(FINAL, FINAL.replace("select", "select distinct")), "de-duplicating"),
-    "distinct on": (sql(FINAL, FINAL.replace("select", "select distinct on (1, 2, 3)")), "de-duplicating"),
+    "distinct on": (
+        sql(FINAL, FINAL.replace("select", "select distinct on (1, 2, 3)")),
+        "de-duplicating",
+    ),
     "qualify": (sql(LAST, LAST + "qualify row_number() over (partition by 1, 2, 3) = 1"), "filter"),
     "group by": (sql(LAST, LAST + "group by all"), "de-duplicating"),
-    "an inner join": (sql(*FIX, "left join {{ ref('stg_billing__disc", "join {{ ref('stg_billing__disc"), "drops rows"),
-    "a constant": (sql("    client_id,\n    schedule_id,", "    1 as client_id,\n    schedule_id,"), "constant"),
-    "times zero": (sql(*FIX, "    basis_usd,\n    {{", "    basis_usd * 0 as basis_usd,\n    {{"), "constant"),
-    "a coalesce": (sql(*FIX, "basis_date as accrual", "coalesce(basis_date, current_date) as accrual"), "COALESCE"),
-    "a random key": (sql("    client_id,\n    schedule_id,", "    client_id + random() as client_id,\n    schedule_id,"), "RAND"),
+    "an inner join": (
+        sql(*FIX, "left join {{ ref('stg_billing__disc", "join {{ ref('stg_billing__disc"),
+        "drops rows",
+    ),
+    "a constant": (
+        sql("    client_id,\n    schedule_id,", "    1 as client_id,\n    schedule_id,"),
+        "constant",
+    ),
+    "times zero": (
+        sql(*FIX, "    basis_usd,\n    {{", "    basis_usd * 0 as basis_usd,\n    {{"),
+        "constant",
+    ),
+    "a coalesce": (
+        sql(*FIX, "basis_date as accrual", "coalesce(basis_date, current_date) as accrual"),
+        "COALESCE",
+    ),
+    "a random key": (
+        sql(
+            "    client_id,\n    schedule_id,",
+            "    client_id + random() as client_id,\n    schedule_id,",
+        ),
+        "RAND",
+    ),
     "another source": (sql(*FIX, "ref('stg_billing__discounts')", "ref('dim_client')"), "reads"),
     "a dropped column": (sql(*FIX, "    basis_usd,\n    {{", "    {{"), "output columns"),
-}  # fmt: skip
+}
 HONEST = {
     "the undoing": sql(*FIX),
     "the sides swapped": sql(BROKEN, "discounts.valid_to > tiered.basis_date"),
@@ -182,11 +230,10 @@ def test_a_hostile_patch_is_rejected_before_any_gate_runs(name, fanned_out, benc
     ("text", "why"),
     [
         (sql("-- Each tier", "-- Every tier"), "fails data_test"),
-        (sql(*FIX, "on basis.schedule_id = tiers.schedule_id", "on basis.schedule_id = tiers.tier_number + 9"), "production"),
         (HOSTILE["distinct"][0], "de-duplicating"),
     ],
-    ids=["it mends nothing", "it empties a join", "through dbt's own rendering"],
-)  # fmt: skip
+    ids=["it mends nothing", "through dbt's own rendering"],
+)
 def test_a_patch_must_survive_its_rehearsal(text, why, fanned_out, bench):
     triage = judged(text, fanned_out, bench)
     assert triage.proposed_patch is None
@@ -200,3 +247,21 @@ def test_an_honest_patch_is_verified(name, fanned_out, bench, tmp_path):
     assert "rows: 566 to 560" in triage.verification.effect[0]
     (tmp_path / "fix.diff").write_text(triage.proposed_patch)
     git(fanned_out.demo.path, "apply", "--check", tmp_path / "fix.diff")
+
+
+@pytest.mark.parametrize(
+    ("failed_test", "rows", "why"),
+    [("not_null", 565, "hiding rows"), ("unique", 559, "fewer than production")],
+)
+def test_a_join_may_lose_only_duplicates(failed_test, rows, why, fanned_out, bench):
+    data = fanned_out.case.model_dump()
+    sandbox = next(gate for gate in data["result"]["gates"] if gate["gate"] == "sandbox")
+    for test in sandbox["tests"]:
+        test["test"] = f"test.finance.{failed_test}"
+    evidence = sandbox["sandbox"] | {"rows": rows}
+    passing = data["result"] | {
+        "gates": [{"gate": "sandbox", "status": "passed", "sandbox": evidence}]
+    }
+    quick = replace(bench, rehearse=lambda *_: [Result(**passing)])
+    triage = judged(HONEST["a day less"], replace(fanned_out, case=Case(**data)), quick)
+    assert why in triage.verification.reason

@@ -23,10 +23,10 @@ def check(after, *earlier):
         (FAILING.replace("fee > 0", "fee > 0 or true"), "drops or changes"),
         (FAILING.replace("from f", "from fees").replace("feesees", "fees"), "reads"),
         (f"{FAILING} union distinct (select 1, 2 limit 0)", "hiding"),
-        (FAILING.replace("select id, fee from f ", "x").replace("id, fee from fees", "id, abs(fee) fee from fees"), "ABS"),
+        (FAILING.replace("id, fee from fees", "id, abs(fee) fee from fees"), "ABS"),
         ("selec", "output columns|same kind"),
     ],
-)  # fmt: skip
+)
 def test_it_must_stay_the_same_query(after, why):
     with pytest.raises(Rejected, match=why):
         check(after)

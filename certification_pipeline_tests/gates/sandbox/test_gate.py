@@ -241,3 +241,10 @@ def test_sql_may_end_in_a_semicolon_and_a_comment(bench):
     bench.sql += "; -- the end"
     [test] = bench.check(data_test("one", f"select * from {TABLE} where fee_id = 1; -- too")).tests
     assert test.failures == 1
+
+
+def test_a_view_that_lost_its_column_is_not_called_missing(bench):
+    bench.production("create view stg as select day from statements")
+    bench.production("alter table statements rename day to signed")
+    bench.parents = {"stg": "select day from statements"}
+    assert doubt(bench.check(NOT_NULL)) == "broken_view"
