@@ -19,11 +19,10 @@ from certification_pipeline.reasons import REASONS
 from certification_pipeline.redaction import mask_error
 from certification_pipeline.report.base import Record
 from certification_pipeline.settings import Settings
-from certification_pipeline.triage.agent import api_key
+from certification_pipeline.triage.agent import api_key, refusal
 from certification_pipeline.warehouses import open_warehouse
 
 _TABLES_TRIED = 20
-_API_SECONDS = 20
 
 
 class Diagnosis(Record):
@@ -144,18 +143,11 @@ class _Doctor:
             return f"{ledger.database.name} opens, and knows {len(ledger.states()):,} models."
 
     def agent(self) -> str:
-        if not (key := api_key()):
+        if not api_key():
             raise _Skip("ANTHROPIC_API_KEY is not set, so triage uses its rules alone.")
-        import anthropic
-
         model = self.policy.triage.model
-        try:
-            with anthropic.Anthropic(api_key=key, timeout=_API_SECONDS, max_retries=0) as client:
-                client.models.retrieve(model)
-        except (anthropic.AuthenticationError, anthropic.PermissionDeniedError):
-            raise _Fault("The API refused the key.", "Set a valid ANTHROPIC_API_KEY.") from None
-        except anthropic.NotFoundError:
-            raise _Fault(f"The API knows no `{model}`.", "Correct `triage.model`.") from None
+        if fault := refusal(model):
+            raise _Fault(*fault)
         return f"The key is accepted, and can see `{model}`."
 
     def _parsed(self) -> Project:

@@ -40,6 +40,20 @@ def api_key() -> str | None:
     return os.environ.get("ANTHROPIC_API_KEY", "").strip() or None
 
 
+def refusal(model: str) -> tuple[str, str] | None:
+    """Why the API will not serve this model, and what to do. It spends no token."""
+    import anthropic
+
+    try:
+        with anthropic.Anthropic(api_key=api_key(), timeout=20, max_retries=0) as client:
+            client.models.retrieve(model)
+    except (anthropic.AuthenticationError, anthropic.PermissionDeniedError):
+        return "The API refused the key.", "Set a valid ANTHROPIC_API_KEY."
+    except anthropic.NotFoundError:
+        return f"The API knows no `{model}`.", "Correct `triage.model`."
+    return None
+
+
 def not_triaged(case: Case, why: str) -> Triage:
     return Triage(
         reason=f"Not triaged: no rule explains this failure, and {why}. Ask {case.owner}."
