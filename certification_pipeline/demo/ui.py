@@ -9,7 +9,7 @@ import yaml
 
 from certification_pipeline.demo.folder import DemoFolder
 
-_INSTANCE = {
+INSTANCE = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},
     "concurrency": {"pools": {"granularity": "run", "default_limit": 2}},
@@ -24,7 +24,7 @@ _INSTANCE = {
 def serve(demo: DemoFolder, port: int) -> NoReturn:
     home = demo.settings.state_path / "dagster"
     home.mkdir(exist_ok=True)
-    (home / "dagster.yaml").write_text(yaml.safe_dump(_INSTANCE))
+    (home / "dagster.yaml").write_text(yaml.safe_dump(INSTANCE))
     os.environ.update(
         DAGSTER_HOME=str(home),
         CERTIFY_PROJECT_DIR=str(demo.path),
