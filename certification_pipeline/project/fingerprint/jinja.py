@@ -23,8 +23,12 @@ _TAGS = re.compile(
     re.DOTALL,
 )
 _TOKENS = re.compile(rf"({_STRING})|(?<![\w.])([^\W\d][\w.]*+)(?!\s*=(?!=))", re.DOTALL)
-_LITERAL = r"""\s*(?:\w+\s*=\s*)?['"]([^'"\\]*)['"]\s*(?=[,)\]])"""
-_ARGUMENTS = re.compile(rf"\s*[(\[]{_LITERAL}(?:,(?!\s*v(?:ersion)?\s*=){_LITERAL})?")
+_LITERAL = r"""\s*['"]([^'"\\]*)['"]\s*(?=[,)\]])"""
+# Keywords may come in any order, so only a function's first parameter is taken for the first.
+_ARGUMENTS = re.compile(
+    rf"\s*[(\[](?:\s*(?:var|macro|source)_name\s*=)?{_LITERAL}"
+    rf"(?:,(?:\s*table_name\s*=)?{_LITERAL})?"
+)
 _VERSION = re.compile(r"""\s*,\s*v(?:ersion)?\s*=\s*['"]?([\w.]+)""")
 _OPENING = re.compile(r"\s*(macro|test|data_test|materialization|docs)\s+([\w-]+)")
 _BARE_CALL = re.compile(r"\s*(?:ref|source|var|doc)\s*\(")
@@ -69,7 +73,7 @@ def _code_uses(code: str) -> frozenset[Key]:
         if string := token[1]:
             found |= _string_uses(string[1:-1])
         else:
-            name = token[2].removeprefix("builtins.")
+            name = token[2].removeprefix("builtins.").removesuffix(".__call__")
             found.update(_name_uses(name, _ARGUMENTS.match(code, token.end())))
     return frozenset(found)
 
@@ -86,8 +90,10 @@ def _name_uses(name: str, literals: re.Match[str] | None) -> list[Key]:
     """Any name may be a macro, called here or later under another name."""
     first, second = literals.groups() if literals else (None, None)
     match name.split("."):
-        case ["var"] | ["var", "has_var"]:
+        case ["var"] | ["var", "has_var"] | ["context", "var"]:
             return [("var", first) if first else ALL_VARS]
+        case ["context"] | ["context", "get"] if first == "var":
+            return [ALL_VARS]
         case ["doc"] if first:
             return [("doc", second or first)]
         case ["ref"] if literals:
