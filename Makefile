@@ -19,6 +19,16 @@ lint: .venv/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: .venv/.installed
+	$(BIN)/python benchmarks/catalog_accuracy.py
+	$(BIN)/python benchmarks/catalog_accuracy.py --speed
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/growth.py
+	$(BIN)/python benchmarks/merge_to_verdict.py
+
+docs: .venv/.installed
+	$(BIN)/python docs/generate.py
+
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
