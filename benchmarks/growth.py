@@ -1,0 +1,81 @@
+"""Time and peak memory at the usual size, and at ten times it.
+
+python benchmarks/growth.py [NAME...]
+"""
+
+import shutil
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from unittest.mock import patch
+
+import work
+from measuring import BIN, Cost, cost, side_by_side
+
+from certification_pipeline.ledger import Ledger
+from certification_pipeline.policy import default_policy
+from certification_pipeline.settings import Settings
+
+_TICK = """
+import dagster as dg
+from certification_pipeline import build_definitions
+defs = build_definitions()
+with dg.instance_for_test() as instance:
+    for sensor in defs.sensors:
+        sensor.evaluate_tick(dg.build_sensor_context(instance, definitions=defs))
+"""
+
+
+@cache
+def with_runs(runs: int) -> Path:
+    """Each model's real certification, recorded again and again."""
+    folder = shutil.copytree(work.built(), work.SCRATCH / f"runs-{runs}")
+    work.cold_run(folder)
+    policy = default_policy()
+    with Ledger(Settings(project_dir=folder).ledger_url()) as ledger:
+        results = [ledger.runs(subject)[0].result for subject in ledger.states()]
+        # In one transaction, or the disk would be synced for each event.
+        with ledger.database.write() as connection, patch.object(ledger.database, "write") as write:
+            write().__enter__ = lambda _: connection
+            for number in range(runs - len(results)):
+                result = results[number % len(results)].model_copy(update={"run_id": f"r{number}"})
+                start = result.model_dump(include={"run_id", "mode", "commit", "fingerprint"})
+                ledger.start_run(result.subject, policy=policy, **start)
+                ledger.finish_run(result)
+    work.python(_TICK, cwd=folder)
+    return folder
+
+
+def tests(count: int) -> Cost:
+    return work.cold_run(work.built(1, tests=count))
+
+
+def depth(count: int) -> Cost:
+    return work.cold_run(work.built(1, depth=count))
+
+
+def status(runs: int) -> Cost:
+    return cost(BIN / "certify", "status", cwd=with_runs(runs))
+
+
+def tick(runs: int) -> Cost:
+    return work.python(_TICK, cwd=with_runs(runs))
+
+
+MEASURES: dict[str, tuple[str, Callable[[int], Cost], int]] = {
+    "models": ("Models, in the static gate", work.static_gate, 200),
+    "tests": ("Tests on one model, in `run`", tests, 50),
+    "depth": ("CTE depth, in `run`", depth, 30),
+    "commits": ("Commits, in traceability", work.traceability, 5000),
+    "status": ("Ledger runs, in `status`", status, 10_000),
+    "tick": ("Ledger runs, in a tick of each sensor", tick, 10_000),
+}
+
+if __name__ == "__main__":
+    print("| What grows | Usual | Cost | At ten times | Ratio of times |\n|---|---|---|---|---|")
+    for name in sys.argv[1:] or MEASURES:
+        what, measure, size = MEASURES[name]
+        usual, large = side_by_side(partial(measure, size), partial(measure, size * 10))
+        ratio = large.seconds / usual.seconds
+        print(f"| {what} | {size:,} | {usual} | {large} | {ratio:.1f} |", flush=True)

@@ -1,0 +1,77 @@
+"""Makes triage's regression set: plants each known fault in the sample, and runs the real pipeline.
+
+    python benchmarks/plant_faults.py [NAME...]
+
+The label of a failure is the kind of fault that was planted.
+"""
+
+import os
+import shutil
+import socket
+import sys
+import tempfile
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import duckdb
+from faults import FAULTS, Fault
+
+from certification_pipeline.demo.folder import DemoFolder, forget_real_settings
+from certification_pipeline.ledger import Ledger
+from certification_pipeline.pipeline.running import RunRequest, run
+from certification_pipeline.pipeline.triaging import Triaging
+from certification_pipeline.triage.evaluation import BUILT_IN, Labelled
+
+
+def failure_of(fault: Fault, demo: DemoFolder, stack: ExitStack) -> Labelled:
+    settings, database = demo.settings, demo.path / "prod.duckdb"
+    for path, old, new in fault.edits:
+        file = demo.path / path
+        text = file.read_text() if old else ""
+        assert old in text, (path, old)
+        file.write_text(text.replace(old, new, 1))
+    if fault.edits:
+        demo.commit(fault.message, *(path for path, _, _ in fault.edits))
+    if fault.sql:
+        with duckdb.connect(database) as connection:
+            connection.execute(fault.sql)
+    if fault.outage == "locked":
+        stack.enter_context(duckdb.connect(database))
+    elif fault.outage == "missing":
+        database.unlink()
+    elif fault.outage == "catalog":
+        closed = stack.enter_context(socket.socket())
+        closed.bind(("127.0.0.1", 0))
+        settings = replace(settings, catalog=f"http://127.0.0.1:{closed.getsockname()[1]}")
+
+    [result] = run(settings, RunRequest([fault.model], started_by="plant_faults")).results
+    assert result.mode == "certification" and result.verdict != "certified", result.verdict
+    with Ledger(settings.ledger_url()) as ledger:
+        case, _ = Triaging(settings, ledger).gather(result)
+    data = case.model_dump()
+    for gate in data["result"]["gates"]:  # what triage never reads
+        failing = [test for test in gate.get("tests", ()) if test["status"] != "pass"]
+        gate["tests"] = [test | {"query": None} for test in failing] or None
+    return Labelled(label=fault.label, case=data)
+
+
+def main(names: list[str]) -> None:
+    forget_real_settings()
+    os.environ |= {"GIT_AUTHOR_NAME": "Certify demo", "GIT_AUTHOR_EMAIL": "demo@example.com"}
+    BUILT_IN.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        sound, copy = (DemoFolder(Path(folder).resolve() / name) for name in ("sound", "finance"))
+        sound.build()
+        run(sound.settings, RunRequest())
+        for name in names or FAULTS:
+            shutil.copytree(sound.path, copy.path)
+            with ExitStack() as stack:
+                text = failure_of(FAULTS[name], copy, stack).model_dump_json(exclude_defaults=True)
+            (BUILT_IN / f"{name}.json").write_text(text.replace(str(copy.path), "finance") + "\n")
+            shutil.rmtree(copy.path)
+            print(name, flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
