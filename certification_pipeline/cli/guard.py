@@ -23,6 +23,7 @@ Answer = Annotated[
 def guard(
     model: options.OneModel,
     answer: Answer = None,
+    output: options.Output = None,
     project_dir: options.ProjectDir = None,
     repo: options.Repo = None,
     profiles_dir: options.ProfilesDir = None,
@@ -36,10 +37,10 @@ def guard(
     """Check an agent's answer to a model's latest failure. Exits 1 if its patch is discarded."""
     settings = Settings.from_options(locals())
     from certification_pipeline.cli.known_model import known_model
-    from certification_pipeline.cli.output import write
+    from certification_pipeline.cli.output import progress, write
     from certification_pipeline.ledger import Ledger
     from certification_pipeline.pipeline.triaging import Draft, Triaging
-    from certification_pipeline.triage import briefing, schema
+    from certification_pipeline.triage import briefing, rules, schema
     from certification_pipeline.triage.answers import admit
 
     given = _read(answer) if answer else None
@@ -48,15 +49,20 @@ def guard(
         case, _ = triaging.gather(
             triaging.latest_failure(known_model(settings, book, model).subject)
         )
-        if not answer:
+        if answer:
+            try:
+                proposed = admit(given, case)
+            except schema.InvalidAnswer as why:
+                raise InputError(f"{answer} is no valid answer: {why}.") from why
+        elif by_rule := rules.decide(case):
+            progress("A rule explains this failure, so it needs no agent.")
+            proposed = by_rule
+        else:
             form = f"The answer's JSON Schema:\n{json.dumps(schema.ANSWER)}"
-            write(f"{briefing.instructions()}\n{form}\n\n{briefing.evidence(case)}\n", None)
+            write(f"{briefing.instructions()}\n{form}\n\n{briefing.evidence(case)}\n", output)
             return
-        try:
-            triage = triaging.verify(case, Draft(admit(given, case))).triage
-        except schema.InvalidAnswer as why:
-            raise InputError(f"{answer} is no valid answer: {why}.") from why
-    write(triage.model_dump_json(indent=2) + "\n", None)
+        triage = triaging.verify(case, Draft(proposed)).triage
+    write(triage.model_dump_json(indent=2) + "\n", output)
     raise Exit(1 if triage.verification and not triage.verification.verified else 0)
 
 

@@ -1,0 +1,1 @@
+from certification_pipeline_tests.pipeline.conftest import shop  # noqa: F401

@@ -1,0 +1,51 @@
+"""`status` and `history`, with no sensor running."""
+
+from datetime import UTC, datetime, timedelta
+
+from certification_pipeline_tests.shop import CLIENTS, ORDERS, ORDERS_SQL, POLICY
+from certification_pipeline_tests.support import git
+
+
+def test_a_label_lapses_on_a_commit_and_a_revert_needs_a_new_run(shop):
+    assert shop.labels() == {ORDERS: "never_certified", CLIENTS: "never_certified"}
+    shop.answer("run")
+    shop.write()
+    assert shop.labels() == {ORDERS: "certified", CLIENTS: "certified"}
+    changed = shop.commit()
+    assert shop.labels() == {ORDERS: "code_changed", CLIENTS: "certified"}
+    assert f"Its code changed at {changed[:8]}" in " ".join(shop.certify("status").stdout.split())
+    git(shop.folder, "revert", "--no-edit", "HEAD")
+    assert shop.labels()[ORDERS] == "code_changed"
+
+
+def test_a_broken_head_suspends_every_label_until_it_is_mended(shop):
+    shop.answer("run")
+    shop.commit(POLICY, "rules", "rulez")
+    assert set(shop.labels().values()) == {"head_unparsed"}
+    shop.commit(POLICY, "rulez", "rules")
+    assert set(shop.labels().values()) == {"certified"}
+
+
+def test_a_certificate_has_a_start_and_an_end(shop):
+    shop.orders()
+    today = datetime.now(UTC).date()
+    at = {d: shop.labels("fct_orders", "--at", today + timedelta(d))[ORDERS] for d in (-2, 28, 31)}
+    assert at == {-2: "not_in_scope", 28: "certified", 31: "expired"}
+    assert shop.certify("status", "--at", "31/03/2026").exit_code == 2
+
+
+def test_history_lists_each_run_newest_first(shop):
+    shop.orders()
+    shop.orders("--keep-going")
+    untraced = shop.commit(ORDERS_SQL, message="no ticket")
+    shop.orders(exit_code=1)
+    runs = shop.answer("history", "fct_orders")["runs"]
+    assert [(run["verdict"], run["mode"], run["commit"]) for run in runs] == [
+        ("failed", "certification", untraced),
+        ("passed", "rehearsal", shop.first),
+        ("certified", "certification", shop.first),
+    ]
+    assert all(run["started_by"] and run["fingerprint"].startswith("v1:") for run in runs)
+    latest = shop.answer("history", ORDERS, "--limit", 1)
+    assert (latest["runs"], latest["more"]) == (runs[:1], True)
+    assert untraced[:8] in shop.certify("history", "fct_orders").stdout

@@ -1,0 +1,152 @@
+"""The rules, on failures that the real pipeline produced, and the commands that use them."""
+
+import json
+import re
+import shutil
+
+import jsonschema
+import pytest
+
+from certification_pipeline.reasons import REASONS
+from certification_pipeline.report import Finding
+from certification_pipeline.report.triage import CATEGORIES
+from certification_pipeline.triage import evaluation, rules
+from certification_pipeline.triage.misspellings import bad_name
+from certification_pipeline.triage.schema import ANSWER
+from certification_pipeline_tests.fakes import datahub
+from certification_pipeline_tests.fakes.anthropic import Anthropic, says
+from certification_pipeline_tests.sample import ACCRUALS
+from certification_pipeline_tests.support import ROOT, certify, git
+from certification_pipeline_tests.triage.answers import answer, patch
+
+FAILURES = evaluation.load(evaluation.BUILT_IN)
+
+
+def decided(name):
+    return rules.decide(FAILURES[name].case)
+
+
+def test_rules_decide_half_of_sixty_failures_and_are_nearly_always_right():
+    scores = evaluation.score(FAILURES, None)
+    assert scores.failures >= 60
+    assert {failure.label for failure in FAILURES.values()} == set(CATEGORIES)
+    assert sum(scores.rule.asked.values()) >= scores.failures / 2
+    assert scores.rule.agreement >= 0.95
+
+
+def test_every_rules_answer_meets_the_schema():
+    answers = list(filter(None, map(decided, FAILURES)))
+    assert answers
+    for triage in answers:
+        jsonschema.validate(triage.model_dump(mode="json", exclude={"decided_by"}), ANSWER)
+
+
+@pytest.mark.parametrize("name", ["inclusive_end_date", "invented_column", "real_status_left_out"])
+def test_what_no_rule_explains_is_left_for_the_agent(name):
+    assert decided(name) is None
+
+
+def test_it_says_when_only_the_newest_partition_fails():
+    assert "Only the newest" in decided("newest_day_is_corrupt").summary
+    assert "Only the newest" not in decided("overlapping_discounts").summary
+
+
+def test_a_column_that_vanished_goes_to_the_upstreams_owner_and_gets_no_patch():
+    triage = decided("parent_renames_by_one_letter")
+    assert (triage.category, triage.escalate_to) == (
+        "upstream_schema_change",
+        "data-platform@example.com",
+    )
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        'Binder Error: Referenced column "fe_usd" not found! Candidate bindings: "fee_usd", "day"',
+        'Binder Error: Table "f" does not have a column named "fe_usd"'
+        ' Candidate bindings: : "fee_usd"',
+        "Unrecognized name: fe_usd; Did you mean fee_usd?",
+    ],
+)
+def test_without_a_catalog_the_warehouse_names_the_near_miss(message):
+    bad = bad_name(Finding(rule="build", severity="error", message=message))
+    assert (bad.name, bad.near_misses) == ("fe_usd", ("fee_usd",))
+
+
+def test_every_reason_code_has_a_remedy():
+    source = "".join(p.read_text() for p in (ROOT / "certification_pipeline").rglob("*.py"))
+    codes = set(re.findall(r'\b(?:Inconclusive|_Unreadable|doubt)\(\s*"(\w+)"', source))
+    codes |= {f"catalog_{code}" for code in re.findall(r'self\._problem\(\s*"(\w+)"', source)}
+    assert len(codes) > 40
+    assert codes - REASONS.keys() == {"dry_run", "pii_untraced"}  # neither reaches a record
+
+
+def test_eval_fails_below_its_baseline(tmp_path):
+    done = certify("eval")
+    assert (done.returncode, "was not measured" in done.stdout) == (0, True), done.stderr
+    cases = shutil.copytree(evaluation.BUILT_IN, tmp_path / "cases")
+    file = cases / "owner_removed.json"
+    file.write_text(file.read_text().replace('"standards_violation"', '"transient"'))
+    done = certify("eval", "--cases", cases)
+    assert (done.returncode, "owner_removed is labelled transient" in done.stdout) == (1, True)
+
+
+def test_a_team_adds_its_own_failure_and_gates_a_prompt_on_it(fanned_out, tmp_path):
+    own = ("eval", "--cases", tmp_path)
+    added = certify(*own, "--add", ACCRUALS, "--label", "model_logic_bug", cwd=fanned_out.demo.path)
+    assert added.returncode == 0, added.stderr
+    with Anthropic(says(answer()), says(answer(category="transient"))) as api:
+        assert certify(*own, "--save-baseline", env=api.env).returncode == 0
+        worse = certify(*own, env=api.env)
+    assert (worse.returncode, "agent's agreement fell" in worse.stderr) == (1, True)
+
+
+@pytest.fixture
+def fix(tmp_path):
+    catalog = tmp_path / "catalog.json"
+    catalog.write_text(
+        json.dumps(datahub.table("shop.sales.orders", ["order_id", "total", "qty_a", "qty_b"]))
+    )
+
+    def fix(sql, env=None):
+        (tmp_path / "q.sql").write_bytes(sql.encode())
+        options = ("--dialect", "bigquery", "--catalog", catalog, "--format", "json")
+        done = certify("sql", "q.sql", "--fix", *options, cwd=tmp_path, env=env)
+        assert (done.returncode, (tmp_path / "q.sql").read_bytes()) == (1, sql.encode())
+        return json.loads(done.stdout)["results"][0]["triage"]
+
+    return fix
+
+
+@pytest.mark.parametrize(
+    ("sql", "mended"),
+    [
+        ("\ufeffselect totl\r\nfrom shop.sales.orders\r\nwhere totl > 0", "where total > 0"),
+        ("select total from `shop.sales.ordrs`\n", "`shop.sales.orders`"),
+    ],
+)
+def test_sql_fix_mends_a_name_by_rule(fix, tmp_path, sql, mended):
+    (tmp_path / "fix.diff").write_bytes(fix(sql)["proposed_patch"].encode())
+    git(tmp_path, "apply", "fix.diff")
+    assert mended in (tmp_path / "q.sql").read_text()
+
+
+@pytest.mark.parametrize(
+    ("edits", "is_verified"),
+    [
+        (("qty_", "qty_a"), True),
+        (("qty_", "1"), False),
+        (("qty_", "qty_a", " where total > 0", ""), False),
+        (("qty_", "qty_a", "> 0", "> 0; drop table shop.sales.orders"), False),
+    ],
+)
+def test_with_two_near_misses_the_agent_may_change_the_name_and_nothing_else(
+    fix, edits, is_verified
+):
+    sql = "select qty_ from shop.sales.orders where total > 0\n"
+    quoted = [{"source": "log", "ref": "catalog", "excerpt": "no column `qty_`"}]
+    with Anthropic(
+        says(answer(proposed_patch=patch("q.sql", sql, *edits), evidence=quoted))
+    ) as api:
+        triage = fix(sql, api.env)
+    assert (triage["decided_by"], bool(triage["proposed_patch"])) == ("agent", is_verified)
