@@ -22,7 +22,8 @@ from certification_pipeline.project.git import Repository
 from certification_pipeline.project.manifest import load_manifest
 project, repository = load_manifest(Path(sys.argv[1]), Path.cwd()), Repository(Path.cwd())
 models = project.under(["models/marts/**"])
-results = check_models(project, models, default_policy(), repository, repository.resolve("HEAD"), {})
+head = repository.resolve("HEAD")
+results = check_models(project, models, default_policy(), repository, head, {})
 assert all(result.status == "passed" and len(result.commits) > 20 for result in results.values())
 """
 

@@ -26,6 +26,8 @@ def construct(node: yaml.Node | None, name: str) -> Any:
         return node and yaml.constructor.SafeConstructor().construct_document(node)
     except (yaml.YAMLError, ValueError) as error:  # a date such as 2026-02-30 is a ValueError
         raise _invalid(name, error) from error
+    except (LookupError, AttributeError, TypeError) as error:  # as for `!!bool maybe`
+        raise InputError(f"{name}: not valid YAML: a value does not fit its `!!` tag.") from error
 
 
 def load(text: str | bytes, name: str) -> Any:

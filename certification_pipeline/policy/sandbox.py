@@ -38,7 +38,7 @@ class SandboxPolicy(Section):
     """The most that all of one model's BigQuery jobs may bill."""
     unestimated: Literal["refuse", "run_under_cap"] = "refuse"
     """What to do when BigQuery gives no estimate, as under row-level security."""
-    usd_per_tib: float = Field(default=6.25, ge=0, allow_inf_nan=False)
+    usd_per_tib: float = Field(default=6.25, ge=0)
     """The price from which reports work out the cost of billed bytes."""
     permission_scope: tuple[Annotated[Text, AfterValidator(_resource)], ...] = ()
     """More places where the identity must be unable to write, beyond those that a run touches:

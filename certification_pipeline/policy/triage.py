@@ -14,15 +14,15 @@ class TriagePolicy(Section):
     """A Markdown file in the dbt project, with the team's standards in its own words."""
     model: Text = "claude-sonnet-5-5"
     """The agent's model."""
-    usd_per_million_input_tokens: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    usd_per_million_input_tokens: float | None = Field(default=None, ge=0)
     """Known for claude-sonnet-5-5 and claude-opus-5-5. With no price, `max_usd` cannot apply."""
-    usd_per_million_output_tokens: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    usd_per_million_output_tokens: float | None = Field(default=None, ge=0)
     """Likewise."""
     max_turns: PositiveInt = 6
     """The most requests for one failure."""
     max_tokens: PositiveInt = 150_000
     """The most tokens, in and out, for one failure."""
-    max_usd: float = Field(default=0.5, gt=0, allow_inf_nan=False)
+    max_usd: float = Field(default=0.5, gt=0)
     """The most that one failure may cost."""
     timeout_seconds: PositiveInt = 300
     """How long the agent may take over one failure."""

@@ -52,7 +52,7 @@ def load_manifest(
         return _Reader(manifest, package_dirs or {}).project(root)
     except OSError as error:
         raise InputError(f"Cannot read the manifest {path}: {error.strerror}.") from error
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not a dbt manifest in UTF-8: {error}.") from error
 
 

@@ -154,7 +154,7 @@ class _Reconciler:
 
     def _renamed_tags(self, *datasets: Mapping[str, list[str]]) -> dict[str, list[str]]:
         """Each tag that was the label at a model's last delivery, and where it may still be."""
-        renamed = defaultdict(list)
+        renamed: dict[str, list[str]] = defaultdict(list)
         for subject, urns in (item for of_subject in datasets for item in of_subject.items()):
             tag = Mark.of(self._states[subject].published.get(self._destination.name)).tag
             if tag not in ("", self._tag):

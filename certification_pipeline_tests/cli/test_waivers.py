@@ -40,7 +40,9 @@ def test_a_level_never_promotes_an_unknown():
 
 def test_a_waived_finding_stays_in_the_report_and_the_label_ends_with_the_waiver(shop):
     last = datetime.now(UTC).date() + timedelta(3)
-    waiver = f"{{model: fct_orders, rule: contract, reason: Soon, approver: audit, expires: {last}}}"
+    waiver = (
+        f"{{model: fct_orders, rule: contract, reason: Soon, approver: audit, expires: {last}}}"
+    )
     shop.write(POLICY, "contract: off, ", "")
     shop.commit(POLICY, "", f"  waivers: [{waiver}]\n")
     clients, orders = shop.answer("run", exit_code=1)["results"]
@@ -61,7 +63,9 @@ def test_explain_knows_every_rule_and_which_can_be_waived(gate):
         said = " ".join(invoke("explain", rule.id).stdout.split())
         assert f"  {rule.id}\n" in listed
         assert rule.why and rule.remedy and rule.why in said and rule.remedy in said
-        assert ("waivers:" in said) == (rule.id in WAIVABLE_RULES) == (gate in ("static", "catalog"))
+        assert (
+            ("waivers:" in said) == (rule.id in WAIVABLE_RULES) == (gate in ("static", "catalog"))
+        )
 
 
 def test_explain_suggests_the_nearest_rule():

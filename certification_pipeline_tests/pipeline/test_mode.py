@@ -61,7 +61,10 @@ def test_a_clean_head_is_certified_whatever_lies_beside_the_project(shop):
     result = shop.orders()
     assert (result["verdict"], result["mode"]) == ("certified", "certification")
     assert result["commit"] == shop.first
-    assert (result["catalog"]["status"], result["catalog"]["reason_code"]) == ("skipped", "no_catalog")
+    assert (result["catalog"]["status"], result["catalog"]["reason_code"]) == (
+        "skipped",
+        "no_catalog",
+    )
     assert shop.labels()[ORDERS] == "certified"
 
 

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from certification_pipeline.gates import sandbox, static, traceability
-from certification_pipeline.gates.static import required_tests
+from certification_pipeline.gates import sandbox, static
 from certification_pipeline_tests.shop import CLIENTS, ORDERS, POLICY
 
 
@@ -23,7 +22,9 @@ def sandboxed(monkeypatch):
 
 @pytest.fixture
 def catalog(tmp_path):
-    columns = {n: {"name": n, "type": "INT", "index": 1} for n in ("order_id", "client_id", "amount")}
+    columns = {
+        n: {"name": n, "type": "INT", "index": 1} for n in ("order_id", "client_id", "amount")
+    }
     where = {"database": "prod", "schema": "main", "name": "raw_orders"}
     sources = {"source.shop.raw.orders": {"metadata": where, "columns": columns}}
     path = tmp_path / "catalog.json"
@@ -59,7 +60,10 @@ def test_a_crash_on_one_model_costs_no_other_its_verdict(shop, monkeypatch):
         static, "check", lambda m, *rest: (crash if m.unique_id == ORDERS else real)(m, *rest)
     )
     results = shop.answer("check", exit_code=3)["results"]
-    assert {r["subject"]: r["verdict"] for r in results} == {ORDERS: "inconclusive", CLIENTS: "passed"}
+    assert {r["subject"]: r["verdict"] for r in results} == {
+        ORDERS: "inconclusive",
+        CLIENTS: "passed",
+    }
 
 
 @pytest.mark.parametrize("command", ["run", "check"])
@@ -71,7 +75,9 @@ def test_an_empty_selection_is_no_pass(shop, command):
 
 
 def test_a_check_in_which_every_gate_is_skipped_is_no_pass(shop):
-    assert shop.orders("--gate", "catalog", command="check", exit_code=3)["verdict"] == "inconclusive"
+    assert (
+        shop.orders("--gate", "catalog", command="check", exit_code=3)["verdict"] == "inconclusive"
+    )
 
 
 def test_a_model_that_returns_no_rows_is_no_pass(shop):
@@ -82,7 +88,12 @@ def test_a_model_that_returns_no_rows_is_no_pass(shop):
 def test_the_free_gates_all_run_and_a_failure_keeps_the_sandbox_shut(shop, sandboxed):
     shop.commit(POLICY, "contract: off, ", "", message="no ticket")
     result = shop.orders(exit_code=1)
-    assert [gate["status"] for gate in result["gates"]] == ["failed", "skipped", "not_run", "failed"]
+    assert [gate["status"] for gate in result["gates"]] == [
+        "failed",
+        "skipped",
+        "not_run",
+        "failed",
+    ]
     assert sandboxed == []
     result = shop.orders("--keep-going", exit_code=1)
     assert (result["sandbox"]["status"], sandboxed) == ("passed", ["fct_orders"])

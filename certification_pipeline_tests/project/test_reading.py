@@ -9,13 +9,10 @@ import pytest
 from certification_pipeline.project.dbt import Dbt
 from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.shop import (
-    CLIENTS,
     CLIENTS_SQL,
     FILES,
     MACROS,
-    ORDERS,
     ORDERS_SQL,
-    POLICY,
     PROJECT,
     Shop,
     replay_dbt,
