@@ -1,8 +1,11 @@
 """Path globs as policies and the command line write them."""
 
+import re
 from functools import cache
 
 from pathspec import GitIgnoreSpec
+
+from certification_pipeline.errors import InputError
 
 
 def matches(path: str, glob: str) -> bool:
@@ -13,4 +16,7 @@ def matches(path: str, glob: str) -> bool:
 @cache
 def _compiled(glob: str) -> GitIgnoreSpec:
     anchored = "/" + glob.replace("\\", "/").removeprefix("./").lstrip("/")
-    return GitIgnoreSpec.from_lines([anchored])
+    try:
+        return GitIgnoreSpec.from_lines([anchored])
+    except (re.error, ValueError) as error:
+        raise InputError(f"`{glob}` is not a valid glob.") from error

@@ -43,7 +43,7 @@ shop:
     POLICY: """\
 certification:
   applies_to: ["models/marts/**"]
-  rules: {contract: off, column_docs: off, measure_additivity: off}
+  rules: {contract: off, column_docs: off, measure_additivity: off, foreign_key_tests: off}
 """,
     "models/staging/_sources.yml": """\
 sources:

@@ -34,7 +34,7 @@ def initialise(settings: Settings, manifest: Path | None) -> Iterator[str]:
             yield from (said, "")
             models = select(workspace.project, policy, ())
             project = workspace.compile(models, connect=False, tests=False)
-    trial = Trial(project, policy, ("static",))
+    trial = Trial(project, policy, ["static"])
     tables = [model for model in select(project, policy, ()) if not model.is_ephemeral]
     if not tables:
         raise InputError("Every model under applies_to is ephemeral, so none can be certified.")

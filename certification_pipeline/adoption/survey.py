@@ -41,7 +41,7 @@ def marts(project: Project) -> list[str]:
     folders = named or {PurePosixPath(model.path).parent for model in facts}
     folders = folders or {PurePosixPath(PurePosixPath(model.path).parts[0]) for model in models}
     outermost = (folder for folder in folders if folders.isdisjoint(folder.parents))
-    return sorted(re.sub(r"[][*?\\]", r"\\\g<0>", str(folder)) + "/**" for folder in outermost)
+    return sorted(re.sub(r"[][*]", "?", str(folder)) + "/**" for folder in outermost)
 
 
 def _mart_folder(model: Model) -> PurePosixPath | None:

@@ -97,10 +97,10 @@ class Trial:
     def _static(self, models: Sequence[Model]) -> Judged:
         from certification_pipeline.gates import static
 
-        return {
-            model.unique_id: static.check(model, self.project, self._policy_of(model), self.today)
-            for model in models
-        }
+        def check(model: Model) -> GateResult:
+            return static.check(model, self.project, self._policy_of(model), self.today)
+
+        return {model.unique_id: _guarded_alone("static", check, model) for model in models}
 
     def _catalog(self, models: Sequence[Model]) -> Judged:
         if self.catalog is None:
@@ -146,11 +146,10 @@ class Trial:
                 gate="sandbox", status="not_run", reason=reason, reason_code="earlier_gate"
             )
 
-        def check(_: Sequence[Model]) -> Judged:
-            policy = self._policy_of(model)
-            return {model.unique_id: sandbox.check(model, self.project, policy, self.catalog)}
+        def check(model: Model) -> GateResult:
+            return sandbox.check(model, self.project, self._policy_of(model), self.catalog)
 
-        return _guarded("sandbox", check, [model])[model.unique_id]
+        return _guarded_alone("sandbox", check, model)
 
     def _policy_of(self, model: Model) -> Policy:
         return self.policy.narrowed(model.is_meant_by)
@@ -173,6 +172,12 @@ def _guarded(
         reason = f"The {gate} gate crashed: {type(error).__name__}: {mask_error(str(error))}"
         doubt = Inconclusive("crashed", reason)
     return {model.unique_id: GateResult.judge(gate, doubt=doubt) for model in models}
+
+
+def _guarded_alone(
+    gate: GateName, check: Callable[[Model], GateResult], model: Model
+) -> GateResult:
+    return _guarded(gate, lambda _: {model.unique_id: check(model)}, [model])[model.unique_id]
 
 
 def _skipped(gate: GateName, code: str, reason: str) -> GateResult:

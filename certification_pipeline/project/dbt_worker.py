@@ -29,6 +29,8 @@ class Worker:
             return _failure(outcome.exception)
         if arguments[0] == "parse":
             self.manifest = outcome.result
+            for node in self.manifest.nodes.values():  # dbt keeps a file's byte-order mark
+                node.raw_code = node.raw_code.removeprefix("\ufeff")
             for macro in self.manifest.macros.values():
                 if macro.name in _FULL_REFRESH:
                     body = "{{ return(" + str(_FULL_REFRESH[macro.name]) + ") }}"

@@ -99,7 +99,7 @@ def _with_sandbox(
     settings: Settings, results: Sequence[Result], tables: Collection[str], progress: Progress
 ) -> Iterator[Result]:
     ready = [r.subject for r in results if r.verdict == "passed" and r.subject in tables]
-    tried = run(settings, RunRequest(ready, gates=("sandbox",)), progress) if ready else Report()
+    tried = run(settings, RunRequest(ready, gates=["sandbox"]), progress) if ready else Report()
     sandboxes = {result.subject: result.gates[0] for result in tried.results}
     for result in results:
         if sandbox := sandboxes.get(result.subject):

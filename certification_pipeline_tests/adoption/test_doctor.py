@@ -14,7 +14,7 @@ KEY = "a-key-for-the-loopback-server"
 class _Models(BaseHTTPRequestHandler):
     def do_GET(self):
         status = 200 if self.path == "/v1/models/claude-sonnet-5-5" else 404
-        self.send_response(status if self.headers["x-api-key"] == KEY else 401)
+        self.send_response(status if self.headers["authorization"] == f"Bearer {KEY}" else 401)
         self.send_header("content-type", "application/json")
         self.end_headers()
         self.wfile.write(b'{"id": "claude-sonnet-5-5", "type": "model"}')

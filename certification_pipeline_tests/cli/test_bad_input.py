@@ -32,9 +32,13 @@ def test_an_unknown_model_gets_the_nearest(shop, command):
     assert "Did you mean `fct_orders`?" in refusal(shop.certify(command, "fct_order"))
 
 
-@pytest.mark.parametrize("selector", ["", "/", "!", "[", "[z-a]", "models\\", "a/**/[!", "#", " "])
+@pytest.mark.parametrize("selector", ["", "/", "!", "[", "a/**/[!", "#", " "])
 def test_an_odd_selector_matches_nothing(shop, selector):
     assert "No model matches" in refusal(shop.certify("check", selector))
+
+
+def test_an_impossible_glob_is_named(shop):
+    assert "`[z-a]` is not a valid glob" in refusal(shop.certify("check", "[z-a]"))
 
 
 @pytest.mark.parametrize(

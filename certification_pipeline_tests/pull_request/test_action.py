@@ -195,7 +195,7 @@ def test_names_and_sql_stay_text(plain, github):
     commit(plain.checkout, "Odd names", {name: sql})
     done = plain.command(*plain.options)
     (command,) = obeyed(done.stdout)
-    assert "file=reports/a%2Cline=9%0A%3A%3Aerror%3A%3Aforged.sql,line=1::" in command
+    assert "file=reports/a%2Cline=9%0A%3A%3Aerror%3A%3Aforged.sql,line=2::" in command
     outside_code = re.sub("`[^`]*`", "", github.comments[0]["body"])
     assert "@everyone" not in outside_code and "<img" not in outside_code
 

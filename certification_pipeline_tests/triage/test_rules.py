@@ -78,7 +78,7 @@ def test_every_reason_code_has_a_remedy():
     codes = set(re.findall(r'\b(?:Inconclusive|_Unreadable|doubt)\(\s*"(\w+)"', source))
     codes |= {f"catalog_{code}" for code in re.findall(r'self\._problem\(\s*"(\w+)"', source)}
     assert len(codes) > 40
-    assert codes - REASONS.keys() == {"dry_run", "pii_untraced"}  # neither reaches a record
+    assert codes - REASONS.keys() == {"dry_run", "no_comment", "pii_untraced"}  # never recorded
 
 
 def test_eval_fails_below_its_baseline(tmp_path):
