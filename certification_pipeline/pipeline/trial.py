@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from certification_pipeline.catalogs.base import Catalog
 from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.pipeline.cores import spread
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
@@ -100,7 +101,15 @@ class Trial:
         def check(model: Model) -> GateResult:
             return static.check(model, self.project, self._policy_of(model), self.today)
 
-        return {model.unique_id: _guarded_alone("static", check, model) for model in models}
+        def check_and_forget(model: Model) -> GateResult:
+            forget_trees()
+            return _guarded_alone("static", check, model)
+
+        if self.sandbox or (self.catalog and "catalog" in self.gates):  # they reuse its parses
+            results = [_guarded_alone("static", check, model) for model in models]
+        else:
+            results = spread(check_and_forget, models)
+        return {model.unique_id: result for model, result in zip(models, results, strict=True)}
 
     def _catalog(self, models: Sequence[Model]) -> Judged:
         if self.catalog is None:

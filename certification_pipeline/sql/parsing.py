@@ -82,8 +82,11 @@ def _parsed(sql: str, dialect: str) -> tuple[tuple[exp.Expr, ...], int]:
     grammar = sqlglot.Dialect.get_or_raise(dialect)
     try:
         tokens = grammar.tokenize(sql)
-        _require_shallow(tokens, grammar.parser_class.TYPE_TOKENS)
-        _require_few_bare_joins(tokens)
+        kinds = [token.token_type for token in tokens]  # counting is far cheaper than the scans
+        if kinds.count(TokenType.L_PAREN) + kinds.count(TokenType.L_BRACKET) > MAX_TYPE_NESTING:
+            _require_shallow(tokens, grammar.parser_class.TYPE_TOKENS)
+        if kinds.count(TokenType.JOIN) > MAX_BARE_JOINS:
+            _require_few_bare_joins(tokens)
         statements = grammar.parser().parse(tokens, sql)
     except ParseError as error:
         if dialect == "bigquery" and (other := respelled(sql)) != sql:

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from certification_pipeline.gates.static.reads import TableName, name_parts, tables_read
 from certification_pipeline.gates.static.subject import Breach, Subject
-from certification_pipeline.gates.static.typed_names import TypedName, typed_names
+from certification_pipeline.gates.static.typed_names import TypedName, may_spell_out, typed_names
 from certification_pipeline.project.yaml_lines import Location
 
 _METADATA_SCHEMAS = {"information_schema", "pg_catalog", "__tables__"}
@@ -28,6 +28,8 @@ def hardcoded_relations(subject: Subject) -> Iterator[Breach]:
     rendered = {_likeness(read) for read in reads}
     reported = set()
     for author in model, *subject.project.inlined_parents(model.parents):
+        if subject.query and not may_spell_out(author.raw_sql, (name for name, _ in rendered)):
+            continue
         for name in typed_names(author.raw_sql, subject.dialect):
             if _likeness(name) in rendered or _may_be_unrendered(name, subject):
                 reported.add(name.parts[-1])

@@ -5,7 +5,7 @@ The branches together are not valid SQL, so this follows tokens and not a parse.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -27,7 +27,8 @@ _TYPED_RESULT = re.compile(r"""(?:^|\belse)\s*['"]([\w`-]+(?:\.[\w`-]+)+)['"]\s*
 _PART = r"""(?:`[^`\n]+`|"[^"\n]+"|\w[\w$]*(?:-\w+)*\*?)"""
 _NAME = re.compile(rf"{_PART}(?:\s*\.\s*{_PART})*(?P<call>\s*\()?")
 _CTE = re.compile(
-    r"""\b(\w+)[`"]?\s*(?:\([^()]*\)\s*)?\bas\s*(?:(?:not\s+)?materialized\s*)?(?:\(|__jinja__)""",
+    r"""\b(\w++)[`"]?+\s*+(?:\([^()]*+\)\s*+)?"""
+    r"as\s*+(?:(?:not\s+)?materialized\s*)?(?:\(|__jinja__)",
     re.IGNORECASE,
 )
 _OPENS = {TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE}
@@ -38,6 +39,8 @@ _ENDS_FROM = {
     *(TokenType.UNION, TokenType.EXCEPT, TokenType.INTERSECT, TokenType.SEMICOLON),
     TokenType.PIPE_GT,
 }
+_MOVES = {*_OPENS, *_CLOSES, *_ENDS_FROM, TokenType.FROM, TokenType.JOIN}
+_MARKS = {_IF, _ELSE, _END}
 _NOT_TABLES = {"dual", "first", "last"}  # `nth_value(x, 2) from last`
 
 
@@ -58,6 +61,12 @@ class _Level:
     wants_table: bool = False
 
 
+def may_spell_out(source: str, tables: Iterable[str]) -> bool:
+    """False only if it has no branch and holds none of these names. Far cheaper than a scan."""
+    text = without_quotes(_without_jinja(source)).lower()
+    return _IF in text or any(table in text for table in tables)
+
+
 def typed_names(source: str, dialect: str) -> list[TypedName]:
     """A name of one part is left out where the source has a CTE of that name."""
     text = _without_jinja(source)
@@ -65,8 +74,7 @@ def typed_names(source: str, dialect: str) -> list[TypedName]:
     tokenizer = Dialect.get_or_raise(dialect).tokenizer()
     with suppress(TokenError):  # a quote that two branches close: judge what came before it
         tokenizer.tokenize(text)
-    for token in tokenizer.tokens:
-        scan.read(token)
+    scan.read_all(tokenizer.tokens)
     names = [name for name in scan.names if _is_spelled_out(name.parts, scan.aliases)]
     if any(len(name.parts) == 1 for name in names):
         ctes = {(cte.lower(),) for cte in _CTE.findall(text)}
@@ -90,7 +98,15 @@ class _Scan:
         self.previous: TokenType | None = None
         self.name_end = 0
 
-    def read(self, token: Token) -> None:
+    def read_all(self, tokens: list[Token]) -> None:
+        for token in tokens:
+            kind = token.token_type
+            if self.level.in_from or kind in _MOVES or token.text in _MARKS:
+                self._read(token)
+            elif token.start >= self.name_end:  # most tokens, which say nothing of tables
+                self.previous = kind
+
+    def _read(self, token: Token) -> None:
         if token.start < self.name_end:
             return
         if token.text == _IF:
