@@ -74,7 +74,7 @@ def test_the_readmes_commands_run(tmp_path):
     for line in shown.splitlines():  # but for today's dates and commits
         assert re.search(re.sub(r"\b[\da-f]+\b", r"\\w+", re.escape(line)), demo.stdout), line
 
-    script = next_steps.replace(".venv/bin", str(BIN))
+    script = next_steps.replace("$PWD/.venv/bin", str(BIN))
     done = subprocess.run(
         ["bash", "-e", "-c", script], cwd=tmp_path, env=os.environ, capture_output=True, text=True
     )
