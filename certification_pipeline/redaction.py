@@ -23,7 +23,8 @@ _WAREHOUSE_WORDS = re.compile(
     r"|query|runtime|syntax|cast(ing)?|convert|parse|produced|returned|divi(de|sion)|zero"
     r"|overflow|addition|subtraction|multiplication|range|bounds|index|negative|null|scalar"
     r"|subquery|expression|element|rows?|columns?|field|format|specifier|source|destination"
-    r"|table|type|values?|function|constraint|required|character|exist|name",
+    r"|table|type|values?|function|constraint|required|character|exist|name"
+    r"|execute|statement|which|attached|read-only|mode",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"can't|[^\s'\"`:,;()\[\]{}!?]+")

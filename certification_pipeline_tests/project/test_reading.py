@@ -39,6 +39,7 @@ def test_a_model_that_does_not_compile_stops_no_other_and_nothing_of_the_users_c
     clients, writer, orders = shop.answer("run", exit_code=1)["results"]
     assert "'regoin' is undefined" in clients["gates"][0]["reason"]
     assert (clients["verdict"], writer["verdict"]) == ("failed", "failed")
+    assert "read-only mode" in json.dumps(writer)
     assert orders["verdict"] == "certified"
     assert contents(shop.folder) == before
     assert git(shop.folder, "status", "--porcelain") == ""
@@ -102,3 +103,18 @@ def test_the_null_id_in_dbts_starter_project_is_found(tmp_path):
         "not_null_my_second_dbt_model_id": ("pass", 0),
         "unique_my_second_dbt_model_id": ("pass", 0),
     }
+
+
+def test_a_profiles_secret_reaches_no_file_or_report(shop, monkeypatch):
+    secret, leaks, close = "a-password-for-the-test", [], Dbt.close
+
+    def search_then_close(dbt):
+        own = (path for path in dbt.scratch.rglob("*") if path.is_file())
+        leaks.extend(path.name for path in own if secret.encode() in path.read_bytes())
+        close(dbt)
+
+    monkeypatch.setattr(Dbt, "close", search_then_close)
+    output = "{type: duckdb, path: prod.duckdb, password: \"{{ env_var('PASSWORD') }}\"}"
+    shop.write("profiles.yml", "{type: duckdb, path: prod.duckdb}", output)
+    result = shop.orders(command="check", env={"PASSWORD": secret})
+    assert (leaks, secret in json.dumps(result)) == ([], False)

@@ -1,5 +1,6 @@
 """The real SDK against a loopback API, and the real MCP server against the loopback DataHub."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -8,10 +9,13 @@ from contextlib import ExitStack
 import jsonschema
 import pytest
 
+from certification_pipeline.pipeline.triaging import Triaging
 from certification_pipeline.policy.triage import TriagePolicy
+from certification_pipeline.settings import Settings
 from certification_pipeline.triage import agent
 from certification_pipeline.triage.answers import admit
-from certification_pipeline.triage.datahub_tools import ALLOWED
+from certification_pipeline.triage.datahub_tools import ALLOWED, open_tools
+from certification_pipeline.triage.evaluation import BUILT_IN, Labelled
 from certification_pipeline.triage.schema import ANSWER, InvalidAnswer
 from certification_pipeline_tests.fakes import datahub
 from certification_pipeline_tests.fakes.anthropic import HANGS, KEY, Anthropic, calls, fails, says
@@ -169,6 +173,25 @@ def test_it_reads_datahub_through_a_few_read_only_tools(api, case):
     results = [message["content"][0] for message in server.requests[-1]["messages"][2::2]]
     assert [result["is_error"] for result in results] == [True, True, False]
     assert triage.evidence[0].ref == "DataHub list_schema_fields"
+
+
+@needs_public_data
+def test_the_mcp_server_itself_offers_no_mutation():
+    async def served(url):
+        async with open_tools(url) as tools:
+            return {tool.name for tool in (await tools.session.list_tools()).tools}
+
+    with datahub.DataHub([]) as hub:
+        names = asyncio.run(served(hub.url))
+    assert names >= set(ALLOWED)
+    assert not [name for name in names if name.startswith(("add_", "remove_", "set_", "update_"))]
+
+
+def test_what_a_rule_explains_is_never_put_to_the_agent(api):
+    server = api()
+    labelled = Labelled.model_validate_json((BUILT_IN / "owner_removed.json").read_text())
+    draft = Triaging(Settings(), ledger=None).decide(labelled.case, TriagePolicy())
+    assert (draft.triage.decided_by, server.requests) == ("rule", [])
 
 
 def quoting(source, excerpt):
