@@ -41,7 +41,7 @@ def _asset(
         specs=[spec],
         check_specs=[
             dg.AssetCheckSpec(name, asset=key, description=claim, blocking=name == CERTIFIED)
-            for name, claim in checks.CLAIMS.items()
+            for name, claim in checks.QUESTIONS.items()
         ],
         can_subset=True,
         pool=POOL,

@@ -22,12 +22,12 @@ GATE_OF_CHECK: dict[str, GateName] = {
     "sandbox": "sandbox",
     "traceability": "traceability",
 }
-CLAIMS = {
-    "static_gates": "The model meets the team's standards.",
-    "catalog": "Every table and column that the model names is in the catalog.",
-    "sandbox": "The model passes its tests on production's inputs, and its table is sound.",
-    "traceability": "Every change to the model cites a ticket.",
-    CERTIFIED: "The model holds its label.",
+QUESTIONS = {
+    "static_gates": "Does the model meet the team's standards?",
+    "catalog": "Is every table and column that the model names in the catalog?",
+    "sandbox": "Does the model pass its tests on production's inputs, and is its table sound?",
+    "traceability": "Does every change to the model cite a ticket?",
+    CERTIFIED: "Does the model hold its label?",
 }
 RUN_ID = "run id"
 

@@ -39,7 +39,7 @@ def _mirror(instance: dg.DagsterInstance, ledger: Ledger, subject: str, key: dg.
     run = ledger.run(state.last_finished.run_id) if state.last_finished else None
     result = run.result if run else None
     label = checks.label_check(ledger, state, result)
-    shown = {name: _shown(instance, dg.AssetCheckKey(key, name)) for name in checks.CLAIMS}
+    shown = {name: _shown(instance, dg.AssetCheckKey(key, name)) for name in checks.QUESTIONS}
     news = []
     if result and not any(_value(check, RUN_ID) == result.run_id for check in _gates(shown)):
         if result.verdict == "certified":
