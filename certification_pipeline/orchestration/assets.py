@@ -40,8 +40,8 @@ def _asset(
         name=key.to_python_identifier(),
         specs=[spec],
         check_specs=[
-            dg.AssetCheckSpec(name, asset=key, description=claim, blocking=name == CERTIFIED)
-            for name, claim in checks.QUESTIONS.items()
+            dg.AssetCheckSpec(name, asset=key, description=question, blocking=name == CERTIFIED)
+            for name, question in checks.QUESTIONS.items()
         ],
         can_subset=True,
         pool=POOL,
