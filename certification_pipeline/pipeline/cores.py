@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, TypeVar
 
-_Item, _Outcome = TypeVar("_Item"), TypeVar("_Outcome")
+_Item = TypeVar("_Item")
+_Outcome = TypeVar("_Outcome")
 
 ITEMS_WORTH_A_CORE = 100
 _ITEMS_AT_ONCE = 25
