@@ -120,17 +120,8 @@ class Ledger:
 
     def runs(self, subject: str, limit: int | None = None) -> list[Run]:
         """Latest started first, with rehearsals and unfinished runs."""
-        return self._runs(subject, RunStarted.kind, 0, limit)
-
-    def runs_finished_after(self, subject: str, position: int) -> list[Run]:
-        """In the order in which they finished, with rehearsals."""
-        return self._runs(subject, RunFinished.kind, position, None)[::-1]
-
-    def _runs(self, subject: str, kind: str, after: int, limit: int | None) -> list[Run]:
         query = select(events.c.run_id).order_by(events.c.position.desc()).limit(limit)
-        query = query.where(
-            events.c.subject == subject, events.c.position > after, events.c.kind == kind
-        )
+        query = query.where(events.c.subject == subject, events.c.kind == RunStarted.kind)
         with self.database.read() as connection:
             run_ids: Sequence[str] = connection.scalars(query).all()
             return [run for id_ in run_ids if (run := runs.read(connection, id_, self.now()))]

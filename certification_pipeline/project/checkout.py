@@ -2,12 +2,14 @@
 
 import shutil
 from collections.abc import Callable
-from pathlib import Path, PurePosixPath
+from contextlib import suppress
+from pathlib import Path
 
 from certification_pipeline.project.git import Repository
-from certification_pipeline.project.layout import PACKAGE_FILES, Layout
+from certification_pipeline.project.layout import PACKAGE_FILES, BrokenProject, Layout
 
 _DBT_SUFFIXES = {".sql", ".py", ".yml", ".yaml", ".md", ".csv", ".jinja", ".jinja2", ".j2"}
+_DEFAULT_FOLDERS = ("models", "macros", "tests", "seeds", "snapshots", "analyses", "functions")
 _GENERATED = {"target", "logs", "dbt_packages", "node_modules"}
 _READ_AT_THE_TOP = {"dbt_project.yml", "certification.yml", ".dbtignore", *PACKAGE_FILES[:2]}
 
@@ -45,14 +47,17 @@ def uncommitted_changes(repository: Repository) -> list[str]:
     )
     entries = filter(None, status.decode(errors="replace").split("\0"))
     paths = ((entry[:2], entry[3:].removeprefix(repository.prefix)) for entry in entries)
-    return [path for state, path in paths if state != "??" or _dbt_reads(PurePosixPath(path))]
+    root = repository.root / repository.prefix
+    folders = [root / name for name in _DEFAULT_FOLDERS]
+    with suppress(BrokenProject):  # which the run itself will report
+        folders += Layout.read(root).named_folders
 
+    def dbt_reads(path: str) -> bool:
+        file = root / path
+        is_source = file.suffix in _DBT_SUFFIXES and any(map(file.is_relative_to, folders))
+        return is_source or path in _READ_AT_THE_TOP
 
-def _dbt_reads(path: PurePosixPath) -> bool:
-    top, *below = path.parts
-    if not below:
-        return top in _READ_AT_THE_TOP
-    return path.suffix in _DBT_SUFFIXES and top not in _GENERATED and not top.startswith(".")
+    return [path for state, path in paths if state != "??" or dbt_reads(path)]
 
 
 def _with_outside_folders(root: Path, fetch: Callable[[Path], None]) -> Layout:

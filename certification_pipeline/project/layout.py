@@ -48,10 +48,13 @@ class Layout:
         ]
 
     @property
+    def named_folders(self) -> list[Path]:
+        return [*self.local_packages, *map(self._at, self.source_paths)]
+
+    @property
     def outside_folders(self) -> list[Path]:
         """The folders that dbt will read although they are not in the project's own."""
-        folders = [*self.local_packages, *map(self._at, self.source_paths)]
-        return [folder for folder in folders if not folder.is_relative_to(self.root)]
+        return [folder for folder in self.named_folders if not folder.is_relative_to(self.root)]
 
     def installed_packages(self) -> dict[str, str]:
         """Each package's folder by its name, which need not be the folder's."""

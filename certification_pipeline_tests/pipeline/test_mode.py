@@ -57,7 +57,7 @@ SITUATIONS = {
 
 def test_a_clean_head_is_certified_whatever_lies_beside_the_project(shop):
     clone(shop)
-    write(shop.folder, {"notes.txt": "", "target/run/x.sql": "", "logs/dbt.log": ""})
+    write(shop.folder, {"notes.txt": "", "target/run/x.sql": "", "evidence/runs.csv": ""})
     result = shop.orders()
     assert (result["verdict"], result["mode"]) == ("certified", "certification")
     assert result["commit"] == shop.first
@@ -66,6 +66,12 @@ def test_a_clean_head_is_certified_whatever_lies_beside_the_project(shop):
         "no_catalog",
     )
     assert shop.labels()[ORDERS] == "certified"
+
+
+def test_a_new_file_counts_in_any_folder_that_the_project_names(shop):
+    shop.commit("dbt_project.yml", "", "seed-paths: [data/static]\n")
+    write(shop.folder, {"data/export.csv": "", "data/static/rates.csv": ""})
+    assert shop.orders()["mode_reason"].endswith("changes: data/static/rates.csv.")
 
 
 def assert_only_rehearsed(shop, result, why):
