@@ -72,7 +72,8 @@ def test_a_damaged_patch_changes_only_its_file_or_is_rejected(tmp_path, monkeypa
     files = {"models/a.sql": "select\n  fee,\n  dya\nfrom fees\n"}
     patch = patches.diff_of("models/a.sql", *files.values(), "select\n  fee,\n  day\nfrom fees\n")
     noise = [
-        *'+-@ /\\"\t\r\n\0\udcff',
+        *'+-@ /\\"\t\r\n\0\udcff\ud800',
+        *("@@", "+++ ", "--- ", "9999"),
         *("", "../", "/dev/null", "99", "\nnew file mode 120000\n", "\nGIT binary patch\n", patch),
         "diff --git a/models/a.sql b/b.sql\nrename from models/a.sql\nrename to b.sql\n",
     ]

@@ -1,5 +1,3 @@
-import random
-
 import pytest
 
 from certification_pipeline.triage.patches import Rejected, apply, diff_of
@@ -46,34 +44,3 @@ def test_a_part_of_the_failing_change_may_be_undone():
 def test_a_file_is_patched_as_it_was_saved(text):
     after = text.replace("b", "B")
     assert apply(diff_of("m/é f.sql", text, after), {"m/é f.sql": text}, 2) == {"m/é f.sql": after}
-
-
-def test_a_mangled_patch_is_rejected_or_touches_only_its_file():
-    files = {"models/a.sql": "select\n  one,\n  two\nfrom t\n"}
-    sound = diff_of("models/a.sql", files["models/a.sql"], "select\n  one,\n  three\nfrom t\n")
-    scraps = [
-        "\n",
-        "../",
-        "/dev/null",
-        "@@",
-        "+++ ",
-        "--- ",
-        "\0",
-        '"',
-        "\\",
-        "-",
-        "9999",
-        "\ud800",
-    ]
-    rng, rejected = random.Random(1), 0
-    for _ in range(100):
-        at = rng.randrange(len(sound))
-        try:
-            changed = apply(
-                sound[:at] + rng.choice(scraps) + sound[at + rng.randrange(4) :], files, 5
-            )
-        except Rejected:
-            rejected += 1
-        else:
-            assert changed.keys() == files.keys()
-    assert 0 < rejected < 100
