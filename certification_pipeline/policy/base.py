@@ -1,8 +1,22 @@
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
+
+from certification_pipeline import globs
+from certification_pipeline.errors import InputError
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+def _glob(text: str) -> str:
+    try:
+        globs.matches("", text)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return text
+
+
+Glob = Annotated[Text, AfterValidator(_glob)]
 
 
 class Section(BaseModel):

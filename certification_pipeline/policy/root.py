@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PositiveInt
 
 from certification_pipeline.errors import did_you_mean
-from certification_pipeline.policy.base import Section, Text
+from certification_pipeline.policy.base import Glob, Section, Text
 from certification_pipeline.policy.catalog import CatalogPolicy
 from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.policy.sandbox import Override, SandboxPolicy
@@ -56,7 +56,7 @@ Level = Annotated[Literal["error", "warning", "off"], BeforeValidator(_off_if_fa
 
 
 class Waiver(Section):
-    model: Text
+    model: Glob
     """A name, unique id or path glob."""
     rule: RuleId
     """A static or catalog rule."""
@@ -80,7 +80,7 @@ class DbtPolicy(Section):
 
 
 class Policy(Section):
-    applies_to: tuple[Text, ...] = Field(min_length=1)
+    applies_to: tuple[Glob, ...] = Field(min_length=1)
     """Path globs for the models to certify."""
     static: StaticPolicy = StaticPolicy()
     catalog: CatalogPolicy = CatalogPolicy()

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import AfterValidator, Field
 
 from certification_pipeline.errors import did_you_mean
-from certification_pipeline.policy.base import Section, Text
+from certification_pipeline.policy.base import Glob, Section, Text
 
 BIGQUERY_RESOURCE = re.compile(r"((?:[a-z\d.-]+\.[a-z]+:)?[a-z\d-]+)(?:\.(\w+)(?:\.([\w -]+))?)?")
 
@@ -69,7 +69,7 @@ class SandboxPolicy(Section):
 
 
 class Override(Section):
-    models: Text
+    models: Glob
     """A name, unique id or path glob."""
     sandbox: SandboxPolicy = SandboxPolicy()
     """Only the keys written here replace the general ones."""

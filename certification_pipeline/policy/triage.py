@@ -2,11 +2,11 @@
 
 from pydantic import Field, PositiveInt
 
-from certification_pipeline.policy.base import Section, Text
+from certification_pipeline.policy.base import Glob, Section, Text
 
 
 class TriagePolicy(Section):
-    allow_patch_paths: tuple[Text, ...] = ("models/**",)
+    allow_patch_paths: tuple[Glob, ...] = ("models/**",)
     """Globs for the files that a proposed patch may change."""
     max_patch_lines: PositiveInt = 40
     """The most lines that a proposed patch may add and remove."""

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from certification_pipeline_tests.shop import CLIENTS, ORDERS, ORDERS_SQL, POLICY
 from certification_pipeline_tests.support import git
 
@@ -49,3 +51,18 @@ def test_history_lists_each_run_newest_first(shop):
     latest = shop.answer("history", ORDERS, "--limit", 1)
     assert (latest["runs"], latest["more"]) == (runs[:1], True)
     assert untraced[:8] in shop.certify("history", "fct_orders").stdout
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        'triage: {allow_patch_paths: ["[z-a]"]}',
+        'overrides: [{models: "[z-a]"}]',
+        'waivers: [{model: "[z-a]", rule: owner, reason: x, approver: y, expires: 2030-01-01}]',
+    ],
+)
+def test_an_impossible_glob_in_the_policy_is_a_broken_head(shop, setting):
+    shop.answer("run")
+    shop.commit(POLICY, "", f"  {setting}\n")
+    assert set(shop.labels().values()) == {"head_unparsed"}
+    assert "certification.yml:4" in shop.certify("check").stderr

@@ -1,12 +1,14 @@
 """One path to green: what makes a run a rehearsal, and that a rehearsal moves no label."""
 
+import json
 import shutil
 
 import pytest
 
 from certification_pipeline.pipeline.running import RunRequest, run
 from certification_pipeline.settings import Settings
-from certification_pipeline_tests.shop import ORDERS, POLICY, YAML
+from certification_pipeline_tests.commands import invoke
+from certification_pipeline_tests.shop import FILES, ORDERS, POLICY, YAML
 from certification_pipeline_tests.support import commit, git, write
 
 DUPLICATE = "insert into raw_orders values (1, 1, 5)"
@@ -146,3 +148,17 @@ def test_a_certification_reads_the_commit_even_where_git_hides_an_edit(shop):
     shop.write("tests/ignored.sql", "", "from {{ ref('fct_orders') }}")
     assert shop.orders()["fingerprint"] == committed
     assert shop.orders("--keep-going")["fingerprint"] != committed
+
+
+def test_a_remote_repository_is_certified_at_its_head_with_no_checkout(shop, tmp_path):
+    shop.write()  # not committed, so it must not count
+    database = f"path: {shop.folder}/prod.duckdb"
+    profile = FILES["profiles.yml"].replace("path: prod.duckdb", database)
+    done = invoke(
+        *("run", "fct_orders", "--repo", shop.folder.as_uri(), "--format", "json"),
+        *("--profiles-dir", write(tmp_path / "profiles", {"profiles.yml": profile})),
+        *("--state-dir", tmp_path / "state"),
+    )
+    [result] = json.loads(done.stdout)["results"]
+    assert (result["verdict"], result["commit"]) == ("certified", shop.first)
+    assert not (shop.folder / ".certify").exists()

@@ -102,3 +102,15 @@ def test_a_dry_run_prints_the_script_and_bills_and_records_nothing(folder, serve
     assert server.jobs == []
     with Ledger(Settings(project_dir=folder).ledger_url()) as ledger:
         assert (ledger.states(), ledger.last_head()) == ({}, None)
+
+
+def test_the_daily_budget_is_counted_across_runs(folder, server):
+    budget = 100 * 2**20
+    policy = (folder / "certification.yml").read_text() + f"  daily_byte_budget: {budget}\n"
+    commit(folder, "FIN-103: Set a budget", {"certification.yml": policy})
+    first = sandboxes(run(folder, server, "--format", "json")).values()
+    assert {gate.get("reason_code") for gate in first} == {None, "daily_budget"}
+    billed = server.billed
+    assert 0 < billed <= budget
+    [again] = sandboxes(run(folder, server, "dim_account", "--format", "json")).values()
+    assert (again["reason_code"], server.billed) == ("daily_budget", billed)
