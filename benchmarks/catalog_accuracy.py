@@ -187,9 +187,7 @@ def cpu_seconds(*command):
 def speed(projects):
     certify = Path(sys.executable).parent / "certify"
     ours = theirs = 0
-    cpu_seconds(
-        sys.executable, "-c", "import certification_pipeline.pipeline.plain_sql"
-    )  # bytecode
+    cpu_seconds(sys.executable, "-c", "import certification_pipeline.pipeline.sql")  # bytecode
     for manifest, catalog in projects:
         gate = ("check", "--gate", "catalog", "--manifest", manifest, "--catalog", catalog)
         ours += cpu_seconds(certify, *gate, "--format", "json")

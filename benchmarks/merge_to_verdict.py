@@ -13,7 +13,7 @@ from synthetic import git
 
 from certification_pipeline.demo.folder import DemoFolder
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.standing import standing
+from certification_pipeline.ledger.standing import standing
 
 MODEL = "model.finance.fct_fee_accrual_daily"
 SETTLING_SECONDS = 45

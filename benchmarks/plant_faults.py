@@ -19,8 +19,8 @@ from faults import FAULTS, Fault
 
 from certification_pipeline.demo.folder import DemoFolder, forget_real_settings
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.pipeline.running import RunRequest, run
-from certification_pipeline.pipeline.triaging import Triaging
+from certification_pipeline.pipeline.run import RunRequest, run
+from certification_pipeline.pipeline.triage import Triaging
 from certification_pipeline.triage.evaluation import BUILT_IN, Labelled
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from certification_pipeline.reasons import Reason
+
 
 class InputError(Exception):
     """Bad usage, policy or input: one message for the user, and exit code 2."""
@@ -11,7 +13,7 @@ class InputError(Exception):
 class Inconclusive(Exception):
     """Something could not be found out. Never a pass and never a failure: exit code 3."""
 
-    def __init__(self, code: str, reason: str) -> None:
+    def __init__(self, code: Reason, reason: str) -> None:
         super().__init__(code, reason)
         self.code = code
         self.reason = reason

@@ -38,12 +38,6 @@ class Settings:
             values.setdefault("project_dir", Path(dbt_project_dir))
         return cls(**values)
 
-    @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> Self:
-        return cls.load(
-            os.environ, **{field.name: options.get(field.name) for field in fields(cls)}
-        )
-
     @property
     def catalog_source(self) -> str | None:
         """What is named, else a snapshot that lies in the state folder."""

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from certification_pipeline.demo.folder import DemoFolder
-from certification_pipeline.pipeline.running import RunRequest, run
+from certification_pipeline.pipeline.run import RunRequest, run
 
 ACCRUALS = "fct_fee_accrual_daily"
 ACCRUALS_ID = f"model.finance.{ACCRUALS}"

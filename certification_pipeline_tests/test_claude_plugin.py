@@ -9,7 +9,7 @@ import yaml
 from typer.main import get_command
 
 from certification_pipeline.cli.app import app
-from certification_pipeline.gates.rules import RULES
+from certification_pipeline.rules import all_rules
 from certification_pipeline_tests.support import ROOT
 
 PLUGIN = ROOT / "claude_plugin"
@@ -74,5 +74,5 @@ def test_each_command_and_flag_exists(path):
 
 def test_the_plugin_holds_no_copy_of_a_rule():
     text = "".join(path.read_text() for path in PROMPTS)
-    ids = [rule.id for rules in RULES.values() for rule in rules]
+    ids = list(all_rules())
     assert ids and not [each for each in ids if (each if "_" in each else f"`{each}`") in text]

@@ -10,10 +10,10 @@ from typing import get_args
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from certification_pipeline.gates.rules import RULES
 from certification_pipeline.policy import Policy
-from certification_pipeline.reasons import REASONS
-from certification_pipeline.report import Report
+from certification_pipeline.reasons import Reason
+from certification_pipeline.report import GATES, Report
+from certification_pipeline.rules import rules_of
 
 DOCS = Path(__file__).parent
 BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -43,17 +43,17 @@ def policy() -> Iterator[str]:
 
 
 def rules() -> Iterator[str]:
-    for gate, docs in RULES.items():
+    for gate in GATES:
         yield f"## The {gate} gate\n"
-        for rule in docs:
+        for rule in rules_of(gate):
             yield f"### {rule.id}\n\n{rule.standard}\n"
             yield f"**Why.** {rule.why}\n\n**What to do.** {rule.remedy}\n"
 
 
 def reasons() -> Iterator[str]:
     yield from (row("Reason code", "What to do"), "|---|---|")
-    for reason, codes in groupby(REASONS, key=REASONS.get):
-        yield row(", ".join(f"`{code}`" for code in codes), reason.what_to_do)
+    for advice, codes in groupby(Reason, key=lambda reason: reason.advice):
+        yield row(", ".join(f"`{code}`" for code in codes), advice.what_to_do)
 
 
 def pages() -> dict[Path, str]:

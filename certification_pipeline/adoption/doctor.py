@@ -15,7 +15,7 @@ from certification_pipeline.project.nodes import Relation
 from certification_pipeline.project.origin import Origin
 from certification_pipeline.project.profiles import find_profiles, load_target
 from certification_pipeline.project.workspace import open_working_tree
-from certification_pipeline.reasons import REASONS
+from certification_pipeline.reasons import Reason
 from certification_pipeline.redaction import mask_error
 from certification_pipeline.report.base import Record
 from certification_pipeline.settings import Settings
@@ -68,7 +68,7 @@ def _diagnose(name: str, check: Callable[[], str], remedy: str) -> Diagnosis:
         detail, remedy = fault.args
     except Inconclusive as doubt:
         detail = doubt.reason
-        remedy = REASONS[doubt.code].what_to_do if doubt.code in REASONS else remedy
+        remedy = doubt.code.advice.what_to_do
     except InputError as error:
         detail = str(error)
     except Exception as error:  # the other checks still have their say
@@ -124,7 +124,7 @@ class _Doctor:
     def catalog(self) -> str:
         if not self.settings.catalog_source:
             if self.policy.catalog.required:
-                raise Inconclusive("catalog_required", "The policy requires a catalog.")
+                raise Inconclusive(Reason.CATALOG_REQUIRED, "The policy requires a catalog.")
             raise _Skip("None is configured, so names go unchecked. Name one with --catalog.")
         project = self._parsed()
         catalog = catalog_of(self.settings, project, self.policy)
@@ -133,7 +133,7 @@ class _Doctor:
         tried = names[:: len(names) // _TABLES_TRIED + 1]
         if not (known := catalog.datasets(tried)):
             detail = f"It knows none of the project's tables, such as {'.'.join(tried[0])}."
-            raise Inconclusive("catalog_empty", detail)
+            raise Inconclusive(Reason.CATALOG_EMPTY, detail)
         return f"{catalog.info.source} knows {len(known)} of the {len(tried)} tables tried."
 
     def ledger(self) -> str:

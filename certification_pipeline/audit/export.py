@@ -10,11 +10,18 @@ from certification_pipeline.audit import spreadsheet
 from certification_pipeline.audit.summary import FILE_NAME, Summary
 from certification_pipeline.audit.timeline import Period, Stretch, timeline
 from certification_pipeline.audit.verification import CheckedChain
-from certification_pipeline.events import Entry, Held, Released, RunFinished, RunStarted, Triaged
 from certification_pipeline.ledger import Run, runs
 from certification_pipeline.ledger.chain import PROJECT, digest
+from certification_pipeline.ledger.events import (
+    Entry,
+    Held,
+    Released,
+    RunFinished,
+    RunStarted,
+    Triaged,
+)
+from certification_pipeline.ledger.standing import ModelState, fold
 from certification_pipeline.render import html
-from certification_pipeline.standing import ModelState, fold
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from certification_pipeline.events import Entry
-from certification_pipeline.standing import ModelState, Standing, advance, standing
+from certification_pipeline.ledger.events import Entry
+from certification_pipeline.ledger.standing import ModelState, Standing, advance, standing
 
 
 @dataclass(frozen=True)

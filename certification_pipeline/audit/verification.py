@@ -8,12 +8,12 @@ from typing import Any
 
 from sqlalchemy import Row
 
-from certification_pipeline.events import BranchMoved, Entry
 from certification_pipeline.ledger import Ledger, chain, heads, stored
 from certification_pipeline.ledger.chain import PROJECT, Body
+from certification_pipeline.ledger.events import BranchMoved, Entry
+from certification_pipeline.ledger.standing import FOLD_VERSION, ModelState, fold
 from certification_pipeline.ledger.stored import StoredChain
 from certification_pipeline.report.base import Record
-from certification_pipeline.standing import FOLD_VERSION, ModelState, fold
 
 _REBUILD = "Its events are intact: `certify audit --rebuild` restores it from them."
 

@@ -2,22 +2,7 @@
 
 from typer import Typer
 
-from certification_pipeline.cli.audit import audit
-from certification_pipeline.cli.check import check
-from certification_pipeline.cli.demo import demo
-from certification_pipeline.cli.doctor import doctor
-from certification_pipeline.cli.evaluate import evaluate
-from certification_pipeline.cli.explain import explain
-from certification_pipeline.cli.guard import guard
-from certification_pipeline.cli.history import history
-from certification_pipeline.cli.hold import hold, release
-from certification_pipeline.cli.init import init
-from certification_pipeline.cli.publish import publish
-from certification_pipeline.cli.pull_request import pull_request
-from certification_pipeline.cli.run import run
-from certification_pipeline.cli.snapshot import snapshot
-from certification_pipeline.cli.sql import sql
-from certification_pipeline.cli.status import status
+from certification_pipeline.cli import gates, record, setup, triage
 
 app = Typer(
     help="Certify dbt models by a logged process.",
@@ -26,20 +11,20 @@ app = Typer(
     pretty_exceptions_enable=False,  # they would print local variables, which may be secrets
 )
 
-app.command()(demo)
-app.command()(init)
-app.command()(doctor)
-app.command()(run)
-app.command()(check)
-app.command()(sql)
-app.command()(pull_request)
-app.command()(status)
-app.command()(history)
-app.command()(hold)
-app.command()(release)
-app.command()(audit)
-app.command()(explain)
-app.command("eval")(evaluate)
-app.command()(guard)
-app.command()(snapshot)
-app.command()(publish)
+app.command()(setup.demo)
+app.command()(setup.init)
+app.command()(setup.doctor)
+app.command()(gates.run)
+app.command()(gates.check)
+app.command()(gates.sql)
+app.command()(gates.pull_request)
+app.command()(record.status)
+app.command()(record.history)
+app.command()(record.hold)
+app.command()(record.release)
+app.command()(record.audit)
+app.command()(gates.explain)
+app.command("eval")(triage.evaluate)
+app.command()(triage.guard)
+app.command()(setup.snapshot)
+app.command()(record.publish)

@@ -1,10 +1,15 @@
 """Options that several commands share. `Settings.load` reads their environment variables."""
 
+from collections.abc import Callable, Collection
 from enum import StrEnum
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from certification_pipeline.settings import Settings
 
 _WHERE = "Where things are (each also a CERTIFY_ variable)"
 
@@ -31,59 +36,6 @@ Models = Annotated[
 ]
 OneModel = Annotated[str, Argument(metavar="MODEL", help="A model's name or unique id.")]
 
-ProjectDir = Annotated[
-    Path | None,
-    Option("--project-dir", help="The dbt project. Default: here.", rich_help_panel=_WHERE),
-]
-Repo = Annotated[
-    str | None,
-    Option(
-        "--repo",
-        help="A git URL or path. --project-dir is then a folder of that repository.",
-        rich_help_panel=_WHERE,
-    ),
-]
-ProfilesDir = Annotated[
-    Path | None,
-    Option("--profiles-dir", help="The folder of profiles.yml.", rich_help_panel=_WHERE),
-]
-TargetName = Annotated[
-    str | None,
-    Option("--target", help="Another dbt target. Makes a run a rehearsal.", rich_help_panel=_WHERE),
-]
-PolicyFile = Annotated[
-    Path | None,
-    Option(
-        "--policy", help="Another policy file. Makes a run a rehearsal.", rich_help_panel=_WHERE
-    ),
-]
-StateDir = Annotated[
-    Path | None,
-    Option("--state-dir", help="Default: .certify in the project.", rich_help_panel=_WHERE),
-]
-LedgerUrl = Annotated[
-    str | None,
-    Option(
-        "--ledger",
-        help="A SQLite or PostgreSQL URL. Default: a file in the state folder.",
-        rich_help_panel=_WHERE,
-    ),
-]
-CatalogSource = Annotated[
-    str | None,
-    Option(
-        "--catalog",
-        help="A DataHub URL, a DataHub metadata file or dbt's catalog.json.",
-        rich_help_panel=_WHERE,
-    ),
-]
-DbtExecutable = Annotated[
-    Path | None,
-    Option(
-        "--dbt-executable", help="The dbt of another Python environment.", rich_help_panel=_WHERE
-    ),
-]
-
 ReportFormat = Annotated[
     Format, Option("--format", envvar="CERTIFY_FORMAT", help="The report's form.")
 ]
@@ -92,3 +44,44 @@ Output = Annotated[
     Path | None, Option("--output", envvar="CERTIFY_OUTPUT", help="Write to this file.")
 ]
 ShowAll = Annotated[bool, Option("--all", help="List every finding, however many there are.")]
+
+Command = Callable[..., None]
+
+_SETTINGS = {
+    "project_dir": (Path, "The dbt project. Default: here."),
+    "repo": (str, "A git URL or path. --project-dir is then a folder of that repository."),
+    "profiles_dir": (Path, "The folder of profiles.yml."),
+    "target": (str, "Another dbt target. Makes a run a rehearsal."),
+    "policy": (Path, "Another policy file. Makes a run a rehearsal."),
+    "state_dir": (Path, "Default: .certify in the project."),
+    "ledger": (str, "A SQLite or PostgreSQL URL. Default: a file in the state folder."),
+    "catalog": (str, "A DataHub URL, a DataHub metadata file or dbt's catalog.json."),
+    "dbt_executable": (Path, "The dbt of another Python environment."),
+}
+RECORD = ("project_dir", "repo", "profiles_dir", "state_dir", "ledger")
+
+
+def shared(*names: str, but: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Gives a command the options for these settings, or for all, as its first argument."""
+    offered = [name for name in names or _SETTINGS if name not in but]
+
+    def add_options(command: Command) -> Command:
+        @wraps(command)
+        def with_settings(**given: Any) -> None:
+            command(Settings.load(**{name: given.pop(name) for name in offered}), **given)
+
+        _, *own = signature(command).parameters.values()
+        every = [*own, *map(_option, offered)]
+        vars(with_settings)["__signature__"] = Signature(every)  # what Typer reads
+        with_settings.__annotations__ = {each.name: each.annotation for each in every}
+        return with_settings
+
+    return add_options
+
+
+def _option(name: str) -> Parameter:
+    kind, words = _SETTINGS[name]
+    option = Option(f"--{name.replace('_', '-')}", help=words, rich_help_panel=_WHERE)
+    return Parameter(
+        name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    )

@@ -5,13 +5,13 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from certification_pipeline import heads
 from certification_pipeline.demo.folder import DemoFolder
 from certification_pipeline.demo.production import FAN_OUT, MISSPELLING
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.ledger.answers import status_of
-from certification_pipeline.pipeline.checking import CheckRequest, check
-from certification_pipeline.pipeline.running import RunRequest, run
+from certification_pipeline.pipeline import branch
+from certification_pipeline.pipeline.check import CheckRequest, check
+from certification_pipeline.pipeline.run import RunRequest, run
 from certification_pipeline.publish import publish
 from certification_pipeline.render import terminal
 from certification_pipeline.render.ledger_text import status_text
@@ -53,7 +53,7 @@ def _fan_out(demo: DemoFolder, say: Say) -> None:
     say(f'4. That is undone. Then "{FAN_OUT.message}" is merged, as {commit[:8]}:\n')
     say(f"   - {FAN_OUT.old}\n   + {FAN_OUT.new}\n\n$ certify status")
     with Ledger(demo.settings.ledger_url()) as ledger:
-        heads.observe(demo.settings, ledger)
+        branch.observe(demo.settings, ledger)
         say(status_text(status_of(ledger)))
     say(f"5. The label lapsed with the commit. Can it return?\n\n$ certify run --publish {_MODEL}")
     say(_shown(run(demo.settings, RunRequest([_MODEL]))) + _published(demo))

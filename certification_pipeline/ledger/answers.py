@@ -6,9 +6,9 @@ from datetime import datetime
 from certification_pipeline.errors import InputError
 from certification_pipeline.ledger.runs import Run
 from certification_pipeline.ledger.selection import known_models, select
+from certification_pipeline.ledger.standing import ModelState, minute, standing
 from certification_pipeline.ledger.store import Ledger
 from certification_pipeline.report.labels import History, Label, PastRun, Status
-from certification_pipeline.standing import ModelState, minute, standing
 
 
 def status_of(

@@ -10,10 +10,17 @@ from pydantic import ValidationError
 from sqlalchemy import ColumnElement, Connection, Row, select
 
 from certification_pipeline.errors import InputError
-from certification_pipeline.events import KINDS, Entry, Event, RunFinished, RunStarted, Triaged
+from certification_pipeline.ledger.events import (
+    KINDS,
+    Entry,
+    Event,
+    RunFinished,
+    RunStarted,
+    Triaged,
+)
+from certification_pipeline.ledger.standing import FOLD_VERSION, ModelState, advance, fold
 from certification_pipeline.ledger.tables import chains, events, upsert
 from certification_pipeline.report.base import Record
-from certification_pipeline.standing import FOLD_VERSION, ModelState, advance, fold
 
 PROJECT = "project"
 """The subject of the chain that records heads."""

@@ -12,6 +12,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger.tables import REVISION, VERSION_TABLE
+from certification_pipeline.reasons import Reason
 
 WAIT_SECONDS = 60
 _WRITE_LOCK = int.from_bytes(b"certify")
@@ -82,7 +83,7 @@ class Database:
         if lasting:
             return InputError(f"Cannot use the ledger {self.name}: {cause}.")
         return Inconclusive(
-            "ledger_unavailable", f"The ledger {self.name} is unavailable: {cause}."
+            Reason.LEDGER_UNAVAILABLE, f"The ledger {self.name} is unavailable: {cause}."
         )
 
     def _migrate(self, create: bool) -> None:

@@ -7,7 +7,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection, select
 
-from certification_pipeline.events import (
+from certification_pipeline.ledger import chain, tables
+from certification_pipeline.ledger.events import (
     BranchMoved,
     EarlierHeadSeen,
     Entry,
@@ -16,8 +17,7 @@ from certification_pipeline.events import (
     HeadUnparsed,
     ModelAtHead,
 )
-from certification_pipeline.ledger import chain, tables
-from certification_pipeline.standing import ModelState
+from certification_pipeline.ledger.standing import ModelState
 
 MAX_PROBLEM_CHARACTERS = 500  # it is copied into every model's chain
 

@@ -7,11 +7,12 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from certification_pipeline.events import Entry, Outcome, RunFinished, RunStarted, Triaged
 from certification_pipeline.ledger import chain, samples
+from certification_pipeline.ledger.events import Entry, Outcome, RunFinished, RunStarted, Triaged
+from certification_pipeline.ledger.standing import summary
 from certification_pipeline.ledger.tables import events
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report import GateResult, Mode, Result
-from certification_pipeline.standing import summary
 
 MAX_REASON_CHARACTERS = 300
 
@@ -113,7 +114,7 @@ def _end_of(day: date) -> datetime | None:
 def _had_catalog(gate: GateResult | None) -> bool:
     if gate is None or gate.status in ("skipped", "not_run"):
         return False
-    return gate.reason_code != "catalog_required"
+    return gate.reason_code != Reason.CATALOG_REQUIRED
 
 
 def _reason(result: Result, doubt: GateResult | None) -> str | None:

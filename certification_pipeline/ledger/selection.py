@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from certification_pipeline import globs
 from certification_pipeline.errors import InputError, did_you_mean
+from certification_pipeline.ledger.standing import ModelState
 from certification_pipeline.ledger.store import Ledger
-from certification_pipeline.standing import ModelState
 
 
 def known_models(ledger: Ledger) -> dict[str, ModelState]:

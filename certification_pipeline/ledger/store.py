@@ -8,7 +8,9 @@ from typing import Self
 from sqlalchemy import func, select
 
 from certification_pipeline.errors import InputError
-from certification_pipeline.events import (
+from certification_pipeline.ledger import chain, heads, runs, samples
+from certification_pipeline.ledger.database import Database
+from certification_pipeline.ledger.events import (
     Entry,
     Event,
     Held,
@@ -19,15 +21,13 @@ from certification_pipeline.events import (
     RunStarted,
     Triaged,
 )
-from certification_pipeline.ledger import chain, heads, runs, samples
-from certification_pipeline.ledger.database import Database
 from certification_pipeline.ledger.heads import Head, HeadChange, ParsedHead
 from certification_pipeline.ledger.runs import Run
+from certification_pipeline.ledger.standing import ModelState, fold
 from certification_pipeline.ledger.tables import blobs, events, upsert
 from certification_pipeline.policy import Policy
 from certification_pipeline.report import Mode, Result
 from certification_pipeline.report.triage import Triage
-from certification_pipeline.standing import ModelState, fold
 
 
 class Ledger:

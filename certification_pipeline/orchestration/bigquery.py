@@ -14,6 +14,7 @@ from certification_pipeline import warehouses
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.target import Target
+from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.base import Warehouse
 
 if TYPE_CHECKING:
@@ -52,6 +53,6 @@ class SandboxBigQuery(BigQueryResource):
                 key = json.loads(base64.b64decode(self.gcp_credentials))
             except ValueError:
                 reason = "`gcp_credentials` is not a service account's JSON key in base64."
-                raise Inconclusive("no_credentials", reason) from None
+                raise Inconclusive(Reason.NO_CREDENTIALS, reason) from None
             given |= {"method": "service-account-json", "keyfile_json": key}
         return {key: value for key, value in given.items() if value}

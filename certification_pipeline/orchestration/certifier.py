@@ -11,6 +11,7 @@ from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.orchestration.deployment import Deployment, started_by
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.target import Target
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report import GATES, GateName, Result
 from certification_pipeline.warehouses import open_warehouse
 from certification_pipeline.warehouses.base import Warehouse
@@ -61,7 +62,7 @@ class Certifier:
     def results(
         self, subjects: Sequence[str], gates: Collection[GateName], context: Context
     ) -> Iterator[Result]:
-        from certification_pipeline.pipeline.running import RunRequest, results
+        from certification_pipeline.pipeline.run import RunRequest, results
 
         request = RunRequest(
             subjects,
@@ -114,4 +115,4 @@ def resources(deployment: Deployment, bigquery: "BigQueryResource | None") -> di
 
 
 def _gone(subject: str) -> Inconclusive:
-    return Inconclusive("model_removed", f"The head of the branch no longer has {subject}.")
+    return Inconclusive(Reason.MODEL_REMOVED, f"The head of the branch no longer has {subject}.")

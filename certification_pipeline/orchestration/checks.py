@@ -8,12 +8,12 @@ from typing import Any
 import dagster as dg
 
 from certification_pipeline.ledger import Ledger
+from certification_pipeline.ledger.standing import ModelState, minute, standing
 from certification_pipeline.render import markdown
 from certification_pipeline.render.markdown_text import fenced, inline
 from certification_pipeline.report import Finding, GateName, GateResult, Result
 from certification_pipeline.report.sandbox import SandboxEvidence
 from certification_pipeline.report.triage import Triage
-from certification_pipeline.standing import ModelState, minute, standing
 
 CERTIFIED = "certified"
 GATE_OF_CHECK: dict[str, GateName] = {

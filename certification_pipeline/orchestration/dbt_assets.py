@@ -15,9 +15,9 @@ from dagster._core.definitions.definitions_load_context import (
     DefinitionsLoadType,
 )
 
-from certification_pipeline import heads
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.ledger import Ledger
+from certification_pipeline.pipeline import branch
 from certification_pipeline.project.outline import Outline
 from certification_pipeline.project.workspace import open_working_tree
 from certification_pipeline.settings import Settings
@@ -75,12 +75,12 @@ def load_index(settings: Settings, translator: "DagsterDbtTranslator | None") ->
 def _outline(settings: Settings, ledger: Ledger) -> Outline | None:
     if DefinitionsLoadContext.get().load_type == DefinitionsLoadType.INITIALIZATION:
         try:
-            unseen = heads.observe(settings, ledger)
+            unseen = branch.observe(settings, ledger)
         except Inconclusive as outage:  # the sensor will try again
             unseen = outage.reason
         if unseen:
             dg.get_dagster_logger().warning(f"The branch was not read. {unseen}")
-    if (outline := heads.last_outline(ledger)) or settings.repo:
+    if (outline := branch.last_outline(ledger)) or settings.repo:
         return outline
     # With no head to certify, the working tree can still be rehearsed.
     with open_working_tree(settings) as workspace:

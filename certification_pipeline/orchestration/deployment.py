@@ -8,6 +8,7 @@ import dagster as dg
 
 from certification_pipeline.identity import current_user
 from certification_pipeline.ledger import Ledger
+from certification_pipeline.reasons import Reason
 from certification_pipeline.settings import Settings
 
 GROUP = "certification"
@@ -43,7 +44,7 @@ class Deployment:
         for line in delivery.lines():
             log.info(line) if delivery.complete else log.warning(line)
         # It is no fault that DataHub has yet to ingest a new model.
-        return all(why.code == "publish_unknown_dataset" for _, why in delivery.undelivered)
+        return all(why.code == Reason.PUBLISH_UNKNOWN_DATASET for _, why in delivery.undelivered)
 
 
 def started_by(run: dg.DagsterRun) -> str:

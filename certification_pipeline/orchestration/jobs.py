@@ -9,7 +9,6 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from certification_pipeline import heads
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.ledger.selection import known_models, select_one
@@ -17,6 +16,7 @@ from certification_pipeline.orchestration.certifier import CERTIFIER
 from certification_pipeline.orchestration.deployment import POOL, Deployment
 from certification_pipeline.orchestration.mirror import mirror
 from certification_pipeline.orchestration.triage import triage_job
+from certification_pipeline.pipeline import branch
 from certification_pipeline.project.origin import Origin
 from certification_pipeline.report import GATES
 
@@ -74,8 +74,8 @@ def build_jobs(deployment: Deployment) -> Jobs:
             origin.branch()  # brings a copy of a remote repository up to date
             origin.fetch(config.branch, config.commit)
             seen_at = datetime.fromisoformat(config.seen_at)
-            head = heads.Sighting(origin, config.branch, config.commit, seen_at)
-            heads.record_if_new(deployment.settings, head, ledger)
+            head = branch.SeenHead(origin, config.branch, config.commit, seen_at)
+            branch.record_if_new(deployment.settings, head, ledger)
             changed = [key for key, state in ledger.states().items() if state != before.get(key)]
             context.log.info(f"{config.commit[:8]} affects {len(changed):,} models.")
             _announce(context, deployment, ledger, changed)

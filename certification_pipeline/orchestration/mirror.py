@@ -13,11 +13,11 @@ from dagster._core.definitions.asset_checks.asset_check_evaluation import (
 
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.ledger.answers import label_of
+from certification_pipeline.ledger.standing import ModelState, minute
 from certification_pipeline.orchestration import checks
 from certification_pipeline.orchestration.checks import CERTIFIED, GATE_OF_CHECK, RUN_ID, Check
 from certification_pipeline.orchestration.deployment import GROUP, Deployment
 from certification_pipeline.report.labels import Status
-from certification_pipeline.standing import ModelState, minute
 
 OVERVIEW = dg.AssetSpec(
     "certification_overview",

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from certification_pipeline.events import Outcome
-from certification_pipeline.standing import ModelState
+from certification_pipeline.ledger.events import Outcome
+from certification_pipeline.ledger.standing import ModelState
+from certification_pipeline.reasons import Reason
 
 BACK_OFF = (timedelta(minutes=2), timedelta(minutes=30))
 """The wait before each retry. After the last, only a commit or the daily schedule starts a run."""
@@ -38,7 +39,7 @@ def need_of(
     if not last or not state.inconclusive_runs:
         return None
     waited = now - last.finished_at
-    if last.reason_code == "waiting_for_production":
+    if last.reason_code == Reason.WAITING_FOR_PRODUCTION:
         builds = filter(None, map(built_at, state.waiting_for))
         is_time = waited >= WAITING_TIMER or any(built > last.started_at for built in builds)
     else:

@@ -9,16 +9,16 @@ from urllib.parse import urlsplit
 
 import dagster as dg
 
-from certification_pipeline import heads
 from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.ledger.standing import standing
 from certification_pipeline.orchestration import planning, triage
 from certification_pipeline.orchestration.activity import activity, built_at
 from certification_pipeline.orchestration.deployment import Deployment
 from certification_pipeline.orchestration.jobs import Jobs
 from certification_pipeline.orchestration.mirror import mirror, overview
 from certification_pipeline.orchestration.planning import Attempt
+from certification_pipeline.pipeline.branch import last_outline
 from certification_pipeline.project.origin import Origin
-from certification_pipeline.standing import standing
 
 MODELS_PER_RUN = 20
 _MIRRORED_PER_TICK = 50
@@ -78,7 +78,7 @@ def certification_watch_branch(context: Context, deployment: Deployment, jobs: J
     if not (origin := Origin.of(deployment.settings)):
         return dg.SkipReason("The project is not in a git repository.")
     with deployment.ledger() as ledger:
-        now, outline = ledger.now(), heads.last_outline(ledger)
+        now, outline = ledger.now(), last_outline(ledger)
         try:
             branch = outline.branch if outline and origin.url else origin.branch()
             commit = origin.head(branch)

@@ -22,7 +22,7 @@ def triage_job(deployment: Deployment) -> dg.JobDefinition:
 
     @dg.op(out={"case": in_memory, "policy": in_memory})
     def gather_evidence(config: FailedRun):  # type: ignore[no-untyped-def]
-        from certification_pipeline.pipeline.triaging import Triaging
+        from certification_pipeline.pipeline.triage import Triaging
 
         with deployment.ledger() as ledger:
             run = ledger.run(config.run_id)
@@ -32,14 +32,14 @@ def triage_job(deployment: Deployment) -> dg.JobDefinition:
 
     @dg.op(out=in_memory)
     def decide_by_rule_or_agent(case, policy):  # type: ignore[no-untyped-def]
-        from certification_pipeline.pipeline.triaging import Triaging
+        from certification_pipeline.pipeline.triage import Triaging
 
         with deployment.ledger() as ledger:
             return Triaging(deployment.settings, ledger).decide(case, policy)
 
     @dg.op(out=in_memory, pool=POOL, required_resource_keys={CERTIFIER})
     def verify_patch(context: dg.OpExecutionContext, case, draft):  # type: ignore[no-untyped-def]
-        from certification_pipeline.pipeline.triaging import Triaging
+        from certification_pipeline.pipeline.triage import Triaging
 
         open_warehouse = getattr(context.resources, CERTIFIER).open_warehouse
         with deployment.ledger() as ledger:
@@ -47,7 +47,7 @@ def triage_job(deployment: Deployment) -> dg.JobDefinition:
 
     @dg.op(out=in_memory)
     def record_answer(context: dg.OpExecutionContext, case, draft):  # type: ignore[no-untyped-def]
-        from certification_pipeline.pipeline.triaging import Triaging
+        from certification_pipeline.pipeline.triage import Triaging
 
         with deployment.ledger() as ledger:
             result = Triaging(deployment.settings, ledger).record(case, draft)

@@ -1,6 +1,6 @@
 """Whether a run is a certification. Each function gives a reason why it is not, or None."""
 
-from certification_pipeline.heads import Sighting
+from certification_pipeline.pipeline.branch import SeenHead
 from certification_pipeline.policy import POLICY_FILE
 from certification_pipeline.project.checkout import uncommitted_changes
 from certification_pipeline.project.profiles import shell_target
@@ -8,7 +8,7 @@ from certification_pipeline.project.target import Target
 from certification_pipeline.settings import Settings
 
 
-def why_not_the_head(head: Sighting) -> str | None:
+def why_not_the_head(head: SeenHead) -> str | None:
     """About the user's working tree."""
     repository = head.origin.repository
     if (checked_out := repository.resolve("HEAD")) != head.commit:
@@ -20,7 +20,7 @@ def why_not_the_head(head: Sighting) -> str | None:
     return None
 
 
-def why_not_its_own_terms(settings: Settings, head: Sighting) -> str | None:
+def why_not_its_own_terms(settings: Settings, head: SeenHead) -> str | None:
     """About the policy and target that the run uses."""
     if settings.policy:
         return "--policy replaces the commit's policy."

@@ -1,6 +1,6 @@
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints
 
 from certification_pipeline import globs
 from certification_pipeline.errors import InputError
@@ -29,3 +29,10 @@ class Section(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+
+def _off_if_false(level: Any) -> Any:
+    return "off" if level is False else level  # YAML reads a bare `off` as false
+
+
+Level = Annotated[Literal["error", "warning", "off"], BeforeValidator(_off_if_false)]

@@ -2,57 +2,33 @@
 
 from collections.abc import Callable
 from datetime import date
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PositiveInt
+from pydantic import AfterValidator, Field, JsonValue, PositiveInt
 
 from certification_pipeline.errors import did_you_mean
-from certification_pipeline.policy.base import Glob, Section, Text
+from certification_pipeline.policy.base import Glob, Level, Section, Text
 from certification_pipeline.policy.catalog import CatalogPolicy
 from certification_pipeline.policy.datahub import DataHubPolicy
+from certification_pipeline.policy.production import ProductionPolicy
 from certification_pipeline.policy.sandbox import Override, SandboxPolicy
 from certification_pipeline.policy.static import StaticPolicy
 from certification_pipeline.policy.traceability import TraceabilityPolicy
 from certification_pipeline.policy.triage import TriagePolicy
-
-WAIVABLE_RULES = (
-    "naming",
-    "owner",
-    "column_docs",
-    "contract",
-    "grain_tests",
-    "foreign_key_tests",
-    "status_tests",
-    "incremental_unique_key",
-    "incremental_partition_filter",
-    "hardcoded_relations",
-    "select_star_in_final_cte",
-    "measure_additivity",
-    "phantom_column",
-    "phantom_table",
-    "deprecated_source",
-    "pii_propagation",
-    "unvetted_join",
-    "blast_radius",
-    "unparsed_sql",
-)
+from certification_pipeline.rules import all_rules
 
 
 def _waivable(rule: str) -> str:
-    if rule not in WAIVABLE_RULES:
+    waivable = [each.id for each in all_rules().values() if each.waivable]
+    if rule not in waivable:
         raise ValueError(
             f"`{rule}` is not a static or catalog rule, and only those can be waived or changed."
-            + did_you_mean(rule, WAIVABLE_RULES, cutoff=0.75)
+            + did_you_mean(rule, waivable, cutoff=0.75)
         )
     return rule
 
 
-def _off_if_false(level: Any) -> Any:
-    return "off" if level is False else level  # YAML reads a bare `off` as false
-
-
 RuleId = Annotated[str, AfterValidator(_waivable)]
-Level = Annotated[Literal["error", "warning", "off"], BeforeValidator(_off_if_false)]
 
 
 class Waiver(Section):
@@ -85,6 +61,7 @@ class Policy(Section):
     static: StaticPolicy = StaticPolicy()
     catalog: CatalogPolicy = CatalogPolicy()
     sandbox: SandboxPolicy = SandboxPolicy()
+    production: ProductionPolicy = ProductionPolicy()
     traceability: TraceabilityPolicy = TraceabilityPolicy()
     triage: TriagePolicy = TriagePolicy()
     datahub: DataHubPolicy = DataHubPolicy()

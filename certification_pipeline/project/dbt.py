@@ -14,6 +14,7 @@ from typing import Any
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.project.git import git_environment
 from certification_pipeline.project.target import Target
+from certification_pipeline.reasons import Reason
 
 SETUP_SECONDS = 1800
 
@@ -113,7 +114,7 @@ class Dbt:
         said = (self.scratch / "dbt.stderr").read_text(errors="replace").strip()
         cause = said.rpartition("\n")[2] if "Traceback" in said else ""
         return Inconclusive(
-            "dbt_stopped",
+            Reason.DBT_STOPPED,
             f"dbt crashed: {cause}" if cause else f"dbt gave no answer within {seconds:g} s.",
         )
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.reasons import Reason
 
 # A hook that runs us sets these for its own repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
@@ -17,7 +18,7 @@ _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
 
 class GitError(Inconclusive):
     def __init__(self, reason: str) -> None:
-        super().__init__("git_error", re.sub(r"(://)[^/@\s]+@", r"\1", reason))
+        super().__init__(Reason.GIT_ERROR, re.sub(r"(://)[^/@\s]+@", r"\1", reason))
 
 
 def git_environment() -> dict[str, str]:

@@ -11,6 +11,7 @@ from filelock import FileLock
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.policy import POLICY_FILE, parse_policy
 from certification_pipeline.project.git import GitError, Repository
+from certification_pipeline.reasons import Reason
 from certification_pipeline.settings import Settings
 
 _LOOK_SECONDS = 20
@@ -67,7 +68,7 @@ class Origin:
             commit = self.repository.resolve(ref)
         if not commit:
             where = "remote" if remote else "repository"
-            raise Inconclusive("no_branch", f"The {where} has no branch `{branch}`.")
+            raise Inconclusive(Reason.NO_BRANCH, f"The {where} has no branch `{branch}`.")
         return commit
 
     def fetch(self, branch: str, commit: str) -> None:
@@ -76,7 +77,9 @@ class Origin:
         if remote and not self.repository.resolve(commit):
             self._fetch("--refmap=", "--", remote, f"refs/heads/{branch}")
         if not self.repository.resolve(commit):
-            raise Inconclusive("commit_missing", f"Commit {commit[:7]} is no longer on `{branch}`.")
+            raise Inconclusive(
+                Reason.COMMIT_MISSING, f"Commit {commit[:7]} is no longer on `{branch}`."
+            )
 
     def _remote(self, branch: str) -> str | None:
         if self.url:
@@ -104,4 +107,6 @@ class Origin:
         try:
             return self.repository.text(*arguments, timeout=timeout).splitlines()
         except GitError as error:
-            raise Inconclusive("remote_unreachable", f"Cannot reach the remote. {error}") from error
+            raise Inconclusive(
+                Reason.REMOTE_UNREACHABLE, f"Cannot reach the remote. {error}"
+            ) from error

@@ -22,6 +22,7 @@ from certification_pipeline.project.layout import BrokenProject, Layout
 from certification_pipeline.project.manifest import load_manifest
 from certification_pipeline.project.nodes import CompileFailure, Model
 from certification_pipeline.project.target import Target
+from certification_pipeline.reasons import Reason
 from certification_pipeline.redaction import mask_error
 from certification_pipeline.settings import Settings
 
@@ -145,7 +146,7 @@ def _parse(dbt: Dbt, layout: Layout, variables: Mapping[str, Any], settings: Set
             packages.install_packages(layout, cache, partial(dbt.deps, layout.root, variables))
         except DbtError as error:
             reason = f"`dbt deps` failed: {_one_line(error, layout.root)}"
-            raise Inconclusive("dbt_deps_failed", reason) from error
+            raise Inconclusive(Reason.DBT_DEPS_FAILED, reason) from error
     kept, working = settings.state_path / _PARTIAL_PARSE, dbt.target_path / _PARTIAL_PARSE
     dbt.target_path.mkdir()
     with suppress(OSError):

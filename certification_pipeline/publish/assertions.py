@@ -11,6 +11,7 @@ from datahub.metadata import schema_classes as aspects
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.publish.destinations import Destination, Proposal
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report import Finding
 
 TOOL = "certify"
@@ -103,7 +104,7 @@ def receipts_in(destination: Destination, assertions: Iterable[Assertion]) -> di
 
 def not_kept(destination: Destination) -> Inconclusive:
     reason = f"{destination.name} accepted the changes, but does not show them."
-    return Inconclusive("publish_not_kept", reason)
+    return Inconclusive(Reason.PUBLISH_NOT_KEPT, reason)
 
 
 def millis(time: datetime) -> int:

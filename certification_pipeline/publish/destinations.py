@@ -18,6 +18,7 @@ from certification_pipeline.catalogs.datahub.server import ServerStore
 from certification_pipeline.catalogs.datahub.store import Store
 from certification_pipeline.catalogs.opening import is_server, read_json
 from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.reasons import Reason
 from certification_pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ class _File:
             write_records(self._path, self._records.values())
         except OSError as error:
             reason = f"Cannot write {self._path}: {error.strerror}."
-            raise Inconclusive("publish_file_unwritable", reason) from error
+            raise Inconclusive(Reason.PUBLISH_FILE_UNWRITABLE, reason) from error
 
 
 def _record(proposal: Proposal) -> dict[str, Any]:

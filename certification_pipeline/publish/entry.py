@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from certification_pipeline.errors import InputError
+from certification_pipeline.ledger.standing import ModelState
 from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.publish.delivery import Delivery
 from certification_pipeline.publish.destinations import is_writable, open_destination
@@ -13,7 +14,6 @@ from certification_pipeline.publish.notifications import awaits_triage, notify_o
 from certification_pipeline.publish.reconcile import reconcile
 from certification_pipeline.publish.sql_outcomes import record_outcomes
 from certification_pipeline.settings import Settings
-from certification_pipeline.standing import ModelState
 
 if TYPE_CHECKING:
     from certification_pipeline.gates.catalog.outcomes import DatasetOutcome

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from certification_pipeline.events import Entry, RunFinished
+from certification_pipeline.ledger.events import Entry, RunFinished
+from certification_pipeline.ledger.standing import ModelState, Standing, advance, standing
 from certification_pipeline.publish.assertions import CheckResult, ResultType, described, millis
 from certification_pipeline.report import Result
-from certification_pipeline.standing import ModelState, Standing, advance, standing
 
 LABEL = "certified"
 CLAIMS = {

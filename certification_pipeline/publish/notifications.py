@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from certification_pipeline.errors import Inconclusive
-from certification_pipeline.events import Outcome
+from certification_pipeline.ledger.events import Outcome
+from certification_pipeline.ledger.standing import ModelState, standing
 from certification_pipeline.publish.delivery import Delivery
 from certification_pipeline.publish.webhook import plain, post
-from certification_pipeline.standing import ModelState, standing
 
 if TYPE_CHECKING:
     from certification_pipeline.ledger import Ledger

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, Self
 
-from certification_pipeline.events import Entry, Published, RunFinished
+from certification_pipeline.ledger.events import Entry, Published, RunFinished
+from certification_pipeline.ledger.standing import ModelState
 from certification_pipeline.publish.assertions import Assertion
 from certification_pipeline.publish.destinations import Proposal
 from certification_pipeline.publish.history import CLAIMS, LABEL, gate_results, label_results
-from certification_pipeline.standing import ModelState
 
 
 class Mark(NamedTuple):

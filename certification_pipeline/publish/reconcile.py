@@ -11,13 +11,14 @@ from certification_pipeline.catalogs.datahub.aspects import entity_of
 from certification_pipeline.catalogs.datahub.locator import Locator
 from certification_pipeline.catalogs.names import folded
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.ledger.standing import ModelState, standing
 from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.publish.assertions import Assertion, not_kept, receipts_in, shown_in
 from certification_pipeline.publish.delivery import Delivery
 from certification_pipeline.publish.destinations import Destination
 from certification_pipeline.publish.history import LABEL
 from certification_pipeline.publish.plan import Mark, Plan, assertions_of, plan_assertions
-from certification_pipeline.standing import ModelState, standing
+from certification_pipeline.reasons import Reason
 
 if TYPE_CHECKING:
     from certification_pipeline.ledger import Ledger
@@ -79,7 +80,9 @@ class _Reconciler:
             self._states |= {subject: self._ledger.state(subject) for subject in subjects}
             if not (subjects := [s for s in subjects if self.is_labelled(s) != labels[s]]):
                 return datasets
-        raise Inconclusive("publish_overtaken", "The label kept changing while it was published.")
+        raise Inconclusive(
+            Reason.PUBLISH_OVERTAKEN, "The label kept changing while it was published."
+        )
 
     def _locate(self, subjects: Sequence[str]) -> dict[str, list[str]]:
         """Only URNs that exist: writing to any other would create it."""
@@ -187,4 +190,4 @@ def _table(state: ModelState) -> str:
 
 def _unknown_dataset(destination: Destination) -> Inconclusive:
     source = destination.store.info.source
-    return Inconclusive("publish_unknown_dataset", f"{source} does not have its table yet.")
+    return Inconclusive(Reason.PUBLISH_UNKNOWN_DATASET, f"{source} does not have its table yet.")

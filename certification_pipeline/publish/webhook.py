@@ -6,6 +6,7 @@ import re
 import requests
 
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.reasons import Reason
 
 TIMEOUT_SECONDS = 5
 MAX_LINE_CHARACTERS = 600
@@ -32,4 +33,4 @@ def post(url: str, text: str) -> None:
 
 
 def _undelivered(what: str) -> Inconclusive:
-    return Inconclusive("webhook_undelivered", f"The webhook in CERTIFY_WEBHOOK_URL {what}.")
+    return Inconclusive(Reason.WEBHOOK_UNDELIVERED, f"The webhook in CERTIFY_WEBHOOK_URL {what}.")

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import requests
 
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.reasons import Reason
 
 MAX_BYTES = 65_000  # GitHub takes 65,536 characters, and the marker needs some
 _PAGE = 100
@@ -25,7 +26,7 @@ class Comment:
 
     def write(self, text: str, only_if_there: bool = False) -> None:
         if not (self._api and self._token):
-            raise Inconclusive("no_comment", "GITHUB_TOKEN or GITHUB_API_URL is not set.")
+            raise Inconclusive(Reason.NO_COMMENT, "GITHUB_TOKEN or GITHUB_API_URL is not set.")
         body = {"body": self._marker + text}
         if earlier := self._find():
             self._call("PATCH", f"{self._issues}/comments/{earlier}", json=body)
@@ -67,8 +68,8 @@ class Comment:
                 return answer.json()
         except requests.RequestException as error:  # its text may hold the token
             why = f"GitHub gave no usable answer ({type(error).__name__})."
-            raise Inconclusive("no_comment", why) from None
+            raise Inconclusive(Reason.NO_COMMENT, why) from None
         why = f"GitHub answered HTTP {answer.status_code}."
         if answer.status_code in (403, 404):
             why += " The token needs `pull-requests: write`, which a fork's never has."
-        raise Inconclusive("no_comment", why)
+        raise Inconclusive(Reason.NO_COMMENT, why)

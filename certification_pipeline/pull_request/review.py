@@ -10,23 +10,24 @@ from tempfile import TemporaryDirectory
 from certification_pipeline.catalogs.opening import is_server
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.pipeline import plain_sql
-from certification_pipeline.pipeline.checking import (
+from certification_pipeline.ledger.standing import standing
+from certification_pipeline.pipeline import sql
+from certification_pipeline.pipeline.check import (
     CheckRequest,
     certifiable,
     check_project,
     merge_base,
 )
-from certification_pipeline.pipeline.running import RunRequest, run
-from certification_pipeline.pipeline.trial import Progress
+from certification_pipeline.pipeline.gates import Progress
+from certification_pipeline.pipeline.run import RunRequest, run
 from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.workspace import open_working_tree
 from certification_pipeline.pull_request.event import PullRequest
 from certification_pipeline.pull_request.terms import Terms
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report import GATES, GateResult, Report, Result, verdict_of
 from certification_pipeline.settings import Settings
-from certification_pipeline.standing import standing
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,9 @@ def _with_sandbox(
     sandboxes = {result.subject: result.gates[0] for result in tried.results}
     for result in results:
         if sandbox := sandboxes.get(result.subject):
-            if sandbox.reason_code == "waiting_for_production":  # only the merge can end that wait
+            if (
+                sandbox.reason_code == Reason.WAITING_FOR_PRODUCTION
+            ):  # only the merge can end that wait
                 sandbox = sandbox.model_copy(update={"status": "skipped"})
             gates = sorted([*result.gates, sandbox], key=lambda gate: GATES.index(gate.gate))
             update = {"gates": tuple(gates), "verdict": verdict_of(gates, "rehearsal")}
@@ -145,15 +148,17 @@ def _plain_sql(
     if not paths:
         return ()
     if not settings.catalog_source:
-        doubt = Inconclusive("catalog_required", "Plain SQL is checked only against a catalog.")
+        doubt = Inconclusive(
+            Reason.CATALOG_REQUIRED, "Plain SQL is checked only against a catalog."
+        )
         gates = (GateResult.judge("catalog", doubt=doubt),)
         return [
             Result(subject=path, path=path, verdict="inconclusive", mode="rehearsal", gates=gates)
             for path in paths
         ]
-    checker = plain_sql.open_checker(settings, scope.dialect, scope.database, scope.schema)
-    texts = {path: plain_sql.read_sql(repository.root / path) for path in paths}
-    checked = plain_sql.check_texts(checker, texts).report
+    checker = sql.open_checker(settings, scope.dialect, scope.database, scope.schema)
+    texts = {path: sql.read_sql(repository.root / path) for path in paths}
+    checked = sql.check_texts(checker, texts).report
     return [_from_the_top(result, "") for result in checked.results]
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from certification_pipeline.ledger.standing import minute
 from certification_pipeline.report.labels import History, Label, PastRun, Status
-from certification_pipeline.standing import minute
 
 
 def status_text(status: Status) -> str:

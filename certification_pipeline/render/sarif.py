@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from certification_pipeline.gates.rules import find
 from certification_pipeline.report import Finding, Report, Result
+from certification_pipeline.rules import find
 
 _LEVELS = {"error": "error", "warning": "warning", "unknown": "note", "info": "note"}
 
@@ -38,13 +38,13 @@ def log(report: Report, prefix: str = "") -> str:
 
 
 def _rule(rule_id: str) -> Json:
-    gate, rule = find(rule_id)
+    rule = find(rule_id)
     return {
         "id": rule.id,
         "shortDescription": {"text": rule.standard.split(". ")[0].removesuffix(".") + "."},
         "fullDescription": {"text": f"{rule.standard} {rule.why}"},
         "help": {"text": rule.remedy},
-        "properties": {"tags": [gate]},
+        "properties": {"tags": [rule.gate]},
     }
 
 

@@ -4,16 +4,9 @@ from typing import Any, Literal, get_args
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
+from certification_pipeline.reasons import Category
 from certification_pipeline.report.base import ABSENT, Record
 
-Category = Literal[
-    "model_logic_bug",
-    "upstream_data_issue",
-    "test_definition_wrong",
-    "upstream_schema_change",
-    "standards_violation",
-    "transient",
-]
 Source = Literal["test_result", "diff", "query_rows", "manifest", "log"]
 Confidence = Literal["high", "medium", "low"]
 

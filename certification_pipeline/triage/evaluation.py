@@ -9,8 +9,9 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from certification_pipeline.errors import InputError
+from certification_pipeline.reasons import Category
 from certification_pipeline.report.base import Record
-from certification_pipeline.report.triage import CATEGORIES, Category, Triage
+from certification_pipeline.report.triage import CATEGORIES, Triage
 from certification_pipeline.triage import rules
 from certification_pipeline.triage.case import Case
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 
-from certification_pipeline.reasons import REASONS
+from certification_pipeline.reasons import Category, Reason
 from certification_pipeline.report import Finding
-from certification_pipeline.report.triage import Category, Evidence, Triage
+from certification_pipeline.report.triage import Evidence, Triage
 from certification_pipeline.triage.case import Case, finding_text, result_text
 from certification_pipeline.triage.misspellings import bad_name, repair
 from certification_pipeline.triage.schema import MAX_EXCERPT, MAX_SUMMARY, shortened
@@ -24,9 +24,9 @@ def could_not_be_checked(case: Case) -> Triage | None:
     gate = next((gate for gate in case.result.gates if gate.status == "inconclusive"), None)
     if case.errors or gate is None:
         return None
-    reason = REASONS.get(gate.reason_code or "")
-    category = reason.category if reason else None
-    if gate.reason_code == "no_rows" and case.is_unchanged:
+    reason = Reason.of(gate.reason_code)
+    category = reason.advice.category if reason else None
+    if gate.reason_code == Reason.NO_ROWS and case.is_unchanged:
         category = "upstream_data_issue"
     if not category:
         return None

@@ -3,6 +3,7 @@
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.target import Target
+from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.base import Warehouse
 
 
@@ -17,7 +18,7 @@ def open_warehouse(target: Target, policy: SandboxPolicy) -> Warehouse:
 
         return BigQuery(target, policy)
     raise Inconclusive(
-        "unsupported_warehouse",
+        Reason.UNSUPPORTED_WAREHOUSE,
         f"The target `{target.name}` is of type `{target.type}`, and the sandbox runs only on"
         " BigQuery and DuckDB. `certify check` needs no warehouse.",
     )

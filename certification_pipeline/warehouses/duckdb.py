@@ -15,6 +15,7 @@ from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.nodes import Column, Relation
 from certification_pipeline.project.target import Target
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report.sandbox import Script
 from certification_pipeline.warehouses.base import (
     CANDIDATE,
@@ -72,7 +73,7 @@ class DuckDB:
 
     def cancel(self) -> None:
         for session in list(self._open):
-            session.stop(Inconclusive("cancelled", "The run was cancelled."))
+            session.stop(Inconclusive(Reason.CANCELLED, "The run was cancelled."))
 
     def _connect(self, policy: SandboxPolicy) -> duckdb.DuckDBPyConnection:
         profile = self._profile
@@ -122,7 +123,7 @@ class DuckDBSession:
                 return None
             cause = str(error).partition("\n")[0]
             reason = f"The production view {relation} no longer works: {cause}"
-            raise Inconclusive("broken_view", reason) from None
+            raise Inconclusive(Reason.BROKEN_VIEW, reason) from None
 
     def describe(self, sql: str) -> tuple[Field, ...]:
         while self._undeclared:
@@ -164,7 +165,7 @@ class DuckDBSession:
         seconds = self._policy.timeout_seconds
         if not self._over.wait(seconds):
             self._stopped = Inconclusive(
-                "timeout",
+                Reason.TIMEOUT,
                 f"The model's queries were stopped after {seconds} s. Make them cheaper, or raise"
                 " `sandbox.timeout_seconds`.",
             )
@@ -234,18 +235,18 @@ def _translated(error: duckdb.Error, policy: SandboxPolicy) -> QueryError | Inco
     message, *after = re.split(r"\n\nLINE (\d+):", str(error), maxsplit=1)
     if isinstance(error, duckdb.OutOfMemoryException):
         return Inconclusive(
-            "memory_limit",
+            Reason.MEMORY_LIMIT,
             f"DuckDB needed more than {policy.memory_limit_mb} MiB. Make the query smaller, or"
             " raise `sandbox.memory_limit_mb`.",
         )
     if isinstance(error, duckdb.PermissionException) or _needs_extension(error):
         return Inconclusive(
-            "external_access",
+            Reason.EXTERNAL_ACCESS,
             "The query needs a file, a URL or an extension, and the sandbox reaches only the"
             " database's own tables. Load that data into a table upstream.",
         )
     if isinstance(error, _NOT_THE_QUERYS_FAULT):
-        return Inconclusive("warehouse_error", f"DuckDB failed with {type(error).__name__}.")
+        return Inconclusive(Reason.WAREHOUSE_ERROR, f"DuckDB failed with {type(error).__name__}.")
     saw_data = not isinstance(error, _BEFORE_ANY_ROW)
     return QueryError(message.strip(), saw_data=saw_data, line=int(after[0]) if after else None)
 
@@ -257,7 +258,7 @@ def _needs_extension(error: duckdb.Error) -> bool:
 def _require_files(profile: Profile) -> None:
     if profile.path == IN_MEMORY and not profile.attached:
         raise Inconclusive(
-            "database_missing",
+            Reason.DATABASE_MISSING,
             "The target's DuckDB is in memory, so it holds no production. Give it a `path`.",
         )
     for path in set(profile.databases.values()) - {IN_MEMORY}:
@@ -265,7 +266,7 @@ def _require_files(profile: Profile) -> None:
             raise _not_a_file("The target's database")  # its address may hold a token
         if not Path(path).is_file():
             raise Inconclusive(
-                "database_missing",
+                Reason.DATABASE_MISSING,
                 f"There is no database at {path}. Build production with `dbt run`, or correct the"
                 " profile's `path`.",
             )
@@ -273,7 +274,7 @@ def _require_files(profile: Profile) -> None:
 
 def _not_a_file(what: str) -> Inconclusive:
     return Inconclusive(
-        "external_access",
+        Reason.EXTERNAL_ACCESS,
         f"{what} is not a local DuckDB file that the profile names. The sandbox opens no other.",
     )
 
@@ -282,11 +283,11 @@ def _cannot_open(error: duckdb.Error, path: str) -> Inconclusive:
     if isinstance(error, duckdb.ConnectionException) or re.search(r"\block\b", str(error)):
         holder = re.search(r"\(PID \d+\)", str(error))
         return Inconclusive(
-            "database_locked",
+            Reason.DATABASE_LOCKED,
             f"Another program{f' {holder[0]}' if holder else ''} has {path}, or a database attached"
             " to it, open for writing. Let it finish or close it, and run again.",
         )
-    return Inconclusive("database_unreadable", f"DuckDB cannot open {path}: {error}")
+    return Inconclusive(Reason.DATABASE_UNREADABLE, f"DuckDB cannot open {path}: {error}")
 
 
 def _quoted(name: str) -> str:

@@ -4,11 +4,10 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from certification_pipeline.gates.rules import RULES
 from certification_pipeline.gates.waivers import apply_policy
 from certification_pipeline.policy import Policy
-from certification_pipeline.policy.root import WAIVABLE_RULES
-from certification_pipeline.report import Finding
+from certification_pipeline.report import GATES, Finding
+from certification_pipeline.rules import rules_of
 from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.shop import CLIENTS, ORDERS, POLICY
 
@@ -56,16 +55,14 @@ def test_a_waived_finding_stays_in_the_report_and_the_label_ends_with_the_waiver
     assert shop.labels("--at", last + timedelta(1))[ORDERS] == "waiver_expired"
 
 
-@pytest.mark.parametrize("gate", RULES)
+@pytest.mark.parametrize("gate", GATES)
 def test_explain_knows_every_rule_and_which_can_be_waived(gate):
     listed = invoke("explain").stdout
-    for rule in RULES[gate]:
+    for rule in rules_of(gate):
         said = " ".join(invoke("explain", rule.id).stdout.split())
         assert f"  {rule.id}\n" in listed
         assert rule.why and rule.remedy and rule.why in said and rule.remedy in said
-        assert (
-            ("waivers:" in said) == (rule.id in WAIVABLE_RULES) == (gate in ("static", "catalog"))
-        )
+        assert ("waivers:" in said) == rule.waivable == (gate in ("static", "catalog"))
 
 
 def test_explain_suggests_the_nearest_rule():

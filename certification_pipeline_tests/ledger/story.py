@@ -3,11 +3,11 @@
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
-from certification_pipeline.events import ModelAtHead
 from certification_pipeline.ledger import Ledger, ParsedHead
+from certification_pipeline.ledger.events import ModelAtHead
+from certification_pipeline.ledger.standing import standing
 from certification_pipeline.policy import Policy
 from certification_pipeline.report import Finding, GateResult, Result
-from certification_pipeline.standing import standing
 
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 POLICY = Policy(applies_to=("models/**",))

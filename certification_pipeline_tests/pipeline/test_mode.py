@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from certification_pipeline.pipeline.running import RunRequest, run
+from certification_pipeline.pipeline.run import RunRequest, run
 from certification_pipeline.settings import Settings
 from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.shop import FILES, ORDERS, POLICY, YAML

@@ -28,7 +28,7 @@ picks = st.integers(0, 5)
 
 
 @dataclass
-class Sighting:
+class SeenHead:
     at: datetime
     commit: str
     code: dict | None
@@ -113,11 +113,11 @@ class Deployment(RuleBasedStateMachine):
         if seen == "at once":
             self.look()
         elif seen == "slowly":
-            self.parsing.append(Sighting(self.story.tick(), *self.commits[-1]))
+            self.parsing.append(SeenHead(self.story.tick(), *self.commits[-1]))
 
     @rule()
     def look(self):
-        self.record(Sighting(self.story.tick(), *self.commits[-1]))
+        self.record(SeenHead(self.story.tick(), *self.commits[-1]))
 
     @precondition(lambda self: self.parsing)
     @rule(pick=picks)

@@ -10,8 +10,8 @@ import pytest
 
 from certification_pipeline.catalogs.datahub.connection import Connection
 from certification_pipeline.catalogs.datahub.server import ServerStore
-from certification_pipeline.events import ModelAtHead
 from certification_pipeline.ledger import ParsedHead
+from certification_pipeline.ledger.events import ModelAtHead
 from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.publish import publish
 from certification_pipeline.publish.plan import Mark, assertions_of

@@ -1,6 +1,6 @@
 """`certify sql --publish`."""
 
-from certification_pipeline.pipeline.plain_sql import check_files, open_checker
+from certification_pipeline.pipeline.sql import check_files, open_checker
 from certification_pipeline.publish import publish_sql
 from certification_pipeline.settings import Settings
 from certification_pipeline_tests.publish.scene import FEES, REPORT

@@ -12,9 +12,9 @@ import pytest
 import yaml
 
 from certification_pipeline.errors import Inconclusive
-from certification_pipeline.gates.rules import RULES
 from certification_pipeline.render import sarif
 from certification_pipeline.report import Finding, GateResult, Report, Result
+from certification_pipeline.rules import all_rules
 from certification_pipeline_tests.support import ROOT, commit
 
 ACTION = (ROOT / "action.yml").read_text()
@@ -27,8 +27,7 @@ def log():
     """Every rule, a waiver, an odd path and an outage."""
     findings = [
         Finding(rule=rule.id, severity="error", message="No [link](x) or {0}.")
-        for rules in RULES.values()
-        for rule in rules
+        for rule in all_rules().values()
     ]
     findings.append(
         Finding(

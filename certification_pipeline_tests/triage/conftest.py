@@ -5,8 +5,8 @@ import pytest
 from certification_pipeline.demo.folder import DemoFolder
 from certification_pipeline.demo.production import FAN_OUT
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.pipeline.running import RunRequest, run
-from certification_pipeline.pipeline.triaging import Triaging
+from certification_pipeline.pipeline.run import RunRequest, run
+from certification_pipeline.pipeline.triage import Triaging
 from certification_pipeline.triage.case import Case
 from certification_pipeline_tests.sample import ACCRUALS, certified_sample
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import jsonschema
 import pytest
 
-from certification_pipeline.pipeline.triaging import Triaging
+from certification_pipeline.pipeline.triage import Triaging
 from certification_pipeline.policy.triage import TriagePolicy
 from certification_pipeline.settings import Settings
 from certification_pipeline.triage import agent

@@ -6,8 +6,8 @@ import pytest
 from jinja2 import Environment
 
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.pipeline.rehearsing import workbench
-from certification_pipeline.pipeline.triaging import Triaging
+from certification_pipeline.pipeline.patch import workbench
+from certification_pipeline.pipeline.triage import Triaging
 from certification_pipeline.report import Result
 from certification_pipeline.report.triage import Triage
 from certification_pipeline.triage.case import Case

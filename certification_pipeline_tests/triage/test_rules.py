@@ -1,13 +1,11 @@
 """The rules, on failures that the real pipeline produced, and the commands that use them."""
 
 import json
-import re
 import shutil
 
 import jsonschema
 import pytest
 
-from certification_pipeline.reasons import REASONS
 from certification_pipeline.report import Finding
 from certification_pipeline.report.triage import CATEGORIES
 from certification_pipeline.triage import evaluation, rules
@@ -16,7 +14,7 @@ from certification_pipeline.triage.schema import ANSWER
 from certification_pipeline_tests.fakes import datahub
 from certification_pipeline_tests.fakes.anthropic import Anthropic, says
 from certification_pipeline_tests.sample import ACCRUALS
-from certification_pipeline_tests.support import ROOT, certify, git
+from certification_pipeline_tests.support import certify, git
 from certification_pipeline_tests.triage.answers import answer, patch
 
 FAILURES = evaluation.load(evaluation.BUILT_IN)
@@ -71,14 +69,6 @@ def test_a_column_that_vanished_goes_to_the_upstreams_owner_and_gets_no_patch():
 def test_without_a_catalog_the_warehouse_names_the_near_miss(message):
     bad = bad_name(Finding(rule="build", severity="error", message=message))
     assert (bad.name, bad.near_misses) == ("fe_usd", ("fee_usd",))
-
-
-def test_every_reason_code_has_a_remedy():
-    source = "".join(p.read_text() for p in (ROOT / "certification_pipeline").rglob("*.py"))
-    codes = set(re.findall(r'\b(?:Inconclusive|_Unreadable|doubt)\(\s*"(\w+)"', source))
-    codes |= {f"catalog_{code}" for code in re.findall(r'self\._problem\(\s*"(\w+)"', source)}
-    assert len(codes) > 40
-    assert codes - REASONS.keys() == {"dry_run", "no_comment", "pii_untraced"}  # never recorded
 
 
 def test_eval_fails_below_its_baseline(tmp_path):

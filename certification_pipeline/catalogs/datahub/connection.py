@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 import requests
 
 from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.reasons import Reason
 
 if TYPE_CHECKING:
     from datahub.ingestion.graph.client import DataHubGraph
@@ -82,46 +83,64 @@ class Connection:
     def _believe_only_datahub(self, response: requests.Response, **_: Any) -> None:
         status = response.status_code
         if status == 401:
-            raise self._problem("unauthorized", "did not accept the token. Set DATAHUB_GMS_TOKEN")
+            raise self._problem(
+                Reason.CATALOG_UNAUTHORIZED, "did not accept the token. Set DATAHUB_GMS_TOKEN"
+            )
         if status == 403:
-            raise self._problem("forbidden", "says that the token lacks a privilege (HTTP 403)")
+            raise self._problem(
+                Reason.CATALOG_FORBIDDEN, "says that the token lacks a privilege (HTTP 403)"
+            )
         if status in (404, 405):
             raise self._problem(
-                "not_found", f"answered HTTP {status}. Give the URL of DataHub's API (GMS)"
+                Reason.CATALOG_NOT_FOUND,
+                f"answered HTTP {status}. Give the URL of DataHub's API (GMS)",
             )
         if status >= 500 or status == 429:
-            raise self._problem("unavailable", f"answered HTTP {status}")
+            raise self._problem(Reason.CATALOG_UNAVAILABLE, f"answered HTTP {status}")
         if status >= 400:
-            raise self._problem("rejected", f"rejected a request (HTTP {status}){_why(response)}")
+            raise self._problem(
+                Reason.CATALOG_REJECTED, f"rejected a request (HTTP {status}){_why(response)}"
+            )
         if status != 200 or not response.content.lstrip().startswith((b"{", b"[")):
             raise self._problem(
-                "login_page", "answered with a redirect or a web page, such as a login page"
+                Reason.CATALOG_LOGIN_PAGE,
+                "answered with a redirect or a web page, such as a login page",
             )
         body = response.json()
         if isinstance(body, list) != ("/batchGet" in response.url):
-            raise self._problem("bad_response", "gave an answer that is not DataHub's")
+            raise self._problem(Reason.CATALOG_BAD_RESPONSE, "gave an answer that is not DataHub's")
         if response.url.endswith("/graphql") and not body.keys() & {"data", "errors"}:
-            raise self._problem("bad_response", "gave an answer that is not DataHub's")
+            raise self._problem(Reason.CATALOG_BAD_RESPONSE, "gave an answer that is not DataHub's")
         if isinstance(body, dict) and body.get("errors"):
-            raise self._problem("partial_data", f"answered only in part{_why(response)}")
+            raise self._problem(
+                Reason.CATALOG_PARTIAL_DATA, f"answered only in part{_why(response)}"
+            )
 
     def _diagnose(self, error: BaseException) -> Inconclusive:
         if isinstance(error, Inconclusive):
             return error
         if isinstance(error, TimeoutError | requests.Timeout):
-            return self._problem("timeout", f"did not answer in {SECONDS_PER_REQUEST:g} seconds")
+            return self._problem(
+                Reason.CATALOG_TIMEOUT, f"did not answer in {SECONDS_PER_REQUEST:g} seconds"
+            )
         if isinstance(error, requests.exceptions.SSLError):
-            return self._problem("tls", "could not be reached over TLS, or has a bad certificate")
+            return self._problem(
+                Reason.CATALOG_TLS, "could not be reached over TLS, or has a bad certificate"
+            )
         if isinstance(error, requests.ConnectionError | requests.exceptions.ChunkedEncodingError):
-            return self._problem("unreachable", "could not be reached, or dropped the connection")
+            return self._problem(
+                Reason.CATALOG_UNREACHABLE, "could not be reached, or dropped the connection"
+            )
         if error.__cause__:  # the SDK wraps some errors
             return self._diagnose(error.__cause__)
         if isinstance(error, TypeError | LookupError):
-            return self._problem("partial_data", "answered only in part")
-        return self._problem("bad_response", f"gave no usable answer ({type(error).__name__})")
+            return self._problem(Reason.CATALOG_PARTIAL_DATA, "answered only in part")
+        return self._problem(
+            Reason.CATALOG_BAD_RESPONSE, f"gave no usable answer ({type(error).__name__})"
+        )
 
-    def _problem(self, code: str, what: str) -> Inconclusive:
-        return Inconclusive(f"catalog_{code}", f"DataHub at {self.address} {what}.")
+    def _problem(self, code: Reason, what: str) -> Inconclusive:
+        return Inconclusive(code, f"DataHub at {self.address} {what}.")
 
 
 _WHO_AM_I = "query me { me { corpUser { urn } } }"

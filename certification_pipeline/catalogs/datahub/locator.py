@@ -11,6 +11,7 @@ from certification_pipeline.catalogs.datahub.urns import DBT, DatasetKey, is_dbt
 from certification_pipeline.catalogs.names import folded, shard_names
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.datahub import DataHubPolicy
+from certification_pipeline.reasons import Reason
 
 _PLATFORM_NAMES = {"sqlserver": "mssql", "synapse": "mssql", "tsql": "mssql"}
 
@@ -127,7 +128,7 @@ class Locator:
         scope = f"{self._env}, instance {instance}" if instance else self._env
         example = f" It has {self._listing[0].urn}." if self._listing else ""
         return Inconclusive(
-            "catalog_empty",
+            Reason.CATALOG_EMPTY,
             f"{self._store.info.source} has no {self._platform} table in {scope}.{example} "
             "Check `platform`, `env` and `platform_instance` under `datahub` in the policy.",
         )

@@ -8,6 +8,7 @@ from certification_pipeline.catalogs.base import CatalogInfo
 from certification_pipeline.catalogs.datahub.connection import Connection
 from certification_pipeline.catalogs.datahub.store import Aspects
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.reasons import Reason
 
 URNS_PER_REQUEST = 200
 FIELDS_PER_REQUEST = 5000  # few have an entity of their own, so the answer is small
@@ -83,7 +84,7 @@ class ServerStore:
                 return urns
             if scroll_id in seen:
                 raise Inconclusive(
-                    "catalog_bad_response", f"DataHub at {self.info.source} pages in a circle."
+                    Reason.CATALOG_BAD_RESPONSE, f"DataHub at {self.info.source} pages in a circle."
                 )
             seen.add(scroll_id)
             page["scrollId"] = scroll_id

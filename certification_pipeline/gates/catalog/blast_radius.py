@@ -7,6 +7,7 @@ from typing import NamedTuple
 from certification_pipeline.gates.catalog.subject import Breach, Facts, Subject
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
+from certification_pipeline.rules import rule
 
 MAX_NAMED = 200
 
@@ -19,6 +20,7 @@ class _Reader(NamedTuple):
     owners: str
 
 
+@rule("catalog", "info", waivable=True)
 def blast_radius(subject: Subject, facts: Facts) -> Iterator[Breach]:
     """Says who consumes what this model or statement rewrites.
 

@@ -1,34 +1,23 @@
 """Fetches what the rules need, and runs them on each subject."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
 from certification_pipeline.catalogs.base import Catalog, CatalogInfo
 from certification_pipeline.errors import Inconclusive
-from certification_pipeline.gates.catalog import name_rules, usage_rules
-from certification_pipeline.gates.catalog.blast_radius import blast_radius
+from certification_pipeline.gates.catalog import name_rules
 from certification_pipeline.gates.catalog.join_history import JoinHistory, pair_of
 from certification_pipeline.gates.catalog.outcomes import DatasetOutcome
 from certification_pipeline.gates.catalog.subject import Breach, Facts, Subject
-from certification_pipeline.gates.rule import RuleDoc
 from certification_pipeline.gates.waivers import apply_policy
 from certification_pipeline.project.graph import Project
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report import Finding, GateResult
+from certification_pipeline.rules import Rule, rules_of
 from certification_pipeline.sql.lineage import Tracer
 from certification_pipeline.sql.names.resolution import Equality, Tables
 from certification_pipeline.sql.source_lines import source_line
-
-_CHECKS: tuple[Callable[[Subject, Facts], Iterator[Breach]], ...] = (
-    name_rules.phantom_column,
-    name_rules.phantom_table,
-    usage_rules.deprecated_source,
-    usage_rules.pii_propagation,
-    usage_rules.unvetted_join,
-    blast_radius,
-    name_rules.unparsed_sql,
-)
-RULES = tuple(map(RuleDoc.of, _CHECKS))
 
 _NEEDS = {
     "deprecated_source": ("deprecation", "deprecations"),
@@ -85,8 +74,8 @@ def _joins(subject: Subject) -> list[Equality]:
 
 def _judged(subject: Subject, facts: Facts, info: CatalogInfo) -> Judgement:
     found: list[tuple[Breach, Finding]] = []
-    for rule, run in zip(RULES, _CHECKS, strict=True):
-        for breach in run(subject, facts) if subject.is_on(rule.id) else ():
+    for rule in rules_of("catalog"):
+        for breach in rule.check(subject, facts) if subject.is_on(rule.id) else ():
             finding = _finding(rule, breach, subject, facts.project)
             found += [(breach, f) for f in apply_policy([finding], subject.policy, facts.today)]
     findings = sorted((finding for _, finding in found), key=lambda finding: finding.line or 0)
@@ -97,9 +86,10 @@ def _judged(subject: Subject, facts: Facts, info: CatalogInfo) -> Judgement:
     result = GateResult.judge(
         "catalog",
         findings,
-        Inconclusive("unparsed_sql", unread.message) if unread else None,
+        Inconclusive(Reason.UNPARSED_SQL, unread.message) if unread else None,
         notes=tuple(_notes(subject, facts, info)),
-        rules_off=tuple(rule.id for rule in RULES if not subject.is_on(rule.id)) or None,
+        rules_off=tuple(rule.id for rule in rules_of("catalog") if not subject.is_on(rule.id))
+        or None,
         rules_not_run={rule: why for rule, why in not_run.items() if subject.is_on(rule)} or None,
     )
     return Judgement(
@@ -107,7 +97,7 @@ def _judged(subject: Subject, facts: Facts, info: CatalogInfo) -> Judgement:
     )
 
 
-def _finding(rule: RuleDoc, breach: Breach, subject: Subject, project: Project | None) -> Finding:
+def _finding(rule: Rule, breach: Breach, subject: Subject, project: Project | None) -> Finding:
     line, model = breach.line, subject.model
     if model and project and (line or breach.severity != "info"):
         compiled = project.compiled.get(model.unique_id, "")

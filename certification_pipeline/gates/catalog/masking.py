@@ -9,6 +9,7 @@ from certification_pipeline.gates.catalog.upstream import Upstream
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
+from certification_pipeline.reasons import Reason
 from certification_pipeline.sql.lineage import Tracer
 from certification_pipeline.sql.names.values import Origin
 from certification_pipeline.sql.parsing import dialect_of
@@ -31,7 +32,9 @@ class PiiTracer:
             row = self._upstream.tables[model.unique_id].row
             unnamed = [column.value for column in row.columns if not column.name.text]
             if any(map(self._tracer.path_to, [*unnamed, *([row.gap.value] if row.gap else [])])):
-                raise Inconclusive("pii_untraced", f"PII may be in any column of {model.label}.")
+                raise Inconclusive(
+                    Reason.PII_UNTRACED, f"PII may be in any column of {model.label}."
+                )
             table = self._upstream.tables[model.unique_id].name
             declared = [tuple(column.name.lower().split(".")) for column in model.columns]
             marked = {path[0] for path in declared if self._is_sensitive(Origin(table, path))}

@@ -8,11 +8,13 @@ from certification_pipeline.gates.catalog.knowledge import Knowledge
 from certification_pipeline.gates.catalog.spelling import is_near_miss, nearest
 from certification_pipeline.gates.catalog.subject import Breach, Facts, Subject
 from certification_pipeline.report import Severity
+from certification_pipeline.rules import rule
 from certification_pipeline.sql.lineage import copied_from
 from certification_pipeline.sql.names.resolution import Miss, Use
 from certification_pipeline.sql.names.values import Name
 
 
+@rule("catalog", waivable=True)
 def phantom_column(subject: Subject, facts: Facts) -> Iterator[Breach]:
     """Every column and struct field that the SQL names exists in its source.
 
@@ -79,6 +81,7 @@ def unknown_tables(subject: Subject, knowledge: Knowledge) -> list[Use]:
     ]
 
 
+@rule("catalog", waivable=True)
 def phantom_table(subject: Subject, facts: Facts) -> Iterator[Breach]:
     """Every table that the SQL names is in the catalog.
 
@@ -125,6 +128,7 @@ def _near_misses(typed: str, others: Sequence[Dataset], has_shards: bool) -> dic
 _COMPLETE = "Write its full name, or give --default-database and --default-schema."
 
 
+@rule("catalog", "unknown", waivable=True)
 def unparsed_sql(subject: Subject, facts: Facts) -> Iterator[Breach]:
     """The SQL can be read.
 

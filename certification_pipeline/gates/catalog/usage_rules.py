@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from certification_pipeline.gates.catalog.join_history import pair_of
 from certification_pipeline.gates.catalog.subject import Breach, Facts, Subject
 from certification_pipeline.project.nodes import Model
+from certification_pipeline.rules import rule
 from certification_pipeline.sql.lineage import copied_from
 from certification_pipeline.sql.names.values import Origin, Row, TableName, Value
 
 
+@rule("catalog", "warning", waivable=True)
 def deprecated_source(subject: Subject, facts: Facts) -> Iterator[Breach]:
     """The SQL reads nothing that is deprecated, in the catalog or by dbt's `deprecation_date`.
 
@@ -37,6 +39,7 @@ def deprecated_source(subject: Subject, facts: Facts) -> Iterator[Breach]:
             yield Breach("warning", message, table, use.line, urn or None)
 
 
+@rule("catalog", waivable=True)
 def pii_propagation(subject: Subject, facts: Facts) -> Iterator[Breach]:
     """A PII value reaches only output columns that are marked as PII.
 
@@ -72,6 +75,7 @@ def _leaves(
         yield Origin(table, (*above, "*")), row.gap.value, at
 
 
+@rule("catalog", "warning", waivable=True)
 def unvetted_join(subject: Subject, facts: Facts) -> Iterator[Breach]:
     """Each join is on a pair of columns that a recorded query or a `relationships` test joins.
 

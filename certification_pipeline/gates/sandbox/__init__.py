@@ -2,7 +2,6 @@
 
 from certification_pipeline.gates.sandbox.gate import check
 from certification_pipeline.gates.sandbox.parents import relations_touched
-from certification_pipeline.gates.sandbox.rules import RULES
 from certification_pipeline.gates.sandbox.trial import SandboxRun
 
-__all__ = ["RULES", "SandboxRun", "check", "relations_touched"]
+__all__ = ["SandboxRun", "check", "relations_touched"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.parents import not_built, waiting
-from certification_pipeline.gates.sandbox.rules import BUILD, CONTRACT_MISMATCH, finding
+from certification_pipeline.gates.sandbox.rules import finding
 from certification_pipeline.gates.sandbox.trial import (
     Fields,
     Inquiry,
@@ -19,6 +19,7 @@ from certification_pipeline.gates.sandbox.trial import (
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Column, Model
 from certification_pipeline.project.yaml_lines import Location, column_line, model_line
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report import Finding
 from certification_pipeline.sql.parsing import UnparsedSql, parse_query
 from certification_pipeline.sql.queries import Query, quoted, statements
@@ -33,7 +34,7 @@ _TABLES = ("table", "incremental")
 class DoesNotBuild(Exception):
     def __init__(self, model: Model, message: str, line: int | None = None) -> None:
         super().__init__(message)
-        self.finding = finding(BUILD, message, Location(model.path, line or 1), model.label)
+        self.finding = finding("build", message, Location(model.path, line or 1), model.label)
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,15 @@ class Candidate:
 
 def compiled_sql(model: Model, project: Project) -> str:
     if model.language != "sql":
-        raise Inconclusive("python_model", "It is a Python model, and the sandbox runs only SQL.")
+        raise Inconclusive(
+            Reason.PYTHON_MODEL, "It is a Python model, and the sandbox runs only SQL."
+        )
     if (sql := project.compiled.get(model.unique_id)) is not None:
         return sql
     failure = project.why_not_compiled(model.unique_id)
     if failure.kind == "own_code":
         raise DoesNotBuild(model, f"dbt cannot compile it: {failure.message}")
-    raise Inconclusive("not_compiled", f"dbt did not compile it: {failure.message}")
+    raise Inconclusive(Reason.NOT_COMPILED, f"dbt did not compile it: {failure.message}")
 
 
 def temp_functions(model: Model, dialect: str) -> tuple[str, ...]:
@@ -90,7 +93,7 @@ def _fields(trial: Trial, query: Query) -> tuple[Field, ...]:
     try:
         return trial.session.describe(str(query))
     except Inconclusive as refusal:
-        if refusal.code != "partition_filter_required" or not by:
+        if refusal.code != Reason.PARTITION_FILTER_REQUIRED or not by:
             raise
     # The window may give its parent the filter that it demands, as dbt does for a microbatch.
     lowest = by.integer_range[0] if by.integer_range else "'1970-01-01'"
@@ -116,7 +119,7 @@ def contract_mismatches(trial: Trial, candidate: Candidate) -> Iterator[Finding]
         fields = trial.session.describe_contract(model.columns) if model.columns else ()
     except QueryError as error:
         message = f"The warehouse refuses the contract's types: {error_text(error, '')}"
-        yield finding(CONTRACT_MISMATCH, message, model_line(trial.project, model, "columns"))
+        yield finding("contract_mismatch", message, model_line(trial.project, model, "columns"))
         return
     promised = {field.name: field.type for field in fields}
     real = {field.name: field.type for field in candidate.fields.values()}
@@ -176,7 +179,7 @@ def _breaches(trial: Trial, kind: str, name: str, keys: Query) -> Inquiry:
 
 def _mismatch(trial: Trial, column: str, problem: str) -> Finding:
     where = column_line(trial.project, trial.model, column)
-    return finding(CONTRACT_MISMATCH, f"`{column}` {problem}", where, column)
+    return finding("contract_mismatch", f"`{column}` {problem}", where, column)
 
 
 def _reads_itself(trial: Trial, sql: str) -> bool:

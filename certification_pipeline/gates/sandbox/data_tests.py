@@ -8,12 +8,13 @@ from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.candidate import Candidate
 from certification_pipeline.gates.sandbox.parents import wait_for_parents
 from certification_pipeline.gates.sandbox.probes import OLDER_FAILURES, Probes, ReadTest
-from certification_pipeline.gates.sandbox.rules import DATA_TEST, finding
+from certification_pipeline.gates.sandbox.rules import finding
 from certification_pipeline.gates.sandbox.samples import shown_by
 from certification_pipeline.gates.sandbox.trial import Trial, answer_to, counted, error_text
 from certification_pipeline.gates.static.required_tests import requirements
 from certification_pipeline.project.nodes import DataTest
 from certification_pipeline.project.yaml_lines import data_test_line
+from certification_pipeline.reasons import Reason
 from certification_pipeline.redaction import masked_sample
 from certification_pipeline.report import Finding
 from certification_pipeline.report.sandbox import DataTestResult, Scope
@@ -108,12 +109,12 @@ def record(trial: Trial, tests: Sequence[DataTest], outcomes: Mapping[str, Outco
             seen.notes.append(f"`landing_lag` excused {excused} from {_title(test, trial)}.")
         if result.reason_code:
             reason = f"The test {_title(test, trial)} has no result. {result.message}"
-            seen.doubts.append(Inconclusive(result.reason_code, reason))
+            seen.doubts.append(Inconclusive(Reason(result.reason_code), reason))
         elif result.status != "pass":
             seen.findings.append(_finding(trial, test, result))
     if blind := _blind(trial, tests, outcomes):
         reason = f"The `where` of {_title(blind, trial)} left no rows to test: {blind.where}"
-        seen.doubts.append(Inconclusive("test_saw_no_rows", reason))
+        seen.doubts.append(Inconclusive(Reason.TEST_SAW_NO_ROWS, reason))
 
 
 def _blind(
@@ -142,7 +143,7 @@ def _finding(trial: Trial, test: DataTest, result: DataTestResult) -> Finding:
     did = {"fail": "fails", "warn": "warns", "error": "cannot run"}[result.status]
     rows = "the window" if result.scope == "window" else "the whole model"
     return finding(
-        DATA_TEST,
+        "data_test",
         f"The test {_title(test, trial)} {did} on {rows}. {result.message}",
         data_test_line(trial.project, trial.model, test),
         test.name,

@@ -17,6 +17,7 @@ from certification_pipeline.gates.sandbox.probes import Probes, ReadTest, probes
 from certification_pipeline.gates.sandbox.production import grain_inquiries
 from certification_pipeline.gates.sandbox.trial import Inquiry, Trial, answer_to, error_text
 from certification_pipeline.project.nodes import DataTest
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report.sandbox import Scope
 from certification_pipeline.sql.queries import Query, filtered
 from certification_pipeline.warehouses.base import (
@@ -28,7 +29,9 @@ from certification_pipeline.warehouses.base import (
     QueryError,
 )
 
-_DRY_RUN = Inconclusive("dry_run", "Nothing was run. A dry run counts the window back from today.")
+_DRY_RUN = Inconclusive(
+    Reason.DRY_RUN, "Nothing was run. A dry run counts the window back from today."
+)
 
 
 @dataclass
@@ -131,11 +134,11 @@ class Examination:
             self.trial.seen.doubts.append(answer)
         else:
             reason = f"The check of {inquiry.about} failed: {error_text(answer, inquiry.probe.sql)}"
-            self.trial.seen.doubts.append(Inconclusive("warehouse_error", reason))
+            self.trial.seen.doubts.append(Inconclusive(Reason.WAREHOUSE_ERROR, reason))
 
     def _count_rows(self, answer: Answer) -> None:
         self.trial.seen.evidence["rows"] = answer.row["n"]
         if not answer.row["n"]:
             where = " in the window" if self.extent.window else ""
             reason = f"The model returns no rows{where}, so its tests prove nothing."
-            self.trial.seen.doubts.append(Inconclusive("no_rows", reason))
+            self.trial.seen.doubts.append(Inconclusive(Reason.NO_ROWS, reason))

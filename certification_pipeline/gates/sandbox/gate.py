@@ -8,6 +8,7 @@ from certification_pipeline.gates.sandbox.trial import SandboxRun, Seen, Trial, 
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report import GateResult
 from certification_pipeline.report.sandbox import SandboxEvidence
 from certification_pipeline.warehouses.base import Assignment, QueryError, Receipt, Warehouse
@@ -34,7 +35,7 @@ def check(
     except Inconclusive as doubt:
         seen.doubts.insert(0, doubt)
     except QueryError as error:  # in a query of the gate's own
-        seen.doubts.append(Inconclusive("warehouse_error", error_text(error, "")))
+        seen.doubts.append(Inconclusive(Reason.WAREHOUSE_ERROR, error_text(error, "")))
     return GateResult.judge(
         "sandbox",
         seen.findings,
@@ -57,7 +58,7 @@ def _try(trial: Trial, sql: str) -> None:
             raise parents.waiting(trial, {model.unique_id: parents.not_built(model)})
         seen.notes.append(f"{parents.not_built(model)} A certification will wait for it.")
     if not (tests := [test for test in model.tests if test.enabled]):
-        seen.doubts.append(Inconclusive("no_tests", "The model has no data test to run."))
+        seen.doubts.append(Inconclusive(Reason.NO_TESTS, "The model has no data test to run."))
     seen.notes += landing_lag.unknown_names(trial)
     extent = find_extent(trial, built)
     production.check_freshness(trial, extent)

@@ -8,6 +8,7 @@ from certification_pipeline.gates.sandbox.trial import Trial, moved_column
 from certification_pipeline.gates.static.outputs import outputs_of
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model, Node, Relation
+from certification_pipeline.reasons import Reason
 from certification_pipeline.sql.parsing import UnparsedSql, parse_query
 from certification_pipeline.sql.queries import Query
 from certification_pipeline.warehouses.base import QueryError
@@ -31,7 +32,7 @@ def waiting(trial: Trial, lags: dict[str, str]) -> Inconclusive:
     """`lags` says, by unique id, what each production table lacks."""
     trial.seen.waiting_for.update(lags)
     reason = f"{' '.join(lags.values())} Run again once production has been built from this code."
-    return Inconclusive("waiting_for_production", reason)
+    return Inconclusive(Reason.WAITING_FOR_PRODUCTION, reason)
 
 
 def not_built(node: Node) -> str:

@@ -11,6 +11,7 @@ from certification_pipeline.gates.sandbox.trial import Trial
 from certification_pipeline.gates.sandbox.window import without_newest
 from certification_pipeline.gates.sandbox.window_safety import is_window_safe
 from certification_pipeline.project.nodes import DataTest
+from certification_pipeline.reasons import Reason
 from certification_pipeline.sql.parsing import UnparsedSql, parse_query
 from certification_pipeline.sql.queries import Query, filtered, table
 from certification_pipeline.sql.redirect import redirect, references
@@ -50,15 +51,17 @@ def read_test(test: DataTest, trial: Trial) -> ReadTest:
         failure = trial.project.why_not_compiled(test.unique_id)
         if failure.kind == "own_code":
             raise QueryError(f"dbt cannot compile it: {failure.message}", saw_data=False)
-        raise Inconclusive("not_compiled", f"dbt did not compile it: {failure.message}")
+        raise Inconclusive(Reason.NOT_COMPILED, f"dbt did not compile it: {failure.message}")
     try:
         query = parse_query(sql, trial.dialect)
     except UnparsedSql as unparsed:
         trial.session.describe(sql)  # the warehouse knows whether it is wrong or only unusual
-        raise Inconclusive("unparsed_test", f"Its SQL could not be read: {unparsed}") from unparsed
+        raise Inconclusive(
+            Reason.UNPARSED_TEST, f"Its SQL could not be read: {unparsed}"
+        ) from unparsed
     if not references(query, model.relation):
         reason = f"Its SQL never reads {model.relation}, so it says nothing of the candidate."
-        raise Inconclusive("test_reads_no_candidate", reason)
+        raise Inconclusive(Reason.TEST_READS_NO_CANDIDATE, reason)
     by = model.partitioning
     is_safe = by is not None and is_window_safe(test, query, model.relation, by.column)
     return ReadTest(test, sql, query, is_safe)
@@ -134,7 +137,7 @@ def _on_candidate(sql: str, trial: Trial, rows: str) -> Query:
         assert redirected is not None
         return Query.of(redirected, trial.dialect)
     except UnparsedSql as error:
-        raise Inconclusive("unparsed_test", f"Its SQL could not be read: {error}") from error
+        raise Inconclusive(Reason.UNPARSED_TEST, f"Its SQL could not be read: {error}") from error
 
 
 def _count(query: Query) -> Query:

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from certification_pipeline.gates.rule import RuleDoc
 from certification_pipeline.gates.sandbox.candidate import Candidate
 from certification_pipeline.gates.sandbox.extent import Extent
 from certification_pipeline.gates.sandbox.parents import lacks, waiting
-from certification_pipeline.gates.sandbox.rules import PRODUCTION_GRAIN, STALE_DATA, finding
+from certification_pipeline.gates.sandbox.rules import finding
 from certification_pipeline.gates.sandbox.samples import showable
 from certification_pipeline.gates.sandbox.trial import Inquiry, Trial, counted, moved_column
 from certification_pipeline.gates.sandbox.window import TimeColumn
@@ -24,10 +23,12 @@ def check_freshness(trial: Trial, extent: Extent) -> None:
         return
     allowed = trial.policy.sandbox.max_stale_partitions
     if extent.newest is None:
-        _report(trial, STALE_DATA, "has no partition up to today.")
+        _report(trial, "stale_data", "has no partition up to today.")
     elif (age := column.number(trial.run.now) - extent.newest) > allowed:
         newest = f"{column.first_value(extent.newest)}, {counted(age, column.granularity)} ago"
-        _report(trial, STALE_DATA, f"has no partition after {newest}. The policy allows {allowed}.")
+        _report(
+            trial, "stale_data", f"has no partition after {newest}. The policy allows {allowed}."
+        )
 
 
 def grain_inquiries(trial: Trial, candidate: Candidate, extent: Extent) -> Iterator[Inquiry]:
@@ -67,7 +68,7 @@ def grain_inquiries(trial: Trial, candidate: Candidate, extent: Extent) -> Itera
     def hear(answer: Answer) -> None:
         if count := answer.row["n"]:
             keys = f"{counted(count, 'duplicate or null key')} of ({', '.join(model.grain)})"
-            _report(trial, PRODUCTION_GRAIN, f"has {keys}. Production is wrong, not this code.")
+            _report(trial, "production_grain", f"has {keys}. Production is wrong, not this code.")
             sample = masked_sample(answer.sample, {_ROWS, *showable(trial)})
             trial.seen.evidence["production_sample"] = sample
 
@@ -76,7 +77,7 @@ def grain_inquiries(trial: Trial, candidate: Candidate, extent: Extent) -> Itera
     yield Inquiry(Probe(str(counts), sample), hear, "production's grain")
 
 
-def _report(trial: Trial, rule: RuleDoc, problem: str) -> None:
+def _report(trial: Trial, rule: str, problem: str) -> None:
     """A rehearsal is about the code, which cannot mend the table."""
     name = str(trial.model.relation)
     trial.seen.findings.append(

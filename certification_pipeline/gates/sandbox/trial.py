@@ -9,6 +9,7 @@ from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model, Node, Relation
+from certification_pipeline.reasons import Reason
 from certification_pipeline.redaction import MAX_ERROR_CHARACTERS, mask_error
 from certification_pipeline.report import Finding
 from certification_pipeline.report.results import Mode
@@ -93,7 +94,9 @@ def by_name(fields: tuple[Field, ...]) -> Fields:
 
 
 def answer_to(probe: Probe, answers: Answers) -> Answer | QueryError | Inconclusive:
-    return answers.get(probe) or Inconclusive("missing_result", "The warehouse gave no result.")
+    return answers.get(probe) or Inconclusive(
+        Reason.MISSING_RESULT, "The warehouse gave no result."
+    )
 
 
 def error_text(error: QueryError, sql: str) -> str:

@@ -7,6 +7,7 @@ from certification_pipeline.errors import did_you_mean
 from certification_pipeline.gates.static.subject import Breach, Subject
 from certification_pipeline.project.nodes import Column, unquoted
 from certification_pipeline.project.yaml_lines import Location
+from certification_pipeline.rules import rule
 
 _PLACEHOLDER = re.compile(
     r"""[\W_]*(?:
@@ -27,6 +28,7 @@ _NUMERIC = re.compile(
 _ADDITIVITIES = ("additive", "semi_additive", "non_additive")
 
 
+@rule("static", waivable=True)
 def naming(subject: Subject) -> Iterator[Breach]:
     """A model's name starts with its layer's prefix: by default `stg_` under `staging`, `int_`
     under `intermediate`, and `fct_`, `dim_` or `rpt_` under `marts`.
@@ -46,6 +48,7 @@ def naming(subject: Subject) -> Iterator[Breach]:
         yield Breach(message, Location(model.path, 1), model.name)
 
 
+@rule("static", waivable=True)
 def owner(subject: Subject) -> Iterator[Breach]:
     """A model has an owner, in `meta.owner` or through its dbt group.
 
@@ -57,6 +60,7 @@ def owner(subject: Subject) -> Iterator[Breach]:
         yield Breach(f"{subject.model.label} has no owner.", subject.at("config", "meta", "owner"))
 
 
+@rule("static", waivable=True)
 def column_docs(subject: Subject) -> Iterator[Breach]:
     """Columns have a description, also those that the SQL returns and the YAML omits. A
     placeholder such as `TODO` is none.
@@ -83,6 +87,7 @@ def column_docs(subject: Subject) -> Iterator[Breach]:
         yield Breach(message, subject.at_column(column.name), column.name, evidence=(share,))
 
 
+@rule("static", waivable=True)
 def contract(subject: Subject) -> Iterator[Breach]:
     """A model's contract is enforced, and every column has a type.
 
@@ -104,6 +109,7 @@ def contract(subject: Subject) -> Iterator[Breach]:
             yield Breach(message, subject.at_column(column.name), column.name, remedy)
 
 
+@rule("static", waivable=True)
 def measure_additivity(subject: Subject) -> Iterator[Breach]:
     """Each numeric column of a `fct_` model says whether it adds up, in `meta.additivity` or as
     a measure of a semantic model. The grain, `*_id` and `*_key` are exempt.

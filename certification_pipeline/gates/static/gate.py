@@ -1,51 +1,32 @@
 """Runs the rules on one model."""
 
-from collections.abc import Callable, Iterator
 from datetime import date
 
 from sqlglot import exp
 
 from certification_pipeline.errors import Inconclusive
-from certification_pipeline.gates.rule import RuleDoc
-from certification_pipeline.gates.static import declarations, incremental, queries, required_tests
 from certification_pipeline.gates.static.subject import Breach, Subject
 from certification_pipeline.gates.waivers import apply_policy
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report import Finding, GateResult
+from certification_pipeline.rules import Rule, rules_of
 from certification_pipeline.sql.parsing import UnparsedSql, dialect_of, parse_query
 from certification_pipeline.sql.source_lines import source_line
 
-_CHECKS: tuple[Callable[[Subject], Iterator[Breach]], ...] = (
-    declarations.naming,
-    declarations.owner,
-    declarations.column_docs,
-    declarations.contract,
-    required_tests.grain_tests,
-    required_tests.foreign_key_tests,
-    required_tests.status_tests,
-    incremental.incremental_unique_key,
-    incremental.incremental_partition_filter,
-    queries.hardcoded_relations,
-    queries.select_star_in_final_cte,
-    declarations.measure_additivity,
-)
-RULES = tuple(map(RuleDoc.of, _CHECKS))
-
 _SQL_RULES = ("hardcoded_relations", "select_star_in_final_cte")
-_CODE_OF_FAILURE = {"needs_connection": "needs_connection", "not_compiled": "unparsed_sql"}
-_REMEDY_OF_CODE = {
-    "unparsed_sql": "Mend the SQL. If the warehouse accepts it as it is, waive `unparsed_sql`.",
-    "needs_connection": "Use `certify run`, which connects, or waive `unparsed_sql`.",
-    "compile_error": "Mend what dbt reports. `dbt compile` shows the same error.",
+_CODE_OF_FAILURE = {
+    "needs_connection": Reason.NEEDS_CONNECTION,
+    "not_compiled": Reason.UNPARSED_SQL,
 }
 
 
 class _Unreadable(Inconclusive):
     """The model's SQL could not be had, or not be parsed."""
 
-    def __init__(self, code: str, reason: str, line: int | None = None) -> None:
+    def __init__(self, code: Reason, reason: str, line: int | None = None) -> None:
         super().__init__(code, reason)
         self.line = line
 
@@ -62,14 +43,14 @@ def check(model: Model, project: Project, policy: Policy, today: date) -> GateRe
         findings, doubt = _excused_or_not(unreadable, model, policy, today)
 
     subject = Subject(model, project, policy.static, dialect, query)
-    off = [rule.id for rule in RULES if _is_off(rule.id, policy)]
-    for rule, run in zip(RULES, _CHECKS, strict=True):
+    off = [rule.id for rule in rules_of("static") if _is_off(rule.id, policy)]
+    for rule in rules_of("static"):
         if rule.id in off:
             continue
         try:
-            found = [_finding(rule, breach) for breach in run(subject)]
+            found = [_finding(rule, breach) for breach in rule.check(subject)]
         except Exception as error:  # the other rules still have their say
-            doubt = Inconclusive("rule_crashed", f"The rule `{rule.id}` crashed: {error!r}.")
+            doubt = Inconclusive(Reason.RULE_CRASHED, f"The rule `{rule.id}` crashed: {error!r}.")
             continue
         # A rule set to `error` blocks on its breaches. Its mere cautions stay warnings.
         findings += apply_policy((f for f in found if f.severity == "error"), policy, today)
@@ -95,14 +76,14 @@ def _query(model: Model, project: Project, dialect: str) -> exp.Query | None:
     compiled = project.compiled.get(model.unique_id)
     if compiled is None:
         failure = project.why_not_compiled(model.unique_id)
-        code = _CODE_OF_FAILURE.get(failure.kind, "compile_error")
+        code = _CODE_OF_FAILURE.get(failure.kind, Reason.COMPILE_ERROR)
         raise _Unreadable(code, f"{model.label} is not compiled: {failure.message.rstrip('.')}.")
     try:
         return parse_query(compiled, dialect)
     except UnparsedSql as error:
         reason = f"The SQL of {model.label} cannot be parsed: {str(error).rstrip('.')}."
         line = error.line and source_line(model.raw_sql, compiled, error.line)
-        raise _Unreadable("unparsed_sql", reason, line) from error
+        raise _Unreadable(Reason.UNPARSED_SQL, reason, line) from error
 
 
 def _excused_or_not(
@@ -114,15 +95,15 @@ def _excused_or_not(
         message=unreadable.reason,
         path=model.path,
         line=unreadable.line,
-        remedy=_REMEDY_OF_CODE[unreadable.code],
+        remedy=unreadable.code.advice.what_to_do,
     )
-    if unreadable.code == "compile_error":  # a waiver excuses our parser, not a broken model
+    if unreadable.code == Reason.COMPILE_ERROR:  # a waiver excuses our parser, not a broken model
         return [finding], unreadable
     findings = apply_policy([finding], policy, today)
     return findings, unreadable if any(f.waiver is None for f in findings) else None
 
 
-def _finding(rule: RuleDoc, breach: Breach) -> Finding:
+def _finding(rule: Rule, breach: Breach) -> Finding:
     return Finding(
         rule=rule.id,
         severity=breach.severity,

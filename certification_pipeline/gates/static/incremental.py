@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from certification_pipeline.gates.static.subject import Breach, Subject
+from certification_pipeline.rules import rule
 
 # `predicates` is dbt's older name for `incremental_predicates`.
 _PARTITION_FILTERS = ("require_partition_filter", "incremental_predicates", "predicates")
 
 
+@rule("static", waivable=True)
 def incremental_unique_key(subject: Subject) -> Iterator[Breach]:
     """An incremental model has a `unique_key`, unless its strategy replaces whole partitions
     (`insert_overwrite`, `microbatch`).
@@ -22,6 +24,7 @@ def incremental_unique_key(subject: Subject) -> Iterator[Breach]:
         yield Breach(f"{model.label} is incremental and has no `unique_key`.", subject.at_config())
 
 
+@rule("static", waivable=True)
 def incremental_partition_filter(subject: Subject) -> Iterator[Breach]:
     """An incremental model has a partition column (`partition_by` or `event_time`), and limits
     what is scanned with `require_partition_filter`, `incremental_predicates` or `microbatch`.

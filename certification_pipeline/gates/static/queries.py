@@ -8,10 +8,12 @@ from certification_pipeline.gates.static.reads import TableName, name_parts, tab
 from certification_pipeline.gates.static.subject import Breach, Subject
 from certification_pipeline.gates.static.typed_names import TypedName, may_spell_out, typed_names
 from certification_pipeline.project.yaml_lines import Location
+from certification_pipeline.rules import rule
 
 _METADATA_SCHEMAS = {"information_schema", "pg_catalog", "__tables__"}
 
 
+@rule("static", waivable=True)
 def hardcoded_relations(subject: Subject) -> Iterator[Breach]:
     """Every table that a model reads comes from `ref()`, `source()` or `this`, in every Jinja
     branch and in its ephemeral parents. Reading the warehouse's own metadata is only a warning.
@@ -40,6 +42,7 @@ def hardcoded_relations(subject: Subject) -> Iterator[Breach]:
             yield _hardcoded(read, subject.at_compiled(read.line, read.text))
 
 
+@rule("static", waivable=True)
 def select_star_in_final_cte(subject: Subject) -> Iterator[Breach]:
     """A model spells out the columns that it returns. `select * from final` is fine where `final`
     names its columns, and so are stars in earlier CTEs.

@@ -8,9 +8,11 @@ from certification_pipeline.gates.static.subject import Breach, Subject, parents
 from certification_pipeline.policy.static import DEFAULT_TESTS, StaticPolicy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import DataTest, Model
+from certification_pipeline.rules import rule
 from certification_pipeline.sql.parsing import dialect_of
 
 
+@rule("static", waivable=True)
 def grain_tests(subject: Subject) -> Iterator[Breach]:
     """A model declares its grain (`meta.grain`, else the primary key, else `unique_key`), tests
     that exactly those columns are unique, and tests that none is null. A test that one bad row
@@ -35,6 +37,7 @@ def grain_tests(subject: Subject) -> Iterator[Breach]:
                 yield from coverage.of(column, "is in the grain")
 
 
+@rule("static", waivable=True)
 def foreign_key_tests(subject: Subject) -> Iterator[Breach]:
     """A foreign key has a `relationships` test that can fail. That is a column with a foreign key
     constraint, or one named like the one-column grain of another `dim_` model, unless that is
@@ -48,6 +51,7 @@ def foreign_key_tests(subject: Subject) -> Iterator[Breach]:
     yield from _untested(subject, _foreign_keys(subject), tests)
 
 
+@rule("static", waivable=True)
 def status_tests(subject: Subject) -> Iterator[Breach]:
     """A column named `status` or `*_status` has an `accepted_values` test that can fail.
 

@@ -6,10 +6,12 @@ from certification_pipeline.gates.traceability.tickets import Citation
 from certification_pipeline.project.fingerprint.folders import Place
 from certification_pipeline.project.history import Commit
 from certification_pipeline.report import Finding, TracedCommit
+from certification_pipeline.rules import rule
 
 _LONGEST_LINE = 200
 
 
+@rule("traceability")
 def untraced_commit(commit: TracedCommit, place: Place, pattern: str) -> Finding:
     """Every commit that changed a model's inputs since it was last certified cites a ticket.
 

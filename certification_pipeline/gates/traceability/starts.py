@@ -8,6 +8,7 @@ from typing import NamedTuple
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.history import Commit
+from certification_pipeline.reasons import Reason
 
 
 class Start(NamedTuple):
@@ -19,7 +20,7 @@ class Start(NamedTuple):
 def refuse_shallow(repository: Repository) -> None:
     if repository.text("rev-parse", "--is-shallow-repository") == "true":
         raise Inconclusive(
-            "shallow_clone",
+            Reason.SHALLOW_CLONE,
             "This clone is shallow, so commits may be missing. Run `git fetch --unshallow`, "
             "or in GitHub Actions give actions/checkout `fetch-depth: 0`.",
         )
@@ -42,7 +43,7 @@ def find_start(repository: Repository, tip: str, since: str | None, baseline: st
     commit = repository.resolve(f"refs/tags/{baseline}") or commit
     if not commit or not (bases := _merge_bases(repository, tip, commit)):
         raise Inconclusive(
-            "baseline_not_found",
+            Reason.BASELINE_NOT_FOUND,
             f"`traceability.baseline` is `{baseline}`, which is no commit id or tag in this "
             "history. Fetch it, or name another, in quotes.",
         )

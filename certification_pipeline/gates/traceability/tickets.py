@@ -12,6 +12,7 @@ from typing import NamedTuple
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.traceability import TraceabilityPolicy, on_word_boundaries
 from certification_pipeline.project.history import Commit
+from certification_pipeline.reasons import Reason
 
 MATCH_SECONDS = 15
 _SHORTEST_ID = 7
@@ -41,7 +42,7 @@ def tickets_in(texts: Sequence[str], policy: TraceabilityPolicy) -> list[tuple[s
         )
     except subprocess.TimeoutExpired:
         raise Inconclusive(
-            "ticket_pattern_too_slow",
+            Reason.TICKET_PATTERN_TOO_SLOW,
             f"`traceability.ticket_pattern` had not finished matching after {MATCH_SECONDS} s. "
             "Remove any repeat within a repeat, as in `(\\w+)+`.",
         ) from None

@@ -19,6 +19,7 @@ from certification_pipeline.project.fingerprint.policy_parts import policy_parts
 from certification_pipeline.project.fingerprint.reader import Reader, load_settings
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import DataTest, Model
+from certification_pipeline.reasons import Reason
 
 _USED_BY_EVERY_MODEL = (
     PACKAGES,
@@ -30,7 +31,9 @@ _USED_BY_EVERY_MODEL = (
 class Inputs:
     def __init__(self, project: Project, policy: Policy, models: Sequence[Model]) -> None:
         if project.root is None:
-            raise Inconclusive("no_source", "The project's files are not here, only its manifest.")
+            raise Inconclusive(
+                Reason.NO_SOURCE, "The project's files are not here, only its manifest."
+            )
         self.project = project
         self.reader = Reader(project, models)
         self.settings = {
@@ -53,7 +56,7 @@ class Inputs:
 
     def of(self, model: Model) -> set[Key]:
         if code_key(model.package, model.path) not in self.texts:
-            raise Inconclusive("no_source", f"Cannot find the source file {model.path}.")
+            raise Inconclusive(Reason.NO_SOURCE, f"Cannot find the source file {model.path}.")
         return self.reached(model, [("node", model.unique_id)], set())
 
     def reached(self, model: Model, starts: Iterable[Key], known: set[Key]) -> set[Key]:

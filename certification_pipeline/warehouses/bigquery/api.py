@@ -12,6 +12,7 @@ from google.cloud import bigquery
 from google.cloud.bigquery import QueryJob, QueryJobConfig
 
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.bigquery.errors import (
     doubt,
     translated,
@@ -88,7 +89,7 @@ class Api:
             try:
                 return [dict(row) for row in job.result(job_retry=None, **self._limits())]
             except TimeoutError:
-                raise doubt("connection_lost") from None
+                raise doubt(Reason.CONNECTION_LOST) from None
 
     def _insert(self, sql: str, config: QueryJobConfig, job_id: str | None) -> QueryJob:
         config.use_query_cache = False
@@ -121,6 +122,6 @@ class Api:
 
     def _raise_if_stopped(self) -> None:
         if self.cancelled.is_set():
-            raise doubt("cancelled")
+            raise doubt(Reason.CANCELLED)
         if time.monotonic() > self.deadline:
-            raise doubt("timeout")
+            raise doubt(Reason.TIMEOUT)

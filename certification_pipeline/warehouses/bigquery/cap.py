@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
+from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.bigquery.estimates import MINIMUM, Estimate, size
 from certification_pipeline.warehouses.bigquery.resource import Resource
 
@@ -29,7 +30,7 @@ class Cap:
         if not self._has_room_for(estimate):
             limit = f"the cap of {size(self.policy.max_bytes_billed)}"
             raise Inconclusive(
-                "over_cap",
+                Reason.OVER_CAP,
                 f"{what} would bill {'about' if estimate.known else 'at least'}"
                 f" {size(max(estimate.at_least, MINIMUM))}, which is over"
                 f" {f'the {size(self.left)} left of {limit}' if self.spent else limit}."
@@ -39,7 +40,7 @@ class Cap:
             )
         if not self.allows(estimate):
             raise Inconclusive(
-                "no_estimate",
+                Reason.NO_ESTIMATE,
                 f"{what} has no estimate from BigQuery, as happens with row-level security and"
                 " external tables. To run it with only the cap to stop it, set"
                 " `sandbox.unestimated: run_under_cap`.",

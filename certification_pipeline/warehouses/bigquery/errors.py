@@ -9,49 +9,50 @@ from google.auth.exceptions import GoogleAuthError, TransportError
 from requests import RequestException
 
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.reasons import Reason
 from certification_pipeline.redaction import MAX_ERROR_CHARACTERS
 from certification_pipeline.warehouses.base import QueryError
 
 Trouble = QueryError | Inconclusive
 
 _ADVICE = {
-    "access_denied": "BigQuery denied access.",
-    "backend_error": "BigQuery had an internal error. Run again later.",
-    "billing_disabled": "The project that runs the jobs has no billing account.",
-    "cancelled": "The BigQuery job was cancelled.",
-    "cap_exceeded": "BigQuery stopped the job at the cap, although its estimate was under it."
+    Reason.ACCESS_DENIED: "BigQuery denied access.",
+    Reason.BACKEND_ERROR: "BigQuery had an internal error. Run again later.",
+    Reason.BILLING_DISABLED: "The project that runs the jobs has no billing account.",
+    Reason.CANCELLED: "The BigQuery job was cancelled.",
+    Reason.CAP_EXCEEDED: "BigQuery stopped the job at the cap, although its estimate was under it."
     " Make the model read less, or raise `sandbox.max_bytes_billed`.",
-    "connection_lost": "Google's API could not be reached. Run again later.",
-    "not_authenticated": "Google did not accept the dbt target's credentials, or did not let them"
-    " impersonate its service account. `dbt debug` tests them.",
-    "partition_filter_required": "A table that it reads requires a filter on its partition column."
-    " Give the query one.",
-    "quota_exceeded": "A BigQuery quota is used up.",
-    "rate_limited": "BigQuery's rate limit was reached. Run again later, or lower"
+    Reason.CONNECTION_LOST: "Google's API could not be reached. Run again later.",
+    Reason.NOT_AUTHENTICATED: "Google did not accept the dbt target's credentials, or did not"
+    " let them impersonate its service account. `dbt debug` tests them.",
+    Reason.PARTITION_FILTER_REQUIRED: "A table that it reads requires a filter on its"
+    " partition column. Give the query one.",
+    Reason.QUOTA_EXCEEDED: "A BigQuery quota is used up.",
+    Reason.RATE_LIMITED: "BigQuery's rate limit was reached. Run again later, or lower"
     " `sandbox.concurrency`.",
-    "resources_exceeded": "The query is too large or too complex for BigQuery.",
-    "timeout": "The model's queries ran out of time, and were cancelled. Make them cheaper, or"
+    Reason.RESOURCES_EXCEEDED: "The query is too large or too complex for BigQuery.",
+    Reason.TIMEOUT: "The model's queries ran out of time, and were cancelled. Make them cheaper, or"
     " raise `sandbox.timeout_seconds`.",
-    "wrong_location": "A dataset does not exist, or is not in the dbt target's `location`.",
+    Reason.WRONG_LOCATION: "A dataset does not exist, or is not in the dbt target's `location`.",
 }
 _CODES = {
-    "accessDenied": "access_denied",
-    "policyViolation": "access_denied",
-    "authError": "not_authenticated",
-    "backendError": "backend_error",
-    "internalError": "backend_error",
-    "jobBackendError": "backend_error",
-    "jobInternalError": "backend_error",
-    "billingNotEnabled": "billing_disabled",
-    "bytesBilledLimitExceeded": "cap_exceeded",
-    "quotaExceeded": "quota_exceeded",
-    "rateLimitExceeded": "rate_limited",
-    "jobRateLimitExceeded": "rate_limited",
-    "billingTierLimitExceeded": "resources_exceeded",
-    "resourcesExceeded": "resources_exceeded",
-    "responseTooLarge": "resources_exceeded",
-    "stopped": "cancelled",
-    "timeout": "timeout",
+    "accessDenied": Reason.ACCESS_DENIED,
+    "policyViolation": Reason.ACCESS_DENIED,
+    "authError": Reason.NOT_AUTHENTICATED,
+    "backendError": Reason.BACKEND_ERROR,
+    "internalError": Reason.BACKEND_ERROR,
+    "jobBackendError": Reason.BACKEND_ERROR,
+    "jobInternalError": Reason.BACKEND_ERROR,
+    "billingNotEnabled": Reason.BILLING_DISABLED,
+    "bytesBilledLimitExceeded": Reason.CAP_EXCEEDED,
+    "quotaExceeded": Reason.QUOTA_EXCEEDED,
+    "rateLimitExceeded": Reason.RATE_LIMITED,
+    "jobRateLimitExceeded": Reason.RATE_LIMITED,
+    "billingTierLimitExceeded": Reason.RESOURCES_EXCEEDED,
+    "resourcesExceeded": Reason.RESOURCES_EXCEEDED,
+    "responseTooLarge": Reason.RESOURCES_EXCEEDED,
+    "stopped": Reason.CANCELLED,
+    "timeout": Reason.TIMEOUT,
 }
 _REASON_OF_STATUS = {
     401: "authError",
@@ -62,17 +63,26 @@ _REASON_OF_STATUS = {
 }
 # These reasons have narrower cases, which only the message shows.
 _CASES = (
-    ("invalidQuery", "Cannot query over table .* without a filter", "partition_filter_required"),
-    ("invalid", "The query is too large", "resources_exceeded"),
-    ("notFound", ".* was not found in location", "wrong_location"),
-    ("stopped", ".* timed out", "timeout"),
+    (
+        "invalidQuery",
+        "Cannot query over table .* without a filter",
+        Reason.PARTITION_FILTER_REQUIRED,
+    ),
+    ("invalid", "The query is too large", Reason.RESOURCES_EXCEEDED),
+    ("notFound", ".* was not found in location", Reason.WRONG_LOCATION),
+    ("stopped", ".* timed out", Reason.TIMEOUT),
 )
 # BigQuery's words for these name resources and limits, never a row's value.
-_QUOTABLE = {"access_denied", "partition_filter_required", "quota_exceeded", "wrong_location"}
+_QUOTABLE = {
+    Reason.ACCESS_DENIED,
+    Reason.PARTITION_FILTER_REQUIRED,
+    Reason.QUOTA_EXCEEDED,
+    Reason.WRONG_LOCATION,
+}
 _POSITION = re.compile(r" at \[(\d+):\d+\]")
 
 
-def doubt(code: str, detail: str = "") -> Inconclusive:
+def doubt(code: Reason, detail: str = "") -> Inconclusive:
     return Inconclusive(code, f"{_ADVICE[code]} {detail[:MAX_ERROR_CHARACTERS]}".strip())
 
 
@@ -86,7 +96,9 @@ def trouble_of(error: Mapping[str, str], *, saw_data: bool) -> Trouble:
         position = _POSITION.search(message)
         line = int(position[1]) if position else None
         return QueryError(_POSITION.sub("", message), saw_data=saw_data, line=line)
-    return Inconclusive("warehouse_error", f"BigQuery answered `{reason or 'with no reason'}`.")
+    return Inconclusive(
+        Reason.WAREHOUSE_ERROR, f"BigQuery answered `{reason or 'with no reason'}`."
+    )
 
 
 @contextmanager
@@ -96,7 +108,7 @@ def translated() -> Iterator[None]:
         with translated_for_sql():
             yield
     except QueryError as error:
-        raise Inconclusive("warehouse_error", f"Google refused a request: {error}") from None
+        raise Inconclusive(Reason.WAREHOUSE_ERROR, f"Google refused a request: {error}") from None
 
 
 @contextmanager
@@ -115,4 +127,4 @@ def _trouble_of_request(error: BaseException) -> Trouble:
         own = next((each for each in error.errors if isinstance(each, Mapping)), {})
         return trouble_of(plain | dict(own), saw_data=False)
     refused = isinstance(error, GoogleAuthError) and not isinstance(error, TransportError)
-    return doubt("not_authenticated" if refused else "connection_lost")
+    return doubt(Reason.NOT_AUTHENTICATED if refused else Reason.CONNECTION_LOST)

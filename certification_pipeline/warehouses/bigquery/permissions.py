@@ -12,6 +12,7 @@ from google.api_core.retry import if_transient_error
 from requests import RequestException
 
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report.sandbox import Access
 from certification_pipeline.warehouses.base import QueryError
 from certification_pipeline.warehouses.bigquery import api
@@ -86,12 +87,12 @@ class Permissions:
             else:
                 writes = self._project_writes(resource)
         except Inconclusive as why:
-            if why.code in ("cancelled", "timeout"):
+            if why.code in (Reason.CANCELLED, Reason.TIMEOUT):
                 raise
             raise _unchecked(resource, why.reason) from None
         if writes:
             raise Inconclusive(
-                "writable_identity",
+                Reason.WRITABLE_IDENTITY,
                 f"{self._identity} holds {', '.join(sorted(writes))} on {resource}, and the sandbox"
                 f" runs only as an identity that cannot write. {self._how_to_revoke(resource)} Or"
                 " give the dbt target `impersonate_service_account` with a read-only account.",
@@ -131,14 +132,14 @@ def _dataset_writes(bigquery: api.Api, dataset: Resource) -> set[str] | None:
     try:
         bigquery.dry_run(f"CREATE TABLE {table} (x INT64)")
     except (QueryError, Inconclusive) as error:
-        if isinstance(error, Inconclusive) and error.code != "wrong_location":
-            if error.code == "access_denied":
+        if isinstance(error, Inconclusive) and error.code != Reason.WRONG_LOCATION:
+            if error.code == Reason.ACCESS_DENIED:
                 return set()
             raise
         if (location := bigquery.dataset_location(dataset)) is None:
             return None
         if location.lower() == (bigquery.location or "").lower():
-            raise Inconclusive("warehouse_error", str(error)) from None
+            raise Inconclusive(Reason.WAREHOUSE_ERROR, str(error)) from None
         return _dataset_writes(replace(bigquery, location=location), dataset)
     return {"bigquery.tables.create"}
 
@@ -150,7 +151,7 @@ def _table_writes(bigquery: api.Api, table: Resource) -> set[str] | None:
     try:
         visible = bigquery.table(table)
     except Inconclusive as why:
-        if why.code != "access_denied":
+        if why.code != Reason.ACCESS_DENIED:
             raise
         return None
     if visible:
@@ -159,11 +160,11 @@ def _table_writes(bigquery: api.Api, table: Resource) -> set[str] | None:
 
 
 def _not_credible(control: str) -> Inconclusive:
-    return Inconclusive("warehouse_error", f"The answer lacks {control}, which it does hold.")
+    return Inconclusive(Reason.WAREHOUSE_ERROR, f"The answer lacks {control}, which it does hold.")
 
 
 def _unchecked(resource: Resource, why: str) -> Inconclusive:
     return Inconclusive(
-        "permissions_unchecked",
+        Reason.PERMISSIONS_UNCHECKED,
         f"It could not be checked that the identity cannot write to {resource}. {why}",
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from google.cloud.bigquery import QueryJob
 
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.reasons import Reason
 from certification_pipeline.sql.queries import Query
 from certification_pipeline.warehouses.base import CANDIDATE, Plan, Probe, QueryError
 from certification_pipeline.warehouses.bigquery.errors import Trouble
@@ -114,7 +115,7 @@ class Planner:
             job = self._dry_run(self.planned.candidate.named(CANDIDATE, reader))
             estimate = Estimate.of(job, build.tables)
         except Inconclusive as why:
-            if why.code != "resources_exceeded":
+            if why.code != Reason.RESOURCES_EXCEEDED:
                 raise
             # A CTE is planned anew wherever it is read, which the real temp table is not.
             job = self._dry_run(self._stand_in.named(CANDIDATE, reader))

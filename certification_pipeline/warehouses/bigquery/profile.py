@@ -13,6 +13,7 @@ from google.cloud import bigquery, resourcemanager_v3
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.target import Target
+from certification_pipeline.reasons import Reason
 
 
 class Profile:
@@ -69,7 +70,7 @@ class Profile:
 
     def _unusable(self, why: str) -> Inconclusive:
         return Inconclusive(
-            "no_credentials",
+            Reason.NO_CREDENTIALS,
             f"The dbt target `{self._name}` cannot sign in to BigQuery, since {why}."
             " `dbt debug` tests it.",
         )

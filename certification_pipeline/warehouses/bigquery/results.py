@@ -6,6 +6,7 @@ from typing import Any
 from google.cloud.bigquery import QueryJob
 
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.base import Answer, Answers, Probe, QueryError
 from certification_pipeline.warehouses.bigquery.api import Api
 from certification_pipeline.warehouses.bigquery.errors import Trouble, doubt, trouble_of
@@ -36,7 +37,9 @@ def read_answers(
         elif step.number in errors:
             answers[step.probe] = errors[step.number]
         elif (script.total_bytes_billed or 0) + estimate.at_least > cap:
-            answers[step.probe] = doubt("cap_exceeded")  # the check of the running total skipped it
+            answers[step.probe] = doubt(
+                Reason.CAP_EXCEEDED
+            )  # the check of the running total skipped it
     return answers
 
 
@@ -55,5 +58,6 @@ def _why_it_stopped(script: QueryJob, children: list[QueryJob]) -> Trouble:
         if child.error_result and (child.query or "").startswith(BUILD):
             return trouble_of(child.error_result, saw_data=True)
     return Inconclusive(
-        "warehouse_error", f"The script failed outside the model's SQL. See job {script.job_id}."
+        Reason.WAREHOUSE_ERROR,
+        f"The script failed outside the model's SQL. See job {script.job_id}.",
     )

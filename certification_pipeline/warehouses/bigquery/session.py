@@ -10,6 +10,7 @@ from google.cloud.bigquery import QueryJob, QueryJobConfig, ScriptOptions
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.project.nodes import Column, Relation
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report.sandbox import Job, Script
 from certification_pipeline.warehouses.base import (
     Answers,
@@ -130,7 +131,7 @@ class BigQuerySession:
             if len(self._with_functions(sql)) <= script.MAX_CHARACTERS:
                 self._notes += [_BRIEF] * brief
                 return sql
-        raise doubt("resources_exceeded", "With its tests, the model is over 1 MB of SQL.")
+        raise doubt(Reason.RESOURCES_EXCEEDED, "With its tests, the model is over 1 MB of SQL.")
 
     def _admit(self, estimate: Estimate, what: str) -> None:
         """The last checks before a billed job."""
@@ -150,7 +151,9 @@ class BigQuerySession:
             error.line = line if line > 0 else None
             raise
         if job.statement_type == "SCRIPT" and self._assignment.functions:
-            raise Inconclusive("no_schema", "BigQuery did not analyse the SQL after `sql_header`.")
+            raise Inconclusive(
+                Reason.NO_SCHEMA, "BigQuery did not analyse the SQL after `sql_header`."
+            )
         if job.statement_type != "SELECT":
             raise QueryError("It is not a single query.", saw_data=False)
         if was_filtered(job):
@@ -190,7 +193,10 @@ class BigQuerySession:
         try:
             return self._api.run(self._with_functions(sql), config, job_id, record)
         except Inconclusive as why:
-            if why.code in ("connection_lost", "backend_error"):  # it may have got through
+            if why.code in (
+                Reason.CONNECTION_LOST,
+                Reason.BACKEND_ERROR,
+            ):  # it may have got through
                 record(None)
             raise
         finally:

@@ -14,6 +14,7 @@ from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.nodes import Relation
 from certification_pipeline.project.target import Target
+from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.base import Assignment, QueryError
 from certification_pipeline.warehouses.bigquery.api import Api
 from certification_pipeline.warehouses.bigquery.permissions import Permissions
@@ -57,14 +58,14 @@ class BigQuery:
                 permissions = Permissions(self._profile, api)
             except QueryError as error:
                 reason = f"BigQuery runs no job in {self._profile.billing_project}: {error}"
-                raise Inconclusive("warehouse_error", reason) from None
+                raise Inconclusive(Reason.WAREHOUSE_ERROR, reason) from None
             permissions.require_read_only(api, touched, self._policy.permission_scope)
         self._permissions = permissions
 
     @contextmanager
     def session(self, assignment: Assignment) -> Iterator[BigQuerySession]:
         if not self._permissions:
-            raise Inconclusive("permissions_unchecked", "The identity has not been checked.")
+            raise Inconclusive(Reason.PERMISSIONS_UNCHECKED, "The identity has not been checked.")
         deadline = time.monotonic() + assignment.policy.timeout_seconds
         with self._connect(self._profile) as client:
             api = Api(client, self._location, self._cancelled, deadline, _labels(assignment))
@@ -79,7 +80,7 @@ def _location_of(api: Api, tables: Collection[Resource]) -> str:
     for dataset in dict.fromkeys(table._replace(table="") for table in tables):
         if location := api.dataset_location(dataset):
             return location
-    raise Inconclusive("wrong_location", "Give the dbt target its BigQuery `location`.")
+    raise Inconclusive(Reason.WRONG_LOCATION, "Give the dbt target its BigQuery `location`.")
 
 
 def _labels(assignment: Assignment) -> dict[str, str]:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from certification_pipeline.errors import InputError
-from certification_pipeline.pipeline.plain_sql import check_files, open_checker
+from certification_pipeline.pipeline.sql import check_files, open_checker
 from certification_pipeline.settings import Settings
 from certification_pipeline.sql import parsing
 from certification_pipeline_tests.gates.catalog.checking import FINANCE, check, named

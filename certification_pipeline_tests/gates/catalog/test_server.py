@@ -7,7 +7,7 @@ import pytest
 
 from certification_pipeline.catalogs import open_catalog
 from certification_pipeline.catalogs.datahub import connection
-from certification_pipeline.pipeline.plain_sql import check_texts, open_checker
+from certification_pipeline.pipeline.sql import check_texts, open_checker
 from certification_pipeline.publish.destinations import open_destination
 from certification_pipeline.publish.sql_outcomes import record_outcomes
 from certification_pipeline.settings import Settings

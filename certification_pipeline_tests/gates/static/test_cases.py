@@ -46,7 +46,7 @@ def test_each_finding_has_a_real_line_and_a_remedy(results, folder):
 
 @needs_public_data
 def test_every_public_model_gets_a_verdict(tmp_path):
-    from certification_pipeline.pipeline.checking import CheckRequest, check
+    from certification_pipeline.pipeline.check import CheckRequest, check
     from certification_pipeline.settings import Settings
 
     results = []

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from certification_pipeline.gates import sandbox
-from certification_pipeline.pipeline.sandboxing import Sandbox
-from certification_pipeline.pipeline.trial import Trial
+from certification_pipeline.pipeline.gates import Trial
+from certification_pipeline.pipeline.sandbox import Sandbox
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.workspace import open_working_tree
 from certification_pipeline.settings import Settings

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from certification_pipeline import globs
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.pipeline.gathering import Failure
-from certification_pipeline.pipeline.running import RunRequest, Source, run_models
-from certification_pipeline.pipeline.sandboxing import OpenWarehouse, Sandbox
+from certification_pipeline.pipeline.failure import Failure
+from certification_pipeline.pipeline.run import RunRequest, Source, run_models
+from certification_pipeline.pipeline.sandbox import OpenWarehouse, Sandbox
 from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.workspace import Workspace, open_commit, open_working_tree

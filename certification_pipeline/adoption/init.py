@@ -7,8 +7,8 @@ from certification_pipeline import yaml_text
 from certification_pipeline.adoption.first_policy import draft
 from certification_pipeline.adoption.nearest import ranking
 from certification_pipeline.errors import InputError
+from certification_pipeline.pipeline.gates import Runner
 from certification_pipeline.pipeline.selection import select
-from certification_pipeline.pipeline.trial import Trial
 from certification_pipeline.policy import POLICY_FILE, Policy, load_policy, parse_policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.manifest import load_manifest
@@ -34,7 +34,7 @@ def initialise(settings: Settings, manifest: Path | None) -> Iterator[str]:
             yield from (said, "")
             models = select(workspace.project, policy, ())
             project = workspace.compile(models, connect=False, tests=False)
-    trial = Trial(project, policy, ["static"])
+    trial = Runner(project, policy, ["static"])
     tables = [model for model in select(project, policy, ()) if not model.is_ephemeral]
     if not tables:
         raise InputError("Every model under applies_to is ephemeral, so none can be certified.")

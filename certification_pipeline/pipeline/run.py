@@ -5,14 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from uuid import UUID, uuid4, uuid5
 
-from certification_pipeline import heads
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.identity import current_user
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.pipeline import mode
-from certification_pipeline.pipeline.sandboxing import OpenWarehouse, Sandbox
+from certification_pipeline.pipeline import branch, mode
+from certification_pipeline.pipeline.gates import History, Progress, Runner
+from certification_pipeline.pipeline.sandbox import OpenWarehouse, Sandbox
 from certification_pipeline.pipeline.selection import catalog_of, select
-from certification_pipeline.pipeline.trial import History, Progress, Trial
 from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.nodes import Model
@@ -24,6 +23,7 @@ from certification_pipeline.project.workspace import (
     open_commit,
     open_working_tree,
 )
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report import GATES, GateName, Mode, Report, Result
 from certification_pipeline.settings import Settings
 from certification_pipeline.warehouses import open_warehouse
@@ -136,7 +136,7 @@ def run_models(
     workspace.dbt.close()  # it may hold a lock on the database
 
     since = {key: s.last_certified.commit for key, s in states.items() if s.last_certified}
-    trial = Trial(
+    runner = Runner(
         project,
         policy,
         request.gates,
@@ -149,9 +149,9 @@ def run_models(
         keep_going=request.keep_going,
         one_at_a_time=request.one_at_a_time,
     )
-    for done, (model, gates) in enumerate(trial.judge(models), start=1):
+    for done, (model, gates) in enumerate(runner.judge(models), start=1):
         run_id, run_mode = runs[model.unique_id]
-        result = trial.result(
+        result = runner.result(
             model,
             gates,
             run_mode,
@@ -198,11 +198,11 @@ def _open(
     reason: str | None = "The project is not in a git repository."
     if origin:
         try:
-            head = heads.sight(origin, ledger)
+            head = branch.sight(origin, ledger)
         except Inconclusive as unseen:
-            if request.at_head and unseen.code == "remote_unreachable":
-                head = heads.last_sighting(origin, ledger)
-            if not head and (settings.repo or (at_head and unseen.code != "no_branch")):
+            if request.at_head and unseen.code == Reason.REMOTE_UNREACHABLE:
+                head = branch.last_sighting(origin, ledger)
+            if not head and (settings.repo or (at_head and unseen.code != Reason.NO_BRANCH)):
                 raise
             reason = unseen.reason
     if head:
@@ -210,7 +210,7 @@ def _open(
         other_terms = mode.why_not_its_own_terms(settings, head)
         repository = head.origin.repository
         if not (elsewhere or other_terms or request.dry_run or request.keep_going):
-            with heads.open_head(settings, head, ledger, harden) as (workspace, prints):
+            with branch.open_head(settings, head, ledger, harden) as (workspace, prints):
                 other_terms = mode.why_not_dbts_target(workspace.target)
                 if not other_terms:
                     why = request.rehearsal_reason
@@ -220,7 +220,7 @@ def _open(
         reason = elsewhere or other_terms or request.rehearsal_reason
         if not request.dry_run:
             try:
-                heads.record_if_new(settings, head, ledger)
+                branch.record_if_new(settings, head, ledger)
             except (Inconclusive, InputError) as error:  # a rehearsal does not depend on it
                 progress(f"The head of `{head.branch}` could not be read: {error}")
         if at_head:

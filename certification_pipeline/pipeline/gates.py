@@ -14,12 +14,13 @@ from certification_pipeline.policy import Policy
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
+from certification_pipeline.reasons import Reason
 from certification_pipeline.redaction import mask_error
 from certification_pipeline.report import GATES, GateName, GateResult, Mode, Result, verdict_of
 from certification_pipeline.sql.parsing import forget_trees
 
 if TYPE_CHECKING:
-    from certification_pipeline.pipeline.sandboxing import Sandbox
+    from certification_pipeline.pipeline.sandbox import Sandbox
 
 Progress = Callable[[str], None]
 Judged = Mapping[str, GateResult]
@@ -37,7 +38,7 @@ class History:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Runner:
     project: Project
     policy: Policy
     gates: Collection[GateName]
@@ -57,7 +58,7 @@ class Trial:
             "catalog": self._catalog,
             "traceability": self._traceability,
         }
-        forget_trees()  # the gates share this trial's parses, and a daemon must not keep the last
+        forget_trees()  # the gates share this run's parses, and a daemon must not keep the last
         judged = [_guarded(gate, free[gate], models) for gate in free if gate in self.gates]
 
         def finish(model: Model) -> tuple[Model, tuple[GateResult, ...]]:
@@ -123,12 +124,12 @@ class Trial:
         if required or (required is None and model.unique_id in self.had_catalog):
             why = "The policy requires one" if required else "An earlier certification had one"
             reason = f"No catalog is configured. {why}, so name it with --catalog."
-            return GateResult.judge("catalog", doubt=Inconclusive("catalog_required", reason))
-        return _skipped("catalog", "no_catalog", "No catalog is configured.")
+            return GateResult.judge("catalog", doubt=Inconclusive(Reason.CATALOG_REQUIRED, reason))
+        return _skipped("catalog", Reason.NO_CATALOG, "No catalog is configured.")
 
     def _traceability(self, models: Sequence[Model]) -> Judged:
         if (history := self.history) is None:
-            skipped = _skipped("traceability", "no_git", "There is no git history to trace.")
+            skipped = _skipped("traceability", Reason.NO_GIT, "There is no git history to trace.")
             return {model.unique_id: skipped for model in models}
         from certification_pipeline.gates import traceability
 
@@ -152,7 +153,7 @@ class Trial:
             )
             reason = f"The {gates}."
             return GateResult(
-                gate="sandbox", status="not_run", reason=reason, reason_code="earlier_gate"
+                gate="sandbox", status="not_run", reason=reason, reason_code=Reason.EARLIER_GATE
             )
 
         def check(model: Model) -> GateResult:
@@ -179,7 +180,7 @@ def _guarded(
         doubt = error
     except Exception as error:
         reason = f"The {gate} gate crashed: {type(error).__name__}: {mask_error(str(error))}"
-        doubt = Inconclusive("crashed", reason)
+        doubt = Inconclusive(Reason.CRASHED, reason)
     return {model.unique_id: GateResult.judge(gate, doubt=doubt) for model in models}
 
 
@@ -189,5 +190,5 @@ def _guarded_alone(
     return _guarded(gate, lambda _: {model.unique_id: check(model)}, [model])[model.unique_id]
 
 
-def _skipped(gate: GateName, code: str, reason: str) -> GateResult:
+def _skipped(gate: GateName, code: Reason, reason: str) -> GateResult:
     return GateResult(gate=gate, status="skipped", reason=reason, reason_code=code)

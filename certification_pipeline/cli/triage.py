@@ -1,9 +1,10 @@
-"""`certify eval`."""
+"""The commands that measure triage and check another agent's answer: `eval` and `guard`."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
 from certification_pipeline.cli import options
 from certification_pipeline.errors import InputError, did_you_mean
@@ -23,22 +24,17 @@ Add = Annotated[
 Label = Annotated[str | None, Option(metavar="CATEGORY", help="The right answer for --add.")]
 
 
+@options.shared(*options.RECORD, "policy")
 def evaluate(
+    settings: Settings,
     cases: Cases = None,
     baseline: Baseline = None,
     save: Save = False,
     add: Add = None,
     label: Label = None,
     format: options.AnswerFormat = options.PlainFormat.text,
-    project_dir: options.ProjectDir = None,
-    repo: options.Repo = None,
-    profiles_dir: options.ProfilesDir = None,
-    policy: options.PolicyFile = None,
-    state_dir: options.StateDir = None,
-    ledger: options.LedgerUrl = None,
 ) -> None:
     """Measure triage on labelled failures. Exits 1 below the baseline."""
-    settings = Settings.from_options(locals())
     if add or label:
         print(f"Added {_add(settings, add, label, cases)}.")
         return
@@ -74,10 +70,10 @@ def evaluate(
 
 
 def _add(settings: Settings, model: str | None, label: str | None, cases: Path | None) -> Path:
-    from certification_pipeline.cli.known_model import known_model
     from certification_pipeline.cli.output import write
+    from certification_pipeline.cli.record import known_model
     from certification_pipeline.ledger import Ledger
-    from certification_pipeline.pipeline.triaging import Triaging
+    from certification_pipeline.pipeline.triage import Triaging
     from certification_pipeline.report.triage import CATEGORIES
     from certification_pipeline.triage.evaluation import Labelled
 
@@ -93,3 +89,64 @@ def _add(settings: Settings, model: str | None, label: str | None, cases: Path |
     path = cases / f"{state.name}-{(result.run_id or '')[:8]}.json"
     write(Labelled(label=label, case=case).model_dump_json(indent=1) + "\n", path)
     return path
+
+
+MAX_ANSWER_CHARACTERS = 1_000_000
+
+Answer = Annotated[
+    Path | None,
+    Argument(
+        help="A JSON answer. Without one, print the instructions, the schema and the evidence."
+    ),
+]
+
+
+@options.shared()
+def guard(
+    settings: Settings,
+    model: options.OneModel,
+    answer: Answer = None,
+    output: options.Output = None,
+) -> None:
+    """Check an agent's answer to a model's latest failure. Exits 1 if its patch is discarded."""
+    from certification_pipeline.cli.output import progress, write
+    from certification_pipeline.cli.record import known_model
+    from certification_pipeline.ledger import Ledger
+    from certification_pipeline.pipeline.triage import Draft, Triaging
+    from certification_pipeline.triage import briefing, rules, schema
+    from certification_pipeline.triage.answers import admit
+
+    given = _read(answer) if answer else None
+    with Ledger(settings.ledger_url(), create=False) as book:
+        triaging = Triaging(settings, book)
+        case, _ = triaging.gather(
+            triaging.latest_failure(known_model(settings, book, model).subject)
+        )
+        if answer:
+            try:
+                proposed = admit(given, case)
+            except schema.InvalidAnswer as why:
+                raise InputError(f"{answer} is no valid answer: {why}.") from why
+        elif by_rule := rules.decide(case):
+            progress("A rule explains this failure, so it needs no agent.")
+            proposed = by_rule
+        else:
+            form = f"The answer's JSON Schema:\n{json.dumps(schema.ANSWER)}"
+            write(f"{briefing.instructions()}\n{form}\n\n{briefing.evidence(case)}\n", output)
+            return
+        triage = triaging.verify(case, Draft(proposed)).triage
+    write(triage.model_dump_json(indent=2) + "\n", output)
+    raise Exit(1 if triage.verification and not triage.verification.verified else 0)
+
+
+def _read(path: Path) -> object:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_ANSWER_CHARACTERS + 1)
+        if len(text) > MAX_ANSWER_CHARACTERS:
+            raise InputError(f"{path} is over the limit of {MAX_ANSWER_CHARACTERS:,} characters.")
+        return json.loads(text)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON in UTF-8: {error}") from error

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from certification_pipeline.errors import InputError
+from certification_pipeline.pipeline.gates import History, Progress, Runner
 from certification_pipeline.pipeline.selection import catalog_of, policy_of, select
-from certification_pipeline.pipeline.trial import History, Progress, Trial
 from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.layout import BrokenProject
@@ -84,7 +84,7 @@ def check_project(settings: Settings, request: CheckRequest, progress: Progress)
         progress("Compiling")
         project = workspace.compile([*models, *downstream], connect=False, tests=False)
         since = {model.unique_id: base for model in models}
-        trial = Trial(
+        runner = Runner(
             project,
             policy,
             request.chosen_gates,
@@ -93,9 +93,9 @@ def check_project(settings: Settings, request: CheckRequest, progress: Progress)
             if repository and commit
             else None,
         )
-        results = _rehearse(trial, models, commit, prints)
+        results = _rehearse(runner, models, commit, prints)
         # A dropped column breaks the models that read it. What else they lack is not this change's.
-        below = _rehearse(replace(trial, gates=_CATALOG_ONLY), downstream, commit, prints)
+        below = _rehearse(replace(runner, gates=_CATALOG_ONLY), downstream, commit, prints)
         results += [result for result in below if result.verdict != "passed"]
     return Checked(Report(results=tuple(results)), before, certifiable(workspace, prints))
 
@@ -111,17 +111,17 @@ def _check_manifest(settings: Settings, request: CheckRequest, manifest: Path) -
         raise InputError("--changed-since compares two commits, so it cannot read a --manifest.")
     policy = policy_of(settings)
     project = load_manifest(manifest, settings.project_dir)
-    trial = Trial(project, policy, request.chosen_gates, catalog_of(settings, project, policy))
+    runner = Runner(project, policy, request.chosen_gates, catalog_of(settings, project, policy))
     return Report(
-        results=tuple(_rehearse(trial, select(project, policy, request.models), None, {}))
+        results=tuple(_rehearse(runner, select(project, policy, request.models), None, {}))
     )
 
 
 def _rehearse(
-    trial: Trial, models: Sequence[Model], commit: str | None, prints: Mapping[str, str]
+    runner: Runner, models: Sequence[Model], commit: str | None, prints: Mapping[str, str]
 ) -> list[Result]:
     return [
-        trial.result(
+        runner.result(
             model,
             gates,
             "rehearsal",
@@ -129,7 +129,7 @@ def _rehearse(
             commit=commit,
             fingerprint=prints.get(model.unique_id),
         )
-        for model, gates in (trial.judge(models) if models else ())
+        for model, gates in (runner.judge(models) if models else ())
     ]
 
 

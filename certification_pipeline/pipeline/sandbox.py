@@ -17,6 +17,7 @@ from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.target import Target
 from certification_pipeline.project.workspace import Workspace
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report import GateResult, Mode
 from certification_pipeline.warehouses import open_warehouse
 from certification_pipeline.warehouses.base import Warehouse
@@ -24,7 +25,8 @@ from certification_pipeline.warehouses.base import Warehouse
 OpenWarehouse = Callable[[Target, SandboxPolicy], Warehouse]
 
 _OVER_BUDGET = Inconclusive(
-    "daily_budget", "Too little of today's `daily_byte_budget` is left. It renews at 00:00 UTC."
+    Reason.DAILY_BUDGET,
+    "Too little of today's `daily_byte_budget` is left. It renews at 00:00 UTC.",
 )
 
 
@@ -42,7 +44,7 @@ class Sandbox:
 
     def __post_init__(self) -> None:
         self._warehouse: Warehouse | None = None
-        self._refusal = Inconclusive("not_authorized", "The warehouse has not been checked.")
+        self._refusal = Inconclusive(Reason.NOT_AUTHORIZED, "The warehouse has not been checked.")
         self._authorized = False
         self._pii: PiiTracer | None = None
         self._budget = Lock()

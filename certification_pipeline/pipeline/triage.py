@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from certification_pipeline.catalogs.opening import is_server
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.pipeline import gathering, rehearsing
-from certification_pipeline.pipeline.gathering import Failure
-from certification_pipeline.pipeline.sandboxing import OpenWarehouse
-from certification_pipeline.pipeline.trial import Progress
+from certification_pipeline.pipeline import patch
+from certification_pipeline.pipeline.failure import Failure, gather
+from certification_pipeline.pipeline.gates import Progress
+from certification_pipeline.pipeline.sandbox import OpenWarehouse
 from certification_pipeline.policy.triage import TriagePolicy
 from certification_pipeline.project.origin import Origin
 from certification_pipeline.report import Report, Result
@@ -41,7 +41,7 @@ class Triaging:
         failure = self.failure_of(result)
         try:
             with failure.open() as workspace:
-                return gathering.gather(failure, workspace), workspace.policy.triage
+                return gather(failure, workspace), workspace.policy.triage
         except (Inconclusive, InputError):  # rules can still judge the result itself
             fingerprint = failure.last_certified.fingerprint if failure.last_certified else None
             return Case(result=result, certified_fingerprint=fingerprint), TriagePolicy()
@@ -60,7 +60,7 @@ class Triaging:
         if draft.is_settled or not answer.proposed_patch:
             return draft
         try:
-            with rehearsing.workbench(
+            with patch.workbench(
                 self.failure_of(case.result), self.ledger, self.open_warehouse
             ) as bench:
                 answer = verification.verified(answer, case, bench)

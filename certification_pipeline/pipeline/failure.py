@@ -7,8 +7,7 @@ from typing import Any
 
 import yaml
 
-from certification_pipeline.events import Outcome
-from certification_pipeline.gates.rules import RULES
+from certification_pipeline.ledger.events import Outcome
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.fingerprint import input_files
 from certification_pipeline.project.git import Repository
@@ -21,6 +20,7 @@ from certification_pipeline.project.workspace import (
     open_working_tree,
 )
 from certification_pipeline.report import Result
+from certification_pipeline.rules import all_rules
 from certification_pipeline.settings import Settings
 from certification_pipeline.triage.case import Case, Upstream
 from certification_pipeline.triage.patches import diff_of
@@ -90,8 +90,7 @@ def gather(failure: Failure, workspace: Workspace) -> Case:
 def standards(policy: Policy, written: Mapping[str, str]) -> str:
     rules = [
         f"- {rule.id}: {rule.standard}"
-        for gate_rules in RULES.values()
-        for rule in gate_rules
+        for rule in all_rules().values()
         if policy.rules.get(rule.id, "off" if policy.static.turns_off(rule.id) else "on") != "off"
     ]
     limits = f"A patch may change {policy.triage.max_patch_lines} lines."

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from certification_pipeline.events import (
+from certification_pipeline.ledger.events import (
     EarlierHeadSeen,
     Entry,
     HeadSeen,
@@ -74,7 +74,7 @@ class Request(Record):
     position: int
 
 
-class Tenure(Record):
+class CodeVersion(Record):
     """The unbroken stretch of heads in which the model has had its present fingerprint."""
 
     commit: str
@@ -93,7 +93,7 @@ class ModelState(Record):
     """That of the last event."""
     model: ModelAtHead | None = None
     """As last seen in scope. It outlives a removal, so that the dataset can lose its tag."""
-    tenure: Tenure | None = None
+    tenure: CodeVersion | None = None
     """None while the model is not under `applies_to` at the head."""
     interrupted_at: datetime | None = None
     """When a head that was reported late had another fingerprint."""
@@ -231,7 +231,7 @@ def _head_seen(state: ModelState, head: HeadSeen, entry: Entry) -> ModelState:
     state = state.but(model=head.model)
     if same:
         return _ask(state, "upstream", head.commit, entry) if head.upstream_changed else state
-    tenure = Tenure(commit=head.commit, seen_at=head.seen_at, position=entry.position)
+    tenure = CodeVersion(commit=head.commit, seen_at=head.seen_at, position=entry.position)
     state = state.but(tenure=tenure, interrupted_at=None, deciding=None)
     return _ask(state, "fingerprint", head.commit, entry)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from certification_pipeline.errors import Inconclusive
-from certification_pipeline.events import ModelAtHead
 from certification_pipeline.ledger import Ledger, ParsedHead
+from certification_pipeline.ledger.events import ModelAtHead
 from certification_pipeline.policy import POLICY_FILE
 from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.layout import BrokenProject
@@ -20,26 +20,26 @@ _OUTLINE = "outline"
 
 
 @dataclass(frozen=True)
-class Sighting:
+class SeenHead:
     origin: Origin
     branch: str
     commit: str
     at: datetime
 
 
-def sight(origin: Origin, ledger: Ledger) -> Sighting:
+def sight(origin: Origin, ledger: Ledger) -> SeenHead:
     branch = origin.branch()
     at = ledger.now()
     commit = origin.head(branch)
     origin.fetch(branch, commit)
-    return Sighting(origin, branch, commit, at)
+    return SeenHead(origin, branch, commit, at)
 
 
-def last_sighting(origin: Origin, ledger: Ledger) -> Sighting | None:
+def last_sighting(origin: Origin, ledger: Ledger) -> SeenHead | None:
     """The recorded head, if this machine has its commit."""
     head, outline = ledger.last_head(), last_outline(ledger)
     if head and outline and origin.repository.resolve(head.commit):
-        return Sighting(origin, outline.branch, head.commit, head.seen_at)
+        return SeenHead(origin, outline.branch, head.commit, head.seen_at)
     return None
 
 
@@ -56,7 +56,7 @@ def observe(settings: Settings, ledger: Ledger) -> str | None:
     return None
 
 
-def record_if_new(settings: Settings, head: Sighting, ledger: Ledger) -> None:
+def record_if_new(settings: Settings, head: SeenHead, ledger: Ledger) -> None:
     if ledger.confirm_head(head.commit, head.at):
         return
     if head.origin.repository.read(head.commit, POLICY_FILE) is None:
@@ -69,7 +69,7 @@ def record_if_new(settings: Settings, head: Sighting, ledger: Ledger) -> None:
 
 @contextmanager
 def open_head(
-    settings: Settings, head: Sighting, ledger: Ledger, harden: Harden | None = None
+    settings: Settings, head: SeenHead, ledger: Ledger, harden: Harden | None = None
 ) -> Iterator[tuple[Workspace, Mapping[str, str]]]:
     """The head's workspace and fingerprints, once the ledger knows of them."""
     with ExitStack() as stack:
@@ -90,7 +90,7 @@ def last_outline(ledger: Ledger) -> Outline | None:
 
 
 def _record(
-    workspace: Workspace, prints: Mapping[str, str], head: Sighting, ledger: Ledger
+    workspace: Workspace, prints: Mapping[str, str], head: SeenHead, ledger: Ledger
 ) -> None:
     project = workspace.project
     models = [m for m in project.under(workspace.policy.applies_to) if not m.is_ephemeral]

@@ -1,0 +1,63 @@
+"""The registry of rules. The manual, `certify explain` and the policy's validation read it."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import Any, TypeVar
+
+from certification_pipeline.errors import InputError, did_you_mean
+from certification_pipeline.report import GATES, GateName, Severity
+
+Check = TypeVar("Check", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    gate: GateName
+    severity: Severity
+    """That of its findings, unless a finding or the policy says otherwise."""
+    waivable: bool
+    standard: str
+    why: str
+    remedy: str
+    check: Callable[..., Any]
+
+
+_declared: dict[str, Rule] = {}
+
+
+def rule(
+    gate: GateName, severity: Severity = "error", *, waivable: bool = False
+) -> Callable[[Check], Check]:
+    """The function's name is the rule's id. Its docstring is the standard, why, and the remedy."""
+
+    def declare(check: Check) -> Check:
+        paragraphs = (inspect.getdoc(check) or "").split("\n\n")
+        standard, why, remedy = (" ".join(paragraph.split()) for paragraph in paragraphs)
+        name = check.__name__
+        _declared[name] = Rule(name, gate, severity, waivable, standard, why, remedy, check)
+        return check
+
+    return declare
+
+
+@cache
+def rules_of(gate: GateName) -> tuple[Rule, ...]:
+    """In the order in which the gate's package declares them."""
+    import_module(f"certification_pipeline.gates.{gate}")
+    return tuple(each for each in _declared.values() if each.gate == gate)
+
+
+def all_rules() -> dict[str, Rule]:
+    return {each.id: each for gate in GATES for each in rules_of(gate)}
+
+
+def find(rule_id: str) -> Rule:
+    known = all_rules()
+    if rule_id not in known:
+        hint = did_you_mean(rule_id, known) or " `certify explain` lists them all."
+        raise InputError(f"There is no rule `{rule_id}`.{hint}")
+    return known[rule_id]
