@@ -109,7 +109,7 @@ def record(trial: Trial, tests: Sequence[DataTest], outcomes: Mapping[str, Outco
             seen.notes.append(f"`landing_lag` excused {excused} from {_title(test, trial)}.")
         if result.reason_code:
             reason = f"The test {_title(test, trial)} has no result. {result.message}"
-            seen.doubts.append(Inconclusive(Reason(result.reason_code), reason))
+            seen.doubts.append(Inconclusive(Reason[result.reason_code.upper()], reason))
         elif result.status != "pass":
             seen.findings.append(_finding(trial, test, result))
     if blind := _blind(trial, tests, outcomes):

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from certification_pipeline.gates import sandbox
-from certification_pipeline.pipeline.gates import Trial
+from certification_pipeline.pipeline.gates import Runner
 from certification_pipeline.pipeline.sandbox import Sandbox
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.workspace import open_working_tree
@@ -268,6 +268,6 @@ def test_a_runs_models_go_at_once_up_to_the_policys_bound(server, opened, projec
     monkeypatch.setattr(server, "after_each_call", watch)
     settings = SandboxPolicy(timeout_seconds=30)
     policy = workspace.policy.model_copy(update={"sandbox": settings})
-    judged = list(Trial(project, policy, ["sandbox"], sandbox=box).judge(models))
+    judged = list(Runner(project, policy, ["sandbox"], sandbox=box).judge(models))
     assert most == 4
     assert all(gate.tests for _, [gate] in judged)
