@@ -51,6 +51,10 @@ def rules_of(gate: GateName) -> tuple[Rule, ...]:
     return tuple(each for each in _declared.values() if each.gate == gate)
 
 
+def declared(check: Callable[..., Any]) -> Rule:
+    return _declared[check.__name__]
+
+
 def all_rules() -> dict[str, Rule]:
     return {each.id: each for gate in GATES for each in rules_of(gate)}
 

@@ -1,4 +1,4 @@
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints
 
@@ -29,6 +29,10 @@ class Section(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    def overridden_by(self, other: Self) -> Self:
+        """With the keys that were written in the other."""
+        return self.model_copy(update={key: getattr(other, key) for key in other.model_fields_set})
 
 
 def _off_if_false(level: Any) -> Any:

@@ -11,7 +11,7 @@ from certification_pipeline.policy.base import Glob, Level, Section, Text
 from certification_pipeline.policy.catalog import CatalogPolicy
 from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.policy.production import ProductionPolicy
-from certification_pipeline.policy.sandbox import Override, SandboxPolicy
+from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.policy.static import StaticPolicy
 from certification_pipeline.policy.traceability import TraceabilityPolicy
 from certification_pipeline.policy.triage import TriagePolicy
@@ -48,6 +48,15 @@ class Waiver(Section):
     """Waive only findings about this table."""
 
 
+class Override(Section):
+    models: Glob
+    """A name, unique id or path glob."""
+    sandbox: SandboxPolicy = SandboxPolicy()
+    """Only the keys written here replace the general ones."""
+    production: ProductionPolicy = ProductionPolicy()
+    """The same holds for these."""
+
+
 class DbtPolicy(Section):
     target: Text | None = None
     """The production target, which also names the warehouse. Null is the profile's default."""
@@ -77,16 +86,18 @@ class Policy(Section):
     """The most that all sandboxes together may bill in a UTC day."""
     dbt: DbtPolicy = DbtPolicy()
     overrides: tuple[Override, ...] = ()
-    """Sandbox settings for some models. A later entry wins."""
+    """Sandbox and production settings for some models. A later entry wins."""
 
     def narrowed(self, is_meant: Callable[[str], bool]) -> Self:
         """The policy for one model: only its waivers, and its overrides applied.
 
         `is_meant` says whether a name, unique id or glob means that model.
         """
-        sandbox = self.sandbox
+        sandbox, production = self.sandbox, self.production
         for override in self.overrides:
             if is_meant(override.models):
-                sandbox = override.applied_to(sandbox)
+                sandbox = sandbox.overridden_by(override.sandbox)
+                production = production.overridden_by(override.production)
         waivers = tuple(waiver for waiver in self.waivers if is_meant(waiver.model))
-        return self.model_copy(update={"sandbox": sandbox, "waivers": waivers, "overrides": ()})
+        own = {"sandbox": sandbox, "production": production, "waivers": waivers, "overrides": ()}
+        return self.model_copy(update=own)

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import AfterValidator, Field
 
 from certification_pipeline.errors import did_you_mean
-from certification_pipeline.policy.base import Glob, Section, Text
+from certification_pipeline.policy.base import Section, Text
 
 BIGQUERY_RESOURCE = re.compile(r"((?:[a-z\d.-]+\.[a-z]+:)?[a-z\d-]+)(?:\.(\w+)(?:\.([\w -]+))?)?")
 
@@ -61,19 +61,10 @@ class SandboxPolicy(Section):
     """Sources (`source_name.table_name`) or models that land late, each with a number of
     partitions. `relationships` tests that point at them or their descendants leave out that many
     of the tested model's newest partitions."""
+    exclude_tests: tuple[Text, ...] = ()
+    """Names, packages or tags of data tests that are not run. A required test still runs."""
     sample_rows: int = Field(default=5, ge=0, le=100)
     """How many rows of a failing test are kept."""
     sample_columns: tuple[Text, ...] = ()
     """Columns that samples show unmasked, besides the grain, the partition column and measures.
     PII stays masked even if it is listed."""
-
-
-class Override(Section):
-    models: Glob
-    """A name, unique id or path glob."""
-    sandbox: SandboxPolicy = SandboxPolicy()
-    """Only the keys written here replace the general ones."""
-
-    def applied_to(self, general: SandboxPolicy) -> SandboxPolicy:
-        written = {key: getattr(self.sandbox, key) for key in self.sandbox.model_fields_set}
-        return general.model_copy(update=written)

@@ -1,11 +1,14 @@
 """From findings to a gate's status, and from those to a verdict."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, Literal, Self, get_args
 
+from pydantic import Field
+
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.report.base import ABSENT, Record
+from certification_pipeline.report.claims import CLAIMS, Claim, Claims, ClaimState
 from certification_pipeline.report.findings import Finding
 from certification_pipeline.report.sandbox import DataTestResult, SandboxEvidence
 from certification_pipeline.report.triage import Triage
@@ -16,6 +19,13 @@ Mode = Literal["certification", "rehearsal"]
 Verdict = Literal["certified", "passed", "failed", "inconclusive"]
 
 GATES: tuple[GateName, ...] = get_args(GateName)
+
+_CLAIM_OF_GATE: dict[GateName, Claim] = {
+    "static": "standards",
+    "catalog": "names",
+    "traceability": "tickets",
+}
+_STATE_OF_STATUS: dict[GateStatus, ClaimState] = {"passed": "held", "failed": "broken"}
 
 
 class TracedCommit(Record):
@@ -79,6 +89,31 @@ def verdict_of(gates: Iterable[GateResult], mode: Mode) -> Verdict:
     return "certified" if mode == "certification" else "passed"
 
 
+def claims_of(gates: Iterable[GateResult]) -> Claims:
+    claims: Claims = dict.fromkeys(CLAIMS, "unchecked")
+    for gate in gates:
+        if gate.gate in _CLAIM_OF_GATE:
+            claims[_CLAIM_OF_GATE[gate.gate]] = _STATE_OF_STATUS.get(gate.status, "unchecked")
+        elif gate.sandbox:
+            tests = gate.tests or ()
+            claims["data_tests"] = _state_of_tests([t for t in tests if t.kind == "data"])
+            claims["unit_tests"] = _state_of_tests([t for t in tests if t.kind == "unit"])
+            claims |= gate.sandbox.claims
+    return claims
+
+
+def _state_of_tests(tests: Sequence[DataTestResult]) -> ClaimState:
+    if any(test.status in ("fail", "error") and not test.reason_code for test in tests):
+        return "broken"
+    statuses = {test.status for test in tests} - {"not_run"}
+    return "held" if statuses and "error" not in statuses else "unchecked"
+
+
+class Hold(Record):
+    by: str
+    reason: str
+
+
 class Result(Record):
     subject: str
     """A dbt unique id, or the path of a SQL file."""
@@ -89,14 +124,21 @@ class Result(Record):
     commit: str | None = None
     fingerprint: str | None = None
     gates: tuple[GateResult, ...] = ()
+    claims: Claims = Field(default_factory=lambda known: claims_of(known.get("gates", ())))
+    hold: Hold | None = ABSENT
+    """While a model is on hold it has no label, whatever the verdict."""
     name: str | None = None
     path: str | None = None
     owner: str | None = None
     relation: str | None = None
     """The production table, as `database.schema.table`."""
+    database: str | None = None
+    """What holds that table: a BigQuery project, or the path of a DuckDB file."""
     platform: str | None = None
     """The dbt adapter's type, which is also DataHub's name for the platform."""
     compiled_sha256: str | None = None
+    versions: dict[str, str] | None = ABSENT
+    """Of this package, dbt and the adapter, by the name of their distribution."""
     run_id: str | None = None
     started_by: str | None = None
     started_at: datetime | None = None

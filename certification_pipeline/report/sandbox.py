@@ -3,7 +3,10 @@
 from decimal import Decimal
 from typing import Literal
 
-from certification_pipeline.report.base import Record
+from pydantic import Field
+
+from certification_pipeline.report.base import ABSENT, Record
+from certification_pipeline.report.claims import Claims
 
 Scope = Literal["window", "model"]
 
@@ -19,10 +22,21 @@ class Sample(Record):
     """The columns whose values were masked."""
 
 
+class Rows(Record):
+    """Rows of a unit test. They come from its fixtures, so nothing is masked."""
+
+    columns: tuple[str, ...] = ()
+    rows: tuple[tuple[str | None, ...], ...] = ()
+
+
 class DataTestResult(Record):
+    """Of a data test or a unit test."""
+
     test: str
     """The test's dbt unique id."""
-    status: Literal["pass", "warn", "fail", "error"]
+    status: Literal["pass", "warn", "fail", "error", "not_run"]
+    """A test is `not_run` if the policy excludes it or it cannot be pointed at the candidate."""
+    kind: Literal["data", "unit"] = "data"
     failures: int | None = None
     name: str | None = None
     scope: Scope = "model"
@@ -37,6 +51,10 @@ class DataTestResult(Record):
     query: str | None = None
     """Finds the failing rows. It builds the candidate itself, so it runs as it stands."""
     sample: Sample | None = None
+    expected: Rows | None = ABSENT
+    """Of a failing unit test: the expected rows that the model did not return."""
+    actual: Rows | None = ABSENT
+    """Of a failing unit test: the rows that the model returned and that were not expected."""
 
 
 class WindowTested(Record):
@@ -126,6 +144,12 @@ class SandboxEvidence(Record):
     """Null if the whole model was tested."""
     waiting_for: tuple[str, ...] = ()
     """The unique ids whose production tables must be built first."""
+    overlaid: tuple[str, ...] = ()
+    """The unique ids of the ancestors that were built from this code, not read from production."""
+    not_rebuilt: tuple[str, ...] = ()
+    """Of the ancestors whose change made the run due, those that production does not show yet."""
+    claims: Claims = Field(default_factory=dict)
+    """What the sandbox found out about the production table."""
     comparison: Comparison | None = None
     production_sample: Sample | None = None
     """Duplicate or null grain keys of the production table."""
