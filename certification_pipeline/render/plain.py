@@ -1,0 +1,45 @@
+"""Text for a terminal or a pipe, in which users' text stays text: no markup, and no escapes."""
+
+import re
+from collections.abc import Iterable, Sequence
+from io import StringIO
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_NEVER_WRAP = 1_000_000
+
+Cell = str | Text
+
+
+def text(words: str, style: str = "") -> Text:
+    """On one line, so that it can neither steer the terminal nor pass for a line of its own."""
+    return Text(_CONTROL.sub(" ", words), style)
+
+
+def lines(texts: Iterable[str]) -> str:
+    return "".join(text(each).plain + "\n" for each in texts)
+
+
+def table(rows: Iterable[Sequence[str]]) -> list[str]:
+    """The rows as lines, with their columns aligned."""
+    aligned = grid(rows)
+    return rendered([aligned]).splitlines() if aligned.rows else []
+
+
+def grid(rows: Iterable[Sequence[Cell]]) -> Table:
+    aligned = Table.grid(padding=(0, 2, 0, 0))
+    for row in rows:
+        aligned.add_row(*(text(cell) if isinstance(cell, str) else cell for cell in row))
+    return aligned
+
+
+def rendered(parts: Iterable[RenderableType], colour: bool = False) -> str:
+    """No line is wrapped or padded. `NO_COLOR` and a dumb terminal still turn colours off."""
+    page = StringIO()
+    console = Console(file=page, force_terminal=colour, width=_NEVER_WRAP, height=1)
+    for part in parts:
+        console.print(part)
+    return "".join(line.rstrip() + "\n" for line in page.getvalue().split("\n")[:-1])
