@@ -126,7 +126,8 @@ def edit(folder, path, old, new):
 def _read():
     folder = write(Path(_kept.name, "shop"), FILES)
     with open_working_tree(Settings(project_dir=folder)) as workspace:
-        project = workspace.compile([*workspace.project.models.values()], connect=False, tests=True)
+        project = workspace.compile(workspace.project.models)
+        project = workspace.compile_tests(project, project.models.values(), {})
         assert not project.compile_failures
         return project, Path(shutil.copy(workspace.manifest_path, _kept.name))
 

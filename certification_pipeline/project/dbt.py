@@ -7,7 +7,6 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +22,12 @@ _OVERRULED = ("PROFILE", "TARGET", "EMPTY", "SAMPLE", "DEFER", "STATE", "FAVOR_S
 _SECRET_WORDS = ("password", "secret", "token", "key")
 
 
-@dataclass(frozen=True)
 class DbtError(Exception):
-    message: str
-    classes: tuple[str, ...]
-    """The names of the exception's class and its bases."""
+    def __init__(self, message: str, classes: tuple[str, ...]) -> None:
+        """`classes` names the class of dbt's exception, and its bases."""
+        super().__init__(message, classes)
+        self.message = message
+        self.classes = classes
 
 
 class Dbt:
@@ -54,10 +54,14 @@ class Dbt:
         self._ask(SETUP_SECONDS, do="invoke", arguments=self._parse_arguments)
         return self.target_path / "manifest.json"
 
-    def compile(self, unique_id: str, *, connect: bool, seconds: float) -> str:
+    def compile(
+        self, unique_id: str, *, connection: Mapping[str, Any] | None, seconds: float
+    ) -> str:
         if self._process is None:  # an earlier model ran out of time, and took the process along
             self._ask(SETUP_SECONDS, do="invoke", arguments=self._parse_arguments)
-        return str(self._ask(seconds, do="compile", unique_id=unique_id, connect=connect)["sql"])
+        return str(
+            self._ask(seconds, do="compile", unique_id=unique_id, connection=connection)["sql"]
+        )
 
     def start(self) -> "subprocess.Popen[str]":
         if self._process is None:
@@ -96,7 +100,7 @@ class Dbt:
         deadline = threading.Timer(seconds, process.kill)
         deadline.start()
         try:
-            os.write(process.stdin.fileno(), json.dumps(request).encode() + b"\n")
+            os.write(process.stdin.fileno(), json.dumps(request, default=str).encode() + b"\n")
             line = process.stdout.readline()
         except BrokenPipeError:
             line = ""

@@ -39,13 +39,18 @@ class Worker:
         gc.enable()
         return {}
 
-    def compile(self, unique_id: str, connect: bool) -> dict[str, Any]:
+    def compile(self, unique_id: str, connection: dict[str, Any] | None) -> dict[str, Any]:
         from dbt.adapters.factory import get_adapter_by_type
         from dbt.compilation import Compiler
 
         adapter: Any = get_adapter_by_type(self.manifest.metadata.adapter_type)
         node = self.manifest.nodes[unique_id]
         try:
+            if connect := connection is not None:
+                output = {key: value for key, value in connection.items() if key != "threads"}
+                adapter.config.credentials = adapter.config._credentials_from_profile(
+                    output, "", ""
+                )
             with adapter.connection_named(unique_id, node) if connect else nullcontext():
                 node = Compiler(adapter.config).compile_node(node, self.manifest, {}, write=False)
         except Exception as error:

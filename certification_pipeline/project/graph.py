@@ -8,7 +8,17 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from certification_pipeline.errors import InputError, did_you_mean
-from certification_pipeline.project.nodes import CompileFailure, Exposure, Macro, Model, Node
+from certification_pipeline.project.nodes import (
+    CompiledUnitTest,
+    CompileFailure,
+    Exposure,
+    Flags,
+    Hooks,
+    Macro,
+    Model,
+    Node,
+    Relation,
+)
 
 T = TypeVar("T")
 
@@ -26,6 +36,17 @@ class Project:
     compile_failures: Mapping[str, CompileFailure] = field(default_factory=dict)
     root: Path | None = None
     """Where its files can be read, if anywhere."""
+    incremental: Mapping[str, str] = field(default_factory=dict)
+    """The SQL of each incremental model where `is_incremental()` is true."""
+    incremental_failures: Mapping[str, CompileFailure] = field(default_factory=dict)
+    hooks: Mapping[str, Hooks] = field(default_factory=dict)
+    """Of the compiled models that have any."""
+    unit_tests: Mapping[str, CompiledUnitTest | CompileFailure] = field(default_factory=dict)
+    queried: frozenset[str] = frozenset()
+    """The models and tests that ran a query while they compiled, and so saw production."""
+    inspected: Mapping[str, frozenset[Relation]] = field(default_factory=dict)
+    """For each test, the relations whose given columns it asked for while it compiled."""
+    flags: Flags = field(default_factory=Flags)
 
     @cached_property
     def models(self) -> dict[str, Model]:

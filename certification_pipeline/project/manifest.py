@@ -5,9 +5,9 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -19,12 +19,15 @@ from certification_pipeline.project.nodes import (
     Constraint,
     DataTest,
     Exposure,
+    Freshness,
     Macro,
     Measure,
     Model,
     Node,
+    NodeKind,
     Partitioning,
     Relation,
+    UnitTest,
     column_list,
     unquoted,
 )
@@ -69,13 +72,16 @@ class _Reader:
         self.tests = defaultdict(list)
         for subject, test in self._tests():
             self.tests[subject].append(test)
+        self.unit_tests = defaultdict(list)
+        for subject, unit_test in self._unit_tests():
+            self.unit_tests[subject].append(unit_test)
         self.measures: dict[str, list[Measure]] = defaultdict(list)
         for semantic in (manifest.semantic_models or {}).values():
             for subject in semantic.depends_on.nodes:
                 self.measures[subject] += map(_measure, semantic.measures or ())
 
     def project(self, root: Path | None) -> Project:
-        entries = self.manifest.nodes | self.manifest.sources
+        entries = self.manifest.nodes | self.manifest.sources | (self.manifest.functions or {})
         return Project(
             name=self.name,
             adapter=self.manifest.metadata.adapter_type or "",
@@ -83,7 +89,7 @@ class _Reader:
             nodes={
                 key: self._node(entry)
                 for key, entry in entries.items()
-                if entry.resource_type in ("model", "source", "seed", "snapshot")
+                if entry.resource_type in get_args(NodeKind)
                 and _decode_switch(entry.config).enabled is not False  # dbt 2.0 lists these too
             },
             compiled={key: e.compiled_code for key, e in entries.items() if e.compiled_code},
@@ -125,14 +131,10 @@ class _Reader:
             "tests": tuple(sorted(self.tests[entry.unique_id], key=lambda test: test.unique_id)),
         }
         if entry.resource_type != "model":
-            return Node(**common)
+            return Node(**common, freshness=_freshness(entry))
         yaml_package, _, yaml_path = (entry.patch_path or "").rpartition("://")
-        constraints = [Constraint(c.type, column_list(c.columns)) for c in entry.constraints or ()]
-        constraints += [
-            Constraint(c.type, (unquoted(column.name),))
-            for column in columns
-            for c in column.constraints or ()
-        ]
+        constraints = [_constraint(c) for c in entry.constraints or ()]
+        constraints += [_constraint(c, on) for on in columns for c in on.constraints or ()]
         return Model(
             **common,
             path_in_package=entry.original_file_path.replace("\\", "/"),
@@ -155,17 +157,40 @@ class _Reader:
             else None,
             macros=entry.depends_on.macros,
             raw_sql=entry.raw_code or "",
+            unit_tests=tuple(self.unit_tests[entry.unique_id]),
+            cluster_by=column_list(config.get("cluster_by")),
+            incremental_strategy=config.get("incremental_strategy"),
+            merge_update_columns=column_list(config.get("merge_update_columns")),
+            merge_exclude_columns=column_list(config.get("merge_exclude_columns")),
+            on_schema_change=config.get("on_schema_change") or "ignore",
+            event_time=config.get("event_time"),
         )
 
-    def _tests(self) -> Iterator[tuple[str, DataTest]]:
-        disabled = [entry for group in (self.manifest.disabled or {}).values() for entry in group]
-        for entries, listed_as_enabled in (self.manifest.nodes.values(), True), (disabled, False):
-            for entry in entries:
-                if entry.resource_type == "test":
-                    test = self._test(entry, listed_as_enabled)
-                    yield from ((subject, test) for subject in self._subjects(entry))
+    def _unit_tests(self) -> Iterator[tuple[str, UnitTest]]:
+        listed = self.manifest.unit_tests or {}
+        for entry, enabled in self._with_disabled(listed, "unit_test"):
+            tags = column_list(_decode_test_config(entry.config).tags)
+            path = self._path(entry.package_name, entry.original_file_path)
+            test = UnitTest(entry.unique_id, entry.name, path, enabled, entry.package_name, tags)
+            named = (model.unique_id for model in self.models_named.get(entry.model or "", ()))
+            yield from ((subject, test) for subject in entry.depends_on.nodes[:1] or named)
 
-    def _test(self, entry: raw.Entry, listed_as_enabled: bool) -> DataTest:
+    def _with_disabled(
+        self, listed: Mapping[str, raw.Entry], kind: str
+    ) -> Iterator[tuple[raw.Entry, bool]]:
+        """Each entry of that kind, and whether it is enabled."""
+        disabled = [entry for group in (self.manifest.disabled or {}).values() for entry in group]
+        for entries, as_enabled in (listed.values(), True), (disabled, False):
+            for entry in entries:
+                if entry.resource_type == kind:
+                    yield entry, as_enabled and _decode_switch(entry.config).enabled is not False
+
+    def _tests(self) -> Iterator[tuple[str, DataTest]]:
+        for entry, enabled in self._with_disabled(self.manifest.nodes, "test"):
+            for subject in self._subjects(entry):
+                yield subject, self._test(entry, enabled, subject if entry.test_metadata else None)
+
+    def _test(self, entry: raw.Entry, enabled: bool, attached_to: str | None) -> DataTest:
         config = _decode_test_config(entry.config)
         arguments = entry.test_metadata.kwargs if entry.test_metadata else {}
         if isinstance(nested := arguments.get("arguments"), dict):
@@ -179,7 +204,7 @@ class _Reader:
             generic=entry.test_metadata.name if entry.test_metadata else None,
             arguments=arguments,
             column=unquoted(column) if isinstance(column, str) else None,
-            enabled=listed_as_enabled and config.enabled is not False,
+            enabled=enabled,
             severity=(config.severity or "error").lower(),
             where=str(config.where) if config.where else None,
             warn_if=config.warn_if or "!= 0",
@@ -189,7 +214,16 @@ class _Reader:
             parents=tuple(dict.fromkeys(entry.depends_on.nodes)),
             macros=entry.depends_on.macros,
             raw_sql=entry.raw_code or "",
+            tags=entry.tags or (),
+            attached_to=attached_to,
+            generic_package=self._generic_package(entry),
         )
+
+    def _generic_package(self, test: raw.Entry) -> str | None:
+        if not (generic := test.test_metadata):
+            return None
+        defining = (key for key in test.depends_on.macros if key.endswith(f".test_{generic.name}"))
+        return generic.namespace or next((key.split(".")[1] for key in defining), None)
 
     def _subjects(self, test: raw.Entry) -> set[str]:
         """A `relationships` test depends on both of its ends, but belongs to one."""
@@ -231,7 +265,39 @@ def _column(column: raw.Column) -> Column:
         meta=(column.meta or {}) | (config.meta or {}),
         tags=column_list(column.tags) + column_list(config.tags),
         policy_tags=tuple(map(str, column.policy_tags or config.policy_tags or ())),
+        quoted=bool(column.quote) or unquoted(column.name) != column.name.strip(),
     )
+
+
+def _constraint(constraint: raw.Constraint, on: raw.Column | None = None) -> Constraint:
+    return Constraint(
+        type=constraint.type,
+        columns=(unquoted(on.name),) if on else column_list(constraint.columns),
+        expression=constraint.expression,
+        name=constraint.name,
+        on_column=on is not None,
+        to=constraint.to,
+        to_columns=column_list(constraint.to_columns),
+        warn_unenforced=constraint.warn_unenforced is not False,
+        warn_unsupported=constraint.warn_unsupported is not False,
+    )
+
+
+def _freshness(source: raw.Entry) -> Freshness | None:
+    declared = source.freshness or raw.Freshness()
+    warn_after, error_after = (
+        timedelta(**{f"{after.period}s": after.count})
+        if after and after.period and after.count is not None
+        else None
+        for after in (declared.warn_after, declared.error_after)
+    )
+    if warn_after is None and error_after is None:
+        return None
+    query = re.sub(
+        r"{{-?\s*this\s*-?}}", lambda _: source.relation_name or "", source.loaded_at_query or ""
+    )
+    field = source.loaded_at_field or None
+    return Freshness(warn_after, error_after, field, query or None, declared.filter)
 
 
 def _measure(measure: raw.Measure) -> Measure:

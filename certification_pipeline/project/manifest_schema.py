@@ -17,6 +17,12 @@ class DependsOn(Fields):
 class Constraint(Fields):
     type: str = ""
     columns: tuple[str, ...] | None = None
+    expression: str | None = None
+    name: str | None = None
+    to: str | None = None
+    to_columns: tuple[str, ...] | None = None
+    warn_unenforced: bool | None = True
+    warn_unsupported: bool | None = True
 
 
 class ColumnConfig(Fields):
@@ -31,10 +37,12 @@ class Column(ColumnConfig):
     data_type: str | None = None
     constraints: tuple[Constraint, ...] | None = None
     config: ColumnConfig | None = None
+    quote: bool | None = None
 
 
 class TestMetadata(Fields):
     name: str = ""
+    namespace: str | None = None
     kwargs: dict[str, Any] = {}
 
 
@@ -43,6 +51,7 @@ class Switch(Fields):
 
 
 class TestConfig(Switch):
+    tags: tuple[str, ...] | str | None = None
     severity: str | None = None
     where: str | bool | None = None
     warn_if: str | None = None
@@ -51,8 +60,19 @@ class TestConfig(Switch):
     limit: int | None = None
 
 
+class Duration(Fields):
+    count: int | None = None
+    period: str | None = None
+
+
+class Freshness(Fields):
+    warn_after: Duration | None = None
+    error_after: Duration | None = None
+    filter: str | None = None
+
+
 class Entry(Fields):
-    """A node, source or disabled node."""
+    """A node, source, function or unit test, enabled or not."""
 
     unique_id: str
     resource_type: str
@@ -85,6 +105,11 @@ class Entry(Fields):
     column_name: str | None = None
     attached_node: str | None = None
     file_key_name: str | None = None
+    model: str | None = None
+    relation_name: str | None = None
+    freshness: Freshness | None = None
+    loaded_at_field: str | None = None
+    loaded_at_query: str | None = None
 
 
 class Owner(Fields):
@@ -132,6 +157,8 @@ class Manifest(Fields):
     metadata: Metadata
     nodes: dict[str, Entry]
     sources: dict[str, Entry] = {}
+    functions: dict[str, Entry] | None = None
+    unit_tests: dict[str, Entry] | None = None
     macros: dict[str, Macro] = {}
     exposures: dict[str, Owned] = {}
     groups: dict[str, Owned] | None = None

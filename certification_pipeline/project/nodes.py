@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import date
-from typing import Any, Literal
+from datetime import date, timedelta
+from typing import Any, Literal, cast
 
 from certification_pipeline import globs
+
+NodeKind = Literal["model", "source", "seed", "snapshot", "function"]
 
 _COLUMN_LISTS = ("combination_of_columns", "column_list", "column_names", "columns")
 
@@ -28,6 +30,16 @@ class Relation:
 class Constraint:
     type: str
     columns: tuple[str, ...]
+    """Without quotes. For a column's own constraint, that column."""
+    expression: str | None = None
+    name: str | None = None
+    on_column: bool = False
+    """Whether it is declared on its column, and not on the model."""
+    to: str | None = None
+    """What a foreign key points at, as written: `ref('dim_client')`."""
+    to_columns: tuple[str, ...] = ()
+    warn_unenforced: bool = True
+    warn_unsupported: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +51,8 @@ class Column:
     meta: Mapping[str, Any] = field(default_factory=dict)
     tags: tuple[str, ...] = ()
     policy_tags: tuple[str, ...] = ()
+    quoted: bool = False
+    """Whether its name is in quotes in the DDL that dbt writes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +81,18 @@ class Partitioning:
 
 
 @dataclass(frozen=True, slots=True)
+class Freshness:
+    """What a source declares. With no field and no query, dbt asks the table's metadata."""
+
+    warn_after: timedelta | None = None
+    error_after: timedelta | None = None
+    loaded_at_field: str | None = None
+    loaded_at_query: str | None = None
+    """With `this` filled in."""
+    filter: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class DataTest:
     unique_id: str
     name: str = ""
@@ -89,6 +115,11 @@ class DataTest:
     parents: tuple[str, ...] = ()
     macros: tuple[str, ...] = ()
     raw_sql: str = ""
+    tags: tuple[str, ...] = ()
+    attached_to: str | None = None
+    """The node under which it is declared. None for a singular test."""
+    generic_package: str | None = None
+    """The package that defines the generic test, such as `elementary`."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -97,8 +128,19 @@ class DataTest:
 
 
 @dataclass(frozen=True, slots=True)
+class UnitTest:
+    unique_id: str
+    name: str
+    path: str = ""
+    """The YAML file that declares it."""
+    enabled: bool = True
+    package: str = ""
+    tags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Node:
-    """Something that SQL can read: a source, seed, snapshot or model."""
+    """Something that SQL can read or call: a source, seed, snapshot, function or model."""
 
     unique_id: str
     name: str
@@ -115,6 +157,16 @@ class Node:
     parents: tuple[str, ...] = ()
     tests: tuple[DataTest, ...] = ()
     """Its own data tests, also disabled ones. A singular test belongs to each model it reads."""
+    freshness: Freshness | None = None
+
+    @property
+    def kind(self) -> NodeKind:
+        return cast(NodeKind, self.unique_id.partition(".")[0])
+
+    @property
+    def own_tests(self) -> tuple[DataTest, ...]:
+        """Those declared under it, and the singular tests that read it."""
+        return tuple(test for test in self.tests if test.attached_to in (None, self.unique_id))
 
     @property
     def owner(self) -> str | None:
@@ -149,6 +201,14 @@ class Model(Node):
     latest_version: str | None = None
     macros: tuple[str, ...] = ()
     raw_sql: str = ""
+    unit_tests: tuple[UnitTest, ...] = ()
+    cluster_by: tuple[str, ...] = ()
+    incremental_strategy: str | None = None
+    """None is the adapter's default."""
+    merge_update_columns: tuple[str, ...] = ()
+    merge_exclude_columns: tuple[str, ...] = ()
+    on_schema_change: str = "ignore"
+    event_time: str | None = None
 
     @property
     def label(self) -> str:
@@ -196,8 +256,51 @@ class Macro:
 
 @dataclass(frozen=True, slots=True)
 class CompileFailure:
-    kind: Literal["own_code", "needs_connection", "warehouse", "not_compiled"]
+    kind: Literal["own_code", "needs_connection", "warehouse", "writes", "not_compiled"]
     message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Hook:
+    sql: str | None
+    """None where it cannot be rendered without running something. It may be blank."""
+    source: str
+    """As its author wrote it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hooks:
+    header: Hook | None = None
+    """The `sql_header`."""
+    pre: tuple[Hook, ...] = ()
+    post: tuple[Hook, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class CompiledUnitTest:
+    sql: str
+    """The model's SQL, with the fixtures inlined."""
+    expected_sql: str
+    columns: tuple[str, ...] | None
+    """Those that dbt compares. None is all of them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Flags:
+    """The project's `flags` that turn a warning of dbt's into a failure."""
+
+    warn_error: bool = False
+    errors: frozenset[str] = frozenset()
+    """The names of the warnings that `warn_error_options` makes errors."""
+    silenced: frozenset[str] = frozenset()
+
+    def fails_on(self, warning: str) -> bool:
+        """`warning` is dbt's name for it, such as `ConstraintNotEnforced`."""
+        return warning not in self.silenced and (self.warn_error or warning in self.errors)
+
+    @property
+    def warning_fails_test(self) -> bool:
+        return self.warn_error or "LogTestResult" in self.errors
 
 
 def unquoted(name: str) -> str:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -20,11 +20,14 @@ from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.layout import BrokenProject, Layout
 from certification_pipeline.project.manifest import load_manifest
-from certification_pipeline.project.nodes import CompileFailure, Model
+from certification_pipeline.project.nodes import CompileFailure, Model, Relation
 from certification_pipeline.project.target import Target
 from certification_pipeline.reasons import Reason
 from certification_pipeline.redaction import mask_error
 from certification_pipeline.settings import Settings
+
+Connection = Mapping[str, Any]
+"""A warehouse's read-only profile output, with which alone dbt may connect."""
 
 Harden = Callable[[Target, Policy], Mapping[str, Any] | None]
 """Gives the read-only profile output with which dbt may connect, or None if it must not."""
@@ -41,36 +44,60 @@ class Workspace:
     project: Project
     manifest_path: Path
     dbt: Dbt
-    can_connect: bool
+    production_target: Callable[[], Target]
+    hardened: Connection | None = None
 
-    def compile(self, models: Sequence[Model], *, connect: bool, tests: bool) -> Project:
-        """Compile these models and their ancestors. One that fails does not stop the others."""
-        ids = {model.unique_id for model in models}
-        ids |= self.project.ancestors(ids)
+    def compile(
+        self,
+        nodes: Iterable[Any],
+        connection: Connection | None = None,
+        *,
+        connect: bool = False,
+        tests: bool = False,
+    ) -> Project:
+        """Compile these unique ids and their ancestors. One that fails does not stop the others."""
+        asked = {getattr(node, "unique_id", node) for node in nodes}
+        connection = self.hardened if connect else connection
+        ids = asked | self.project.ancestors(asked)
         wanted = [k for k, m in self.project.models.items() if k in ids and m.language == "sql"]
-        if tests:
-            wanted += {test.unique_id: 0 for m in models for test in m.tests if test.enabled}
+        project = self._with(self.project, wanted, connection)
+        models = [project.models[key] for key in asked] if tests else []
+        return self.compile_tests(project, models, {}, connection)
+
+    def compile_tests(
+        self,
+        project: Project,
+        models: Iterable[Model],
+        columns: Mapping[Relation, Sequence[tuple[str, str]]],
+        connection: Connection | None = None,
+    ) -> Project:
+        tests = {test.unique_id: 0 for model in models for test in model.tests if test.enabled}
+        return self._with(project, list(tests), connection)
+
+    def _with(self, project: Project, wanted: list[str], connection: Connection | None) -> Project:
         # What fails with no connection can only have failed in its own code.
-        outcomes = {key: self._compile(key, connect=False) for key in wanted}
-        if connect and self.can_connect:
+        outcomes = {key: self._compile(key, None) for key in wanted}
+        if connection:
             for key, outcome in outcomes.items():
                 if isinstance(outcome, CompileFailure) and outcome.kind == "needs_connection":
-                    outcomes[key] = self._compile(key, connect=True)
+                    outcomes[key] = self._compile(key, connection)
+        compiled = {key: sql for key, sql in outcomes.items() if isinstance(sql, str)}
+        failures = {key: why for key, why in outcomes.items() if not isinstance(why, str)}
         return replace(
-            self.project,
-            compiled={key: sql for key, sql in outcomes.items() if isinstance(sql, str)},
-            compile_failures={k: why for k, why in outcomes.items() if not isinstance(why, str)},
+            project,
+            compiled={**project.compiled, **compiled},
+            compile_failures={**project.compile_failures, **failures},
         )
 
-    def _compile(self, unique_id: str, *, connect: bool) -> str | CompileFailure:
+    def _compile(self, unique_id: str, connection: Connection | None) -> str | CompileFailure:
         seconds = self.policy.sandbox.compile_timeout_seconds
         try:
-            return self.dbt.compile(unique_id, connect=connect, seconds=seconds)
+            return self.dbt.compile(unique_id, connection=connection, seconds=seconds)
         except Inconclusive as stopped:
             return CompileFailure("not_compiled", stopped.reason)
         except DbtError as error:
             message = _one_line(error, self.project.root)
-            if connect:
+            if connection:
                 return CompileFailure("warehouse", mask_error(message))
             if "connection never acquired" in message:
                 return CompileFailure("needs_connection", "it queries the warehouse to compile")
@@ -113,19 +140,20 @@ def _open(
         found = policy or _read_policy(settings, layout.root)
         policy = found or default_policy()
         home = settings.project_home
-        target = profiles.load_target(
+        load_target = partial(
+            profiles.load_target,
             profiles.find_profiles(settings.profiles_dir, [layout.root, home]),
             layout.profile,
             settings.target or policy.dbt.target,
             home,
-            offline=harden is None,
         )
-        output = harden(target, policy) if harden else None
+        target, production = load_target(offline=True), partial(load_target, offline=False)
+        output = harden(production(), policy) if harden else None
         with closing(Dbt(scratch, settings.dbt_executable)) as dbt:
-            dbt.use_profile(target, output or target.output)
+            dbt.use_profile(target, target.output)
             manifest = _parse(dbt, layout, _variables(policy), settings)
             project = load_manifest(manifest, layout.root, layout.installed_packages())
-            yield Workspace(policy, bool(found), target, project, manifest, dbt, bool(output))
+            yield Workspace(policy, bool(found), target, project, manifest, dbt, production, output)
 
 
 def _read_policy(settings: Settings, root: Path) -> Policy | None:
