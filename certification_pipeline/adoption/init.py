@@ -33,7 +33,7 @@ def initialise(settings: Settings, manifest: Path | None) -> Iterator[str]:
             policy, said = _policy(path, workspace.project, settings, target)
             yield from (said, "")
             models = select(workspace.project, policy, ())
-            project = workspace.compile(models, connect=False, tests=False)
+            project = workspace.compile(model.unique_id for model in models)
     trial = Runner(project, policy, ["static"])
     tables = [model for model in select(project, policy, ()) if not model.is_ephemeral]
     if not tables:
