@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
 from certification_pipeline.policy.base import Section
 
@@ -20,3 +20,5 @@ class DataHubPolicy(Section):
     """The same, for the datasets that DataHub's dbt source ingests."""
     tag: UrnPart = "Certified"
     """The tag that is the label. Publishing owns it on every model that it certifies."""
+    timeout_seconds: float = Field(default=9, gt=0, le=3600)
+    """How long one request to a DataHub server may take."""

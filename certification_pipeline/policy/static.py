@@ -1,10 +1,12 @@
-"""The `static` section of the policy."""
+"""The `static`, `team_rules` and `waiver_limits` sections of the policy."""
 
-from typing import Annotated, Any, Literal
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
-from certification_pipeline.policy.base import Section, Text
+from certification_pipeline.policy.base import Glob, Section, Text
+from certification_pipeline.rules import all_rules
 
 Forbidden = Literal["hardcoded_relations", "select_star_in_final_cte"]
 
@@ -76,3 +78,65 @@ class StaticPolicy(Section):
             "select_star_in_final_cte": rule in self.forbid,
         }
         return not switches.get(rule, True)
+
+
+class Requirements(Section):
+    name: Names = ()
+    """Globs, one of which the model's or column's name must match."""
+    tests: Names = ()
+    """Data tests that it must have, and that one bad row must fail."""
+    meta: Names = ()
+    """Keys that its `meta` must set."""
+    tags: Names = ()
+    """Tags that it must have."""
+    data_type: Names = ()
+    """Globs, one of which the column's `data_type` must match."""
+    materialized: Names = ()
+    """The materializations that the model may have."""
+    access: Names = ()
+    """The levels of dbt's `access` that the model may have."""
+    unit_tests: PositiveInt | None = None
+    """The least number of unit tests that the model must have."""
+    parents: Names = ()
+    """Globs, one of which each parent's name, unique id or path must match."""
+
+
+def _new_rule_id(name: str) -> str:
+    if not re.fullmatch(r"[\w-]+", name):
+        raise ValueError(f"`{name}` may hold only letters, digits, `_` and `-`.")
+    if name in all_rules():
+        raise ValueError(f"`{name}` is already a built-in rule.")
+    return name
+
+
+class TeamRule(Section):
+    id: Annotated[Text, AfterValidator(_new_rule_id)]
+    """Its name in findings, waivers and `certify explain`."""
+    description: Text
+    """The standard, in your own words."""
+    models: Glob | None = None
+    """A name, unique id or path glob. Null is every model under the policy."""
+    columns: Text | None = None
+    """A glob for the columns that it is about. With null, it is about the model."""
+    require: Requirements
+    severity: Literal["error", "warning"] = "error"
+    """That of its findings."""
+
+    @model_validator(mode="after")
+    def _requires_what_fits(self) -> Self:
+        required = {key for key, value in self.require if value}
+        if not required:
+            raise ValueError(f"`{self.id}` requires nothing.")
+        if "data_type" in required and not self.columns:
+            raise ValueError(f"`{self.id}` requires a `data_type`, so it needs `columns`.")
+        of_models = required & {"materialized", "access", "unit_tests", "parents"}
+        if of_models and self.columns:
+            raise ValueError(f"`{self.id}` is about `columns`, which have no `{min(of_models)}`.")
+        return self
+
+
+class WaiverLimits(Section):
+    max_days: int | None = Field(default=None, ge=0)
+    """A waiver that expires more than this many days from today does not hold."""
+    approvers: Names = ()
+    """If any are listed, only these may be a waiver's `approver`."""

@@ -6,6 +6,12 @@ from certification_pipeline.policy.base import Glob, Section, Text
 
 
 class TriagePolicy(Section):
+    agent: bool = False
+    """Whether a failure that no rule explains is sent to Claude, with its code and masked rows.
+    It also needs `ANTHROPIC_API_KEY`."""
+    max_failures_per_day: PositiveInt | None = None
+    """How many failures the agent is asked about in a UTC day, each within the limits below. Null
+    is one for every five models under the policy, and at least five."""
     allow_patch_paths: tuple[Glob, ...] = ("models/**",)
     """Globs for the files that a proposed patch may change."""
     max_patch_lines: PositiveInt = 40

@@ -1,6 +1,6 @@
 """What triage made of a failure."""
 
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
@@ -11,6 +11,8 @@ Source = Literal["test_result", "diff", "query_rows", "manifest", "log"]
 Confidence = Literal["high", "medium", "low"]
 
 CATEGORIES: tuple[Category, ...] = get_args(Category)
+
+_ROWS_LEFT_OUT = "Sample rows, which only the ledger keeps, until they expire."
 
 
 class Evidence(Record):
@@ -77,6 +79,16 @@ class Triage(Record):
     @property
     def verification(self) -> Verification | None:
         return self.details.verification if self.details else None
+
+    def without_rows(self) -> Self:
+        """Fit to keep for ever. Only an excerpt of sample rows may hold their values."""
+        evidence = tuple(
+            item.model_copy(update={"excerpt": _ROWS_LEFT_OUT})
+            if item.source == "query_rows"
+            else item
+            for item in self.evidence
+        )
+        return self.model_copy(update={"evidence": evidence})
 
     @model_serializer(mode="wrap")
     def _only_the_reason_without_an_answer(self, dump: SerializerFunctionWrapHandler) -> Any:
