@@ -1,5 +1,5 @@
 """Certification as Dagster assets, checks, sensors and jobs. Nothing else imports Dagster."""
 
-from certification_pipeline.orchestration.building import build_definitions
+from certification_pipeline.orchestration.definitions import build_definitions
 
 __all__ = ["build_definitions"]

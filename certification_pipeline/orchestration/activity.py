@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 
 from certification_pipeline.orchestration.deployment import Deployment
-from certification_pipeline.orchestration.planning import PRESUMED_DEAD
+from certification_pipeline.orchestration.due import PRESUMED_DEAD
 
 _STATUS = dg.DagsterRunStatus
 _UNFINISHED = [_STATUS.QUEUED, _STATUS.NOT_STARTED, _STATUS.STARTING, _STATUS.STARTED]

@@ -36,7 +36,7 @@ class Deployment:
         return f"{self.url}/runs/{run.run_id}" if self.url else None
 
     def publish(self, ledger: Ledger, subjects: Collection[str] | None = None) -> bool:
-        """What is not delivered now is still in the ledger, for the hourly reconciliation."""
+        """What is not delivered now is still in the ledger, for the hourly publication."""
         from certification_pipeline.publish import publish
 
         delivery = publish(ledger, self.settings, subjects, await_triage=True)

@@ -43,7 +43,7 @@ class Jobs:
     """Dagster does not export the type of an unresolved asset job."""
     certify_new: dg.JobDefinition
     read_branch: dg.JobDefinition
-    reconcile: dg.JobDefinition
+    publish: dg.JobDefinition
     hold: dg.JobDefinition
     release: dg.JobDefinition
     triage: dg.JobDefinition
@@ -81,7 +81,7 @@ def build_jobs(deployment: Deployment) -> Jobs:
             _announce(context, deployment, ledger, changed)
 
     @dg.op
-    def reconcile_with_ledger() -> None:
+    def publish_from_ledger() -> None:
         """Makes DataHub agree with the ledger, tells owners, and deletes expired sample rows."""
         with _explained(), deployment.ledger() as ledger:
             ledger.purge_samples()
@@ -113,7 +113,7 @@ def build_jobs(deployment: Deployment) -> Jobs:
         ),
         certify_new=_job("certification_of_new_models", certify_new_models),
         read_branch=_job("certification_read_branch", read_branch),
-        reconcile=_job("certification_reconcile", reconcile_with_ledger),
+        publish=_job("certification_publish", publish_from_ledger),
         hold=_job("certification_hold", hold),
         release=_job("certification_release", release),
         triage=triage_job(deployment),

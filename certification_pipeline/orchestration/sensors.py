@@ -11,12 +11,12 @@ import dagster as dg
 
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger.standing import standing
-from certification_pipeline.orchestration import planning, triage
+from certification_pipeline.orchestration import due, triage
 from certification_pipeline.orchestration.activity import activity, built_at
 from certification_pipeline.orchestration.deployment import Deployment
+from certification_pipeline.orchestration.due import Attempt
 from certification_pipeline.orchestration.jobs import Jobs
 from certification_pipeline.orchestration.mirror import mirror, overview
-from certification_pipeline.orchestration.planning import Attempt
 from certification_pipeline.pipeline.branch import last_outline
 from certification_pipeline.project.origin import Origin
 
@@ -45,7 +45,7 @@ def build_sensors(deployment: Deployment, jobs: Jobs) -> list[dg.SensorDefinitio
         sensor(certification_watch_branch, jobs.read_branch),
         sensor(certification_launch, jobs.certify, jobs.certify_new),
         sensor(certification_start_triage, jobs.triage),
-        sensor(certification_mirror, jobs.reconcile),
+        sensor(certification_mirror, jobs.publish),
         sensor(certification_reload),
     ]
 
@@ -57,7 +57,7 @@ def build_schedules(deployment: Deployment, jobs: Jobs) -> list[dg.ScheduleDefin
 
     on = dg.DefaultScheduleStatus.RUNNING
     hourly = dg.ScheduleDefinition(
-        "certification_hourly", cron_schedule="17 * * * *", job=jobs.reconcile, default_status=on
+        "certification_hourly", cron_schedule="17 * * * *", job=jobs.publish, default_status=on
     )
     if not jobs.certify:
         return [hourly]
@@ -109,10 +109,10 @@ def certification_launch(context: Context, deployment: Deployment, jobs: Jobs) -
     for subject, state in states.items():
         if subject in (busy.about_to_read if state.due else busy.running):
             continue
-        need = planning.need_of(
+        need = due.need_of(
             state, now, lambda key: built_at(context.instance, deployment.dbt_keys.get(key))
         )
-        if need and (attempt := planning.next_attempt(need, last.get(subject), now)):
+        if need and (attempt := due.next_attempt(need, last.get(subject), now)):
             launched[subject] = attempt
     if not launched:
         return dg.SkipReason("No model needs a run.")

@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from certification_pipeline.orchestration import checks, planning
+from certification_pipeline.orchestration import checks, due
 from certification_pipeline.orchestration.certifier import CERTIFIER
 from certification_pipeline.orchestration.deployment import POOL, Deployment
 from certification_pipeline.orchestration.mirror import mirror
@@ -77,5 +77,5 @@ def requests(deployment: Deployment) -> list[dg.RunRequest]:
             tags={"model": state.name},
         )
         for state in states
-        for run in planning.to_triage(state)
+        for run in due.to_triage(state)
     ]

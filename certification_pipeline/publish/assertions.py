@@ -1,4 +1,4 @@
-"""Checks as DataHub assertions: a claim on one dataset, and results over time."""
+"""Checks as DataHub assertions: a statement about one dataset, and results over time."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -42,14 +42,14 @@ class Assertion:
         digest = sha256(f"{TOOL}\n{self.dataset}\n{self.check}".encode()).hexdigest()
         return f"urn:li:assertion:{digest[:32]}"
 
-    def declare(self, claim: str, through: int | None = None) -> list[Proposal]:
+    def declare(self, description: str, through: int | None = None) -> list[Proposal]:
         """`through` is a receipt: the results up to this position of the ledger came before it."""
         receipt = {} if through is None else {_RECEIPT: str(through)}
         info = aspects.AssertionInfoClass(
             type=aspects.AssertionTypeClass.CUSTOM,
             customAssertion=aspects.CustomAssertionInfoClass("Certification", self.dataset),
             source=aspects.AssertionSourceClass(aspects.AssertionSourceTypeClass.EXTERNAL),
-            description=claim,
+            description=description,
             customProperties={"check": self.check, **receipt},
         )
         platform = aspects.DataPlatformInstanceClass(f"urn:li:dataPlatform:{TOOL}")

@@ -23,7 +23,7 @@ from certification_pipeline.report import Finding
 if TYPE_CHECKING:
     from certification_pipeline.gates.catalog.outcomes import DatasetOutcome
 
-CLAIMS = {
+DESCRIPTIONS = {
     "phantom_column": "The SQL last checked against this table names only columns that it has.",
     "deprecated_source": "The SQL last checked does not read this table while it is deprecated.",
     "pii_propagation": "The SQL last checked writes no PII to an unmarked column of this table.",
@@ -44,7 +44,7 @@ def record_outcomes(
     for (urn, rule), by_path in sorted(judged.items()):
         if result := _result(by_path, now):
             assertions.append(assertion := Assertion(urn, f"sql.{rule}"))
-            proposals += assertion.declare(CLAIMS[rule])
+            proposals += assertion.declare(DESCRIPTIONS[rule])
             proposals += [assertion.report(result), assertion.show(True)]
     names = sorted({DatasetKey.of(assertion.dataset).name for assertion in assertions})
     try:

@@ -78,7 +78,7 @@ class Deployment(RuleBasedStateMachine):
     def teardown(self):
         try:
             if self.commits:
-                self.reconcile()
+                self.publish_and_compare()
         finally:
             self.story.ledger.close()
             self.folder.cleanup()
@@ -205,7 +205,7 @@ class Deployment(RuleBasedStateMachine):
         self.hub.recover()
 
     @rule()
-    def reconcile(self):
+    def publish_and_compare(self):
         assert publish(self.story.ledger, Settings(catalog=self.hub.url)).complete
         for model in MODELS:
             dataset = dataset_urn(f"prod.marts.{model}")

@@ -14,7 +14,7 @@ from certification_pipeline.ledger import ParsedHead
 from certification_pipeline.ledger.events import ModelAtHead
 from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.publish import publish
-from certification_pipeline.publish.plan import Mark, assertions_of
+from certification_pipeline.publish.updates import Mark, assertions_of
 from certification_pipeline.settings import Settings
 from certification_pipeline_tests.ledger.story import Story, descendants, uid
 from certification_pipeline_tests.publish.scene import gates

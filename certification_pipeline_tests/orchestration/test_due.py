@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from certification_pipeline.orchestration.planning import need_of, next_attempt, to_triage
+from certification_pipeline.orchestration.due import need_of, next_attempt, to_triage
 from certification_pipeline.report import GateResult
 from certification_pipeline.report.sandbox import SandboxEvidence
 from certification_pipeline_tests.ledger.story import START, Story, uid

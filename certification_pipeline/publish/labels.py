@@ -16,8 +16,8 @@ from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.publish.assertions import Assertion, not_kept, receipts_in, shown_in
 from certification_pipeline.publish.delivery import Delivery
 from certification_pipeline.publish.destinations import Destination
-from certification_pipeline.publish.history import LABEL
-from certification_pipeline.publish.plan import Mark, Plan, assertions_of, plan_assertions
+from certification_pipeline.publish.results import LABEL
+from certification_pipeline.publish.updates import Mark, Update, assertions_of, update_of
 from certification_pipeline.reasons import Reason
 
 if TYPE_CHECKING:
@@ -27,19 +27,19 @@ MODELS_PER_ROUND = 100
 MAX_ATTEMPTS = 3
 
 
-def reconcile(
+def publish_labels(
     ledger: "Ledger", destination: Destination, policy: DataHubPolicy, subjects: Collection[str]
 ) -> Delivery:
     """An outage is reported and not raised. The next call starts from the ledger again."""
     states = {subject: state for subject, state in ledger.states().items() if state.model}
-    reconciler = _Reconciler(ledger, destination, policy, states)
+    publisher = _Publisher(ledger, destination, policy, states)
     delivery = Delivery(destination.name)
     # Withdrawals go first, so that an outage halfway leaves as few false labels as it can.
-    pending = sorted(states.keys() & subjects, key=lambda s: (reconciler.is_labelled(s), s))
+    pending = sorted(states.keys() & subjects, key=lambda s: (publisher.is_labelled(s), s))
     try:
         while pending:
             batch = pending[:MODELS_PER_ROUND]
-            datasets = reconciler.deliver(batch)
+            datasets = publisher.deliver(batch)
             del pending[:MODELS_PER_ROUND]
             for state in (states[subject] for subject in batch):
                 if state.subject in datasets:
@@ -51,7 +51,7 @@ def reconcile(
     return delivery
 
 
-class _Reconciler:
+class _Publisher:
     def __init__(
         self,
         ledger: "Ledger",
@@ -119,32 +119,36 @@ class _Reconciler:
         shown = shown_in(self._destination, (a for urn in homes for a in assertions_of(urn)))
         label_of = {subject: Assertion(urns[0], LABEL) for subject, urns in located.items()}
         receipts = receipts_in(self._destination, label_of.values())
-        plans = {s: self._plan(s, a.dataset, receipts[a], shown) for s, a in label_of.items()}
+        updates = {s: self._update(s, a.dataset, receipts[a], shown) for s, a in label_of.items()}
         retired = [*old, *(urn for urns in located.values() for urn in urns[1:])]
         changes = {a: False for urn in retired for a in assertions_of(urn) if shown.get(a)}
-        changes |= {a: wanted for _, plan in plans.values() for a, wanted in plan.shown.items()}
+        changes |= {
+            a: wanted for _, update in updates.values() for a, wanted in update.shown.items()
+        }
         # Status goes last: an assertion that has one has its whole history too.
-        proposals = [proposal for _, plan in plans.values() for proposal in plan.proposals]
+        proposals = [proposal for _, update in updates.values() for proposal in update.proposals]
         self._destination.write([*proposals, *(a.show(wanted) for a, wanted in changes.items())])
-        sent = {label_of[s]: through for s, (through, plan) in plans.items() if plan.proposals}
+        sent = {
+            label_of[s]: through for s, (through, update) in updates.items() if update.proposals
+        }
         is_behind = any(kept < sent[a] for a, kept in receipts_in(self._destination, sent).items())
         if is_behind or shown_in(self._destination, changes) != changes:
             raise not_kept(self._destination)
 
         self._set_tag(self._tag, {urn: True for urn, wanted in tags.items() if wanted})
-        for subject, (through, plan) in plans.items():
-            if plan.proposals:
+        for subject, (through, update) in updates.items():
+            if update.proposals:
                 name = self._destination.name
-                self._ledger.record_published(subject, name, through, str(plan.mark))
+                self._ledger.record_published(subject, name, through, str(update.mark))
 
-    def _plan(
+    def _update(
         self, subject: str, dataset: str, receipt: int, shown: Mapping[Assertion, bool]
-    ) -> tuple[int, Plan]:
+    ) -> tuple[int, Update]:
         state = self._states[subject]
         entries = [e for e in self._ledger.entries(subject) if e.position <= state.position]
         last, now = state.published.get(self._destination.name), self._ledger.now()
-        plan = plan_assertions(state, entries, now, dataset, self._tag, last, receipt, shown)
-        return state.position, plan
+        update = update_of(state, entries, now, dataset, self._tag, last, receipt, shown)
+        return state.position, update
 
     def _left_behind(self, subject: str, urns: list[str] | None) -> list[str]:
         """The dataset of the last delivery, if the model has moved and no other has moved in."""

@@ -10,7 +10,7 @@ from certification_pipeline.ledger.events import Entry, Published, RunFinished
 from certification_pipeline.ledger.standing import ModelState
 from certification_pipeline.publish.assertions import Assertion
 from certification_pipeline.publish.destinations import Proposal
-from certification_pipeline.publish.history import CLAIMS, LABEL, gate_results, label_results
+from certification_pipeline.publish.results import DESCRIPTIONS, LABEL, gate_results, label_results
 
 
 class Mark(NamedTuple):
@@ -29,7 +29,7 @@ class Mark(NamedTuple):
 
 
 @dataclass
-class Plan:
+class Update:
     mark: Mark
     proposals: list[Proposal] = field(default_factory=list)
     shown: dict[Assertion, bool] = field(default_factory=dict)
@@ -37,10 +37,10 @@ class Plan:
 
 
 def assertions_of(dataset: str) -> list[Assertion]:
-    return [Assertion(dataset, check) for check in CLAIMS]
+    return [Assertion(dataset, check) for check in DESCRIPTIONS]
 
 
-def plan_assertions(
+def update_of(
     state: ModelState,
     entries: Sequence[Entry],
     now: datetime,
@@ -49,7 +49,7 @@ def plan_assertions(
     last: Published | None,
     receipt: int,
     shown: Mapping[Assertion, bool],
-) -> Plan:
+) -> Update:
     """`last` is the delivery on record, and `receipt` and `shown` what the destination has."""
     mark = Mark.of(last)
     has_lost_data = last and (receipt < last.through or Assertion(dataset, LABEL) not in shown)
@@ -60,19 +60,21 @@ def plan_assertions(
         *gate_results(entry for entry in entries if last is None or entry.position > last.through),
         *((LABEL, result) for result in labels[mark.label_results :]),
     ]
-    plan = Plan(Mark(dataset, len(labels), tag))
+    update = Update(Mark(dataset, len(labels), tag))
     checks = dict.fromkeys(check for check, _ in results)
     for check in checks:
-        plan.proposals += Assertion(dataset, check).declare(CLAIMS[check])
-    plan.proposals += [Assertion(dataset, check).report(result) for check, result in results]
-    if labels and (results or mark != plan.mark):
-        plan.proposals += Assertion(dataset, LABEL).declare(CLAIMS[LABEL], through=state.position)
+        update.proposals += Assertion(dataset, check).declare(DESCRIPTIONS[check])
+    update.proposals += [Assertion(dataset, check).report(result) for check, result in results]
+    if labels and (results or mark != update.mark):
+        update.proposals += Assertion(dataset, LABEL).declare(
+            DESCRIPTIONS[LABEL], through=state.position
+        )
     current = {*_gates_last_run(state, entries), *([LABEL] if labels else [])}
     for assertion in assertions_of(dataset):
         wanted = state.in_scope and assertion.check in current
         if (assertion in shown or assertion.check in checks) and shown.get(assertion) != wanted:
-            plan.shown[assertion] = wanted
-    return plan
+            update.shown[assertion] = wanted
+    return update
 
 
 def _gates_last_run(state: ModelState, entries: Sequence[Entry]) -> list[str]:

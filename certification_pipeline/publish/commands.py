@@ -10,8 +10,8 @@ from certification_pipeline.ledger.standing import ModelState
 from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.publish.delivery import Delivery
 from certification_pipeline.publish.destinations import is_writable, open_destination
+from certification_pipeline.publish.labels import publish_labels
 from certification_pipeline.publish.notifications import awaits_triage, notify_owners
-from certification_pipeline.publish.reconcile import reconcile
 from certification_pipeline.publish.sql_outcomes import record_outcomes
 from certification_pipeline.settings import Settings
 
@@ -52,7 +52,7 @@ def publish(
     delivery = Delivery()
     if has_catalog and (policy := policy or _latest_policy(ledger, states.values())):
         with open_destination(settings, MODELS_FILE) as destination:
-            delivery = reconcile(ledger, destination, policy, chosen)
+            delivery = publish_labels(ledger, destination, policy, chosen)
     if webhook_url:
         ready = [s for s in chosen if not (await_triage and awaits_triage(states[s], ledger.now()))]
         notify_owners(ledger, webhook_url, ready, delivery)

@@ -9,7 +9,7 @@ from certification_pipeline.publish.assertions import CheckResult, ResultType, d
 from certification_pipeline.report import Result
 
 LABEL = "certified"
-CLAIMS = {
+DESCRIPTIONS = {
     "static_gates": "The model meets the standards for names, owner, docs, contract and tests.",
     "catalog": "No table or column that the model reads is contradicted by the catalog.",
     "sandbox": (
