@@ -82,7 +82,7 @@ def check_project(settings: Settings, request: CheckRequest, progress: Progress)
                 others = project.descendants(changed) - {model.unique_id for model in models}
                 downstream = [m for key, m in project.models.items() if key in others]
         progress("Compiling")
-        project = workspace.compile([*models, *downstream], connect=False, tests=False)
+        project = workspace.compile(model.unique_id for model in (*models, *downstream))
         since = {model.unique_id: base for model in models}
         runner = Runner(
             project,

@@ -25,7 +25,7 @@ def workbench(
     failure: Failure, ledger: Ledger, open_warehouse: OpenWarehouse
 ) -> Iterator[Workbench]:
     sandbox = Sandbox(open_warehouse)
-    with failure.open(sandbox.harden) as workspace:
+    with failure.open() as workspace:
         policy, subject = workspace.policy, failure.result.subject
         inputs = failure.inputs(workspace, workspace.project.select([subject])[0])
         allowed = {
@@ -61,7 +61,7 @@ class _Scratch:
         commit = failure.last_certified.commit if failure.last_certified else None
         if not (commit and failure.repository and failure.repository.resolve(commit)):
             return None
-        with open_commit(failure.settings, failure.repository, commit, sandbox.harden) as earlier:
+        with open_commit(failure.settings, failure.repository, commit) as earlier:
             return _version(sandbox, earlier, failure.result.subject)
 
     def rehearse(
@@ -73,7 +73,7 @@ class _Scratch:
         sandbox, subject = Sandbox(self.open_warehouse), failure.result.subject
         with (
             _replaced({root / p.removeprefix(failure.prefix): text for p, text in files.items()}),
-            open_working_tree(failure.settings, sandbox.harden, policy, root) as patched,
+            open_working_tree(failure.settings, policy=policy, folder=root) as patched,
         ):
             approve(_version(sandbox, patched, subject))
             after = fingerprints(patched.project, policy)

@@ -18,7 +18,6 @@ from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.origin import Origin
 from certification_pipeline.project.profiles import shell_target
 from certification_pipeline.project.workspace import (
-    Harden,
     Workspace,
     open_commit,
     open_working_tree,
@@ -80,9 +79,7 @@ def results(
     )
     with Ledger(settings.ledger_url()) as ledger:
         progress("Reading the project")
-        with _open(
-            settings, request, ledger, sandbox.harden if sandbox else None, progress
-        ) as source:
+        with _open(settings, request, ledger, progress) as source:
             if models := _models(source.workspace, request):
                 yield from run_models(settings, request, ledger, source, models, sandbox, progress)
 
@@ -132,7 +129,7 @@ def run_models(
             sandbox.bytes_left = policy.daily_byte_budget - ledger.bytes_billed_since(midnight)
         project = sandbox.compile(workspace, models)
     else:
-        project = workspace.compile(models, connect=False, tests=False)
+        project = workspace.compile(model.unique_id for model in models)
     workspace.dbt.close()  # it may hold a lock on the database
 
     since = {key: s.last_certified.commit for key, s in states.items() if s.last_certified}
@@ -189,7 +186,6 @@ def _open(
     settings: Settings,
     request: RunRequest,
     ledger: Ledger,
-    harden: Harden | None,
     progress: Progress,
 ) -> Iterator[Source]:
     origin = Origin.of(settings)
@@ -210,7 +206,7 @@ def _open(
         other_terms = mode.why_not_its_own_terms(settings, head)
         repository = head.origin.repository
         if not (elsewhere or other_terms or request.dry_run or request.keep_going):
-            with branch.open_head(settings, head, ledger, harden) as (workspace, prints):
+            with branch.open_head(settings, head, ledger) as (workspace, prints):
                 other_terms = mode.why_not_dbts_target(workspace.target)
                 if not other_terms:
                     why = request.rehearsal_reason
@@ -224,9 +220,9 @@ def _open(
             except (Inconclusive, InputError) as error:  # a rehearsal does not depend on it
                 progress(f"The head of `{head.branch}` could not be read: {error}")
         if at_head:
-            with open_commit(settings, repository, head.commit, harden) as workspace:
+            with open_commit(settings, repository, head.commit) as workspace:
                 yield Source(workspace, reason, repository, head.commit)
             return
-    with open_working_tree(settings, harden) as workspace:
+    with open_working_tree(settings) as workspace:
         own = origin.repository if origin else None
         yield Source(workspace, reason, own, own.resolve("HEAD") if own else None)

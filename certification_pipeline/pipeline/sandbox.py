@@ -1,6 +1,6 @@
 """Readies the warehouse for the sandbox gate, and holds all models to one daily budget."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from threading import Lock
@@ -32,7 +32,7 @@ _OVER_BUDGET = Inconclusive(
 
 @dataclass
 class Sandbox:
-    """Give `harden` to a workspace as it opens, then `compile` in it, then `check` each model."""
+    """`compile` in a workspace, then `check` each model."""
 
     open_warehouse: OpenWarehouse = open_warehouse
     dry_run: bool = False
@@ -53,23 +53,19 @@ class Sandbox:
     def concurrency(self) -> int:
         return self._warehouse.concurrency if self._warehouse else 1
 
-    def harden(self, target: Target, policy: Policy) -> Mapping[str, Any] | None:
-        try:
-            self._warehouse = self.open_warehouse(target, policy.sandbox)
-            return self._warehouse.compile_output()
-        except Inconclusive as refusal:
-            self._warehouse, self._refusal = None, refusal
-            return None
-
     def compile(self, workspace: Workspace, models: Sequence[Model]) -> Project:
         """dbt gets a connection only once the warehouse has shown that it cannot be written to."""
-        if self._warehouse:
-            try:
-                self._warehouse.authorize(sandbox.relations_touched(models, workspace.project))
-                self._authorized = True
-            except Inconclusive as refusal:
-                self._refusal = refusal
-        return workspace.compile(models, connect=self._authorized and not self.dry_run, tests=True)
+        connection = None
+        try:
+            target = workspace.production_target()
+            self._warehouse = self.open_warehouse(target, workspace.policy.sandbox)
+            self._warehouse.authorize(sandbox.relations_touched(models, workspace.project))
+            self._authorized = True
+            connection = None if self.dry_run else self._warehouse.compile_output()
+        except Inconclusive as refusal:
+            self._refusal = refusal
+        project = workspace.compile((model.unique_id for model in models), connection)
+        return workspace.compile_tests(project, models, {}, connection)
 
     def check(
         self, model: Model, project: Project, policy: Policy, catalog: Catalog | None
