@@ -24,13 +24,27 @@ class Rule:
     why: str
     remedy: str
     check: Callable[..., Any]
+    needs: tuple[str, ...] = ()
+    """What it is reported as not run without: `sql`, or a kind of the catalog's answers."""
+    on_if: Callable[[Any], object] | None = None
+    """Reads its own switch in the policy, if it has one."""
+
+    def is_on(self, policy: Any) -> bool:
+        """The policy's `rules` win over the rule's own switch."""
+        level = policy.rules.get(self.id)
+        return level != "off" if level else not self.on_if or bool(self.on_if(policy))
 
 
 _declared: dict[str, Rule] = {}
 
 
 def rule(
-    gate: GateName, severity: Severity = "error", *, waivable: bool = False
+    gate: GateName,
+    severity: Severity = "error",
+    *,
+    waivable: bool = False,
+    needs: tuple[str, ...] = (),
+    on_if: Callable[[Any], object] | None = None,
 ) -> Callable[[Check], Check]:
     """The function's name is the rule's id. Its docstring is the standard, why, and the remedy."""
 
@@ -38,7 +52,9 @@ def rule(
         paragraphs = (inspect.getdoc(check) or "").split("\n\n")
         standard, why, remedy = (" ".join(paragraph.split()) for paragraph in paragraphs)
         name = check.__name__
-        _declared[name] = Rule(name, gate, severity, waivable, standard, why, remedy, check)
+        _declared[name] = Rule(
+            name, gate, severity, waivable, standard, why, remedy, check, needs, on_if
+        )
         return check
 
     return declare

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from datetime import date
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import AfterValidator, Field, JsonValue, PositiveInt
+from pydantic import Field, JsonValue, PositiveInt, ValidationError, model_validator
+from pydantic_core import InitErrorDetails
 
 from certification_pipeline.errors import did_you_mean
 from certification_pipeline.policy.base import Glob, Level, Section, Text
@@ -12,30 +13,19 @@ from certification_pipeline.policy.catalog import CatalogPolicy
 from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.policy.production import ProductionPolicy
 from certification_pipeline.policy.sandbox import SandboxPolicy
-from certification_pipeline.policy.static import StaticPolicy
+from certification_pipeline.policy.static import StaticPolicy, TeamRule, WaiverLimits
 from certification_pipeline.policy.traceability import TraceabilityPolicy
 from certification_pipeline.policy.triage import TriagePolicy
 from certification_pipeline.rules import all_rules
 
-
-def _waivable(rule: str) -> str:
-    waivable = [each.id for each in all_rules().values() if each.waivable]
-    if rule not in waivable:
-        raise ValueError(
-            f"`{rule}` is not a static or catalog rule, and only those can be waived or changed."
-            + did_you_mean(rule, waivable, cutoff=0.75)
-        )
-    return rule
-
-
-RuleId = Annotated[str, AfterValidator(_waivable)]
+_Location = tuple[str | int, ...]
 
 
 class Waiver(Section):
     model: Glob
     """A name, unique id or path glob."""
-    rule: RuleId
-    """A static or catalog rule."""
+    rule: str
+    """A static, catalog or team rule."""
     reason: Text
     """Why the model may break it."""
     approver: Text
@@ -74,10 +64,13 @@ class Policy(Section):
     traceability: TraceabilityPolicy = TraceabilityPolicy()
     triage: TriagePolicy = TriagePolicy()
     datahub: DataHubPolicy = DataHubPolicy()
-    rules: dict[RuleId, Level] = Field(default_factory=dict)
+    team_rules: tuple[TeamRule, ...] = ()
+    """Static rules of your own."""
+    rules: dict[str, Level] = Field(default_factory=dict)
     """Sets a static or catalog rule to `error`, `warning` or `off`. Wins over `static`."""
     waivers: tuple[Waiver, ...] = ()
     """Each turns one model's errors under one rule into warnings, for a time."""
+    waiver_limits: WaiverLimits = WaiverLimits()
     valid_for_days: int = Field(default=30, gt=0, le=3650)
     """How long a certificate lasts."""
     branch: Text = "main"
@@ -89,7 +82,7 @@ class Policy(Section):
     """Sandbox and production settings for some models. A later entry wins."""
 
     def narrowed(self, is_meant: Callable[[str], bool]) -> Self:
-        """The policy for one model: only its waivers, and its overrides applied.
+        """The policy for one model: only its waivers and team rules, and its overrides applied.
 
         `is_meant` says whether a name, unique id or glob means that model.
         """
@@ -100,4 +93,30 @@ class Policy(Section):
                 production = production.overridden_by(override.production)
         waivers = tuple(waiver for waiver in self.waivers if is_meant(waiver.model))
         own = {"sandbox": sandbox, "production": production, "waivers": waivers, "overrides": ()}
-        return self.model_copy(update=own)
+        team_rules = tuple(r for r in self.team_rules if not r.models or is_meant(r.models))
+        return self.model_copy(update=own | {"team_rules": team_rules})
+
+    @model_validator(mode="after")
+    def _names_real_rules(self) -> Self:
+        ids = [each.id for each in self.team_rules]
+        for number, name in enumerate(ids):
+            if name in ids[:number]:
+                raise _error_at(("team_rules", number, "id"), f"`{name}` is given twice.")
+        named: dict[_Location, str] = {("rules", name): name for name in self.rules}
+        named |= {("waivers", number, "rule"): w.rule for number, w in enumerate(self.waivers)}
+        for location, name in named.items():
+            waivable = [*ids, *(each.id for each in all_rules().values() if each.waivable)]
+            if name not in waivable:
+                raise _error_at(
+                    location,
+                    f"`{name}` is not a static or catalog rule, and only those can be waived or"
+                    f" changed.{did_you_mean(name, waivable, cutoff=0.75)}",
+                )
+        return self
+
+
+def _error_at(location: _Location, message: str) -> ValidationError:
+    """A plain ValueError would be reported at the policy's first line."""
+    context = {"error": ValueError(message)}
+    problem = InitErrorDetails(type="value_error", loc=location, input=None, ctx=context)
+    return ValidationError.from_exception_data("Policy", [problem])
