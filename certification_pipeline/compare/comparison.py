@@ -1,0 +1,125 @@
+"""The probes that compare two relations, and the reader of their answers."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from certification_pipeline.compare.answers import answer_to
+from certification_pipeline.compare.dialects import NUMBERS, SPELLINGS
+from certification_pipeline.compare.difference import Difference, RowCounts, SampleRow
+from certification_pipeline.compare.differing_rows import Column, DifferingRows
+from certification_pipeline.compare.digests import Digester
+from certification_pipeline.compare.layout import Layout, Rows
+from certification_pipeline.compare.slices import slice_name, slice_sql
+from certification_pipeline.compare.values import alike
+from certification_pipeline.warehouses.base import Answers, Probe
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Columns are matched by name, in any case and order."""
+
+    before: Rows
+    after: Rows
+    layout: Layout
+    dialect: str
+    ignored: Collection[str] = ()
+    """Columns whose values are left out. See `Layout.essential` before leaving one out."""
+    tolerance: Mapping[str, Decimal] = field(default_factory=dict)
+    """For a numeric column, the absolute difference allowed in one row."""
+    sample_rows: int = 0
+    digests: bool = False
+    """Whether to take each side's digests too, slice by slice."""
+    optional: bool = False
+
+    @property
+    def probes(self) -> tuple[Probe, ...]:
+        return (self._differing, *(side.probe for side in self._sides))
+
+    def read(self, answers: Answers) -> Difference:
+        """Raises the `QueryError` or `Inconclusive` that a probe met."""
+        answer = answer_to(self._differing, answers)
+        before, after = (side.read(answers) for side in self._sides)
+        rows, slices = RowCounts(), defaultdict[str, RowCounts](RowCounts)
+        for row in answer.rows:
+            counts = self._counts(row)
+            rows.add(counts)
+            ends = ["was_in_text"] * bool(counts.removed or counts.changed)
+            ends += ["is_in_text"] * bool(counts.added or counts.changed)
+            for name in {slice_name(row[end], self._layout) for end in ends}:
+                slices[name].add(counts)
+        by_key = any(row["by_key"] for row in answer.rows)
+        old, new = self.before.by_name, self.after.by_name
+        return Difference(
+            layout=self._layout if by_key else replace(self._layout, key=()),
+            rows=rows,
+            slices=dict(sorted(slices.items())),
+            before=before,
+            after=after,
+            added_columns=tuple(field for name, field in new.items() if name not in old),
+            removed_columns=tuple(field for name, field in old.items() if name not in new),
+            retyped_columns=tuple(
+                (old[name], field)
+                for name, field in new.items()
+                if name in old and old[name].type != field.type
+            ),
+            sample=tuple(map(self._sample_row, answer.sample)),
+        )
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return self.layout.within([self.before, self.after], self.dialect, self.ignored)
+
+    @cached_property
+    def _columns(self) -> list[Column]:
+        left_out = {name.lower() for name in self.ignored}
+        key = {name.lower() for name in self._layout.key}
+        tolerances = {
+            name.lower(): amount
+            for name, amount in self.tolerance.items()
+            if name.lower() not in key
+            and all(side.has(name, NUMBERS, self.dialect) for side in (self.before, self.after))
+        }
+        columns = []
+        for at, (name, new) in enumerate(self.after.by_name.items()):
+            if name in self.before.by_name and name not in left_out:
+                allowed = tolerances.get(name)
+                values = alike(self.before[name], new, self.dialect, is_exact=not allowed)
+                columns.append(Column(new.name, f"c{at}", values, name in key, allowed))
+        return columns
+
+    @cached_property
+    def _differing(self) -> Probe:
+        was_in, is_in = (
+            slice_sql(side, self._layout, self.dialect, buckets=self.digests)
+            for side in (self.before, self.after)
+        )
+        sources = self.before.source, self.after.source
+        rows = DifferingRows(sources, (was_in, is_in), self._columns, SPELLINGS[self.dialect])
+        sample = rows.sample(self.sample_rows) if self.sample_rows else None
+        return Probe(rows.counts(), sample, optional=self.optional, many=True)
+
+    @cached_property
+    def _sides(self) -> list[Digester]:
+        totals_only = not self.digests
+        return [
+            Digester(side, self._layout, self.dialect, self.ignored, totals_only, self.optional)
+            for side in (self.before, self.after)
+        ]
+
+    def _counts(self, row: Mapping[str, Any]) -> RowCounts:
+        columns = {column.name: int(row.get(f"d{column.alias}", 0)) for column in self._columns}
+        added, removed, changed = (int(row[name]) for name in ("added", "removed", "changed"))
+        return RowCounts(added, removed, changed, +Counter(columns))
+
+    def _sample_row(self, row: Mapping[str, Any]) -> SampleRow:
+        before, after = ({c.name: row[f"{s}{c.alias}_text"] for c in self._columns} for s in "ba")
+        if removed := int(row["removed"]):
+            return SampleRow(before, None, count=removed)
+        if added := int(row["added"]):
+            return SampleRow(None, after, count=added)
+        changed = (column.name for column in self._columns if int(row.get(f"d{column.alias}", 0)))
+        return SampleRow(before, after, tuple(changed))
