@@ -16,7 +16,10 @@ class Done(NamedTuple):
 
 def invoke(*arguments, env=None):
     done = CliRunner().invoke(app, list(map(str, arguments)), env=env)
-    if isinstance(error := done.exception, InputError | Inconclusive):
+    error = done.exception
+    if isinstance(error, Inconclusive) and error.code == "crashed" and error.__cause__:
+        raise error.__cause__
+    if isinstance(error, InputError | Inconclusive):
         return Done(2 if isinstance(error, InputError) else 3, done.stdout, str(error))
     if error and not isinstance(error, SystemExit):
         raise error

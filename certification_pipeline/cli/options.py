@@ -1,14 +1,17 @@
 """Options that several commands share. `Settings.load` reads their environment variables."""
 
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from enum import StrEnum
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
+from certification_pipeline.cli import process
+from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.settings import Settings
 
 _WHERE = "Where things are (each also a CERTIFY_ variable)"
@@ -54,24 +57,47 @@ _SETTINGS = {
     "target": (str, "Another dbt target. Makes a run a rehearsal."),
     "policy": (Path, "Another policy file. Makes a run a rehearsal."),
     "state_dir": (Path, "Default: .certify in the project."),
-    "ledger": (str, "A SQLite or PostgreSQL URL. Default: a file in the state folder."),
+    "ledger": (
+        str,
+        "A SQLite or PostgreSQL URL. Default: a file in the git folder, or in --state-dir.",
+    ),
     "catalog": (str, "A DataHub URL, a DataHub metadata file or dbt's catalog.json."),
     "dbt_executable": (Path, "The dbt of another Python environment."),
 }
+EVERY = tuple(_SETTINGS)
 RECORD = ("project_dir", "repo", "profiles_dir", "state_dir", "ledger")
+
+_VERBOSE = Parameter(
+    "verbose",
+    Parameter.KEYWORD_ONLY,
+    default=False,
+    annotation=Annotated[
+        bool,
+        Option("--verbose", envvar="CERTIFY_VERBOSE", help="Show each step, its time and its SQL."),
+    ],
+)
 
 
 def shared(*names: str, but: Collection[str] = ()) -> Callable[[Command], Command]:
-    """Gives a command the options for these settings, or for all, as its first argument."""
-    offered = [name for name in names or _SETTINGS if name not in but]
+    """Gives a command `--verbose`, and these settings, or all, as its first argument."""
+    offered = [name for name in names or EVERY if name not in but]
 
     def add_options(command: Command) -> Command:
         @wraps(command)
-        def with_settings(**given: Any) -> None:
-            command(Settings.load(**{name: given.pop(name) for name in offered}), **given)
+        def with_settings(verbose: bool, **given: Any) -> None:
+            from certification_pipeline import logs
+
+            settings = Settings.load(**{name: given.pop(name) for name in offered})
+            try:
+                with logs.shown() if verbose else nullcontext(), logs.step("The command"):
+                    command(settings, **given)
+            except (Exit, InputError, Inconclusive):
+                raise
+            except Exception as crash:
+                raise process.explained(crash, settings) from crash
 
         _, *own = signature(command).parameters.values()
-        every = [*own, *map(_option, offered)]
+        every = [*own, _VERBOSE, *map(_option, offered)]
         vars(with_settings)["__signature__"] = Signature(every)  # what Typer reads
         with_settings.__annotations__ = {each.name: each.annotation for each in every}
         return with_settings

@@ -2,18 +2,23 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from certification_pipeline.cli.options import Format
 from certification_pipeline.errors import InputError
-from certification_pipeline.report import Report
+
+if TYPE_CHECKING:
+    from certification_pipeline.report import Report
 
 
 def progress(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    from certification_pipeline.render.plain import lines
+
+    print(lines(message.split("\n")), end="", file=sys.stderr, flush=True)
 
 
 def emit(
-    report: Report,
+    report: "Report",
     format: Format,
     output: Path | None,
     show_all: bool = False,
@@ -40,9 +45,8 @@ def emit(
         case Format.text:
             from certification_pipeline.render import terminal
 
-            write(
-                terminal.text(report, show_all, colour=not output and sys.stdout.isatty()), output
-            )
+            colour = not output and sys.stdout.isatty()
+            write(terminal.text(report, show_all, colour), output)
 
 
 def write(text: str, output: Path | None) -> None:

@@ -41,5 +41,8 @@ def rendered(parts: Iterable[RenderableType], colour: bool = False) -> str:
     page = StringIO()
     console = Console(file=page, force_terminal=colour, width=_NEVER_WRAP, height=1)
     for part in parts:
-        console.print(part)
+        if isinstance(part, Text) and not colour:  # a long report would take seconds to lay out
+            print(part.plain, file=page)
+        else:
+            console.print(part)
     return "".join(line.rstrip() + "\n" for line in page.getvalue().split("\n")[:-1])

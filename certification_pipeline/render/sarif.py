@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from certification_pipeline.render.entries import hold_of
 from certification_pipeline.report import Finding, Report, Result
 from certification_pipeline.rules import find
 
@@ -19,9 +20,13 @@ Json = dict[str, Any]
 
 def log(report: Report, prefix: str = "") -> str:
     """`prefix` is the folder of the repository that the findings' paths start from."""
-    found = [(finding, result) for result in report.results for finding in result.findings]
+    # Code scanning ignores SARIF's suppressions, so a waived finding would be an open alert.
+    found = [(f, result) for result in report.results for f in result.findings if not f.waiver]
     rules = list(dict.fromkeys(finding.rule for finding, _ in found))
     doubts = list(_doubts(report))
+    holds = [
+        {"level": "warning", "message": _message(hold_of(r))} for r in report.results if r.hold
+    ]
     driver = {
         "name": "certify",
         "version": version("certification-pipeline"),
@@ -30,7 +35,9 @@ def log(report: Report, prefix: str = "") -> str:
     run = {
         "tool": {"driver": driver},
         # With no results, only this tells a run that checked nothing from a clean one.
-        "invocations": [{"executionSuccessful": not doubts, "toolExecutionNotifications": doubts}],
+        "invocations": [
+            {"executionSuccessful": not doubts, "toolExecutionNotifications": doubts + holds}
+        ],
         "results": [_result(finding, result, prefix) for finding, result in found],
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
@@ -56,7 +63,7 @@ def _result(finding: Finding, result: Result, prefix: str) -> Json:
         "region": {"startLine": finding.line or 1},
     }
     identity = json.dumps([result.subject, finding.rule, finding.name, finding.message])
-    entry = {
+    return {
         "ruleId": finding.rule,
         "level": _LEVELS[finding.severity],
         "message": _message(finding.message, *finding.evidence, finding.urn, finding.remedy),
@@ -64,10 +71,6 @@ def _result(finding: Finding, result: Result, prefix: str) -> Json:
         "partialFingerprints": {"certify/v1": hashlib.sha256(identity.encode()).hexdigest()},
         "properties": {"subject": result.subject},
     }
-    if waiver := finding.waiver:
-        why = f"{waiver.reason} (approved by {waiver.approver}, through {waiver.expires})"
-        entry["suppressions"] = [{"kind": "external", "status": "accepted", "justification": why}]
-    return entry
 
 
 def _doubts(report: Report) -> Iterator[Json]:

@@ -50,7 +50,7 @@ def test_a_waived_finding_stays_in_the_report_and_the_label_ends_with_the_waiver
     assert {(f["severity"], f["waiver"]["approver"]) for f in static["findings"]} == {
         ("warning", "audit")
     }
-    assert static["rules_off"] == ["column_docs", "foreign_key_tests", "measure_additivity"]
+    assert sorted(static["rules_off"]) == ["column_docs", "foreign_key_tests", "measure_additivity"]
     assert shop.labels("--at", last) == {ORDERS: "certified", CLIENTS: "failed"}
     assert shop.labels("--at", last + timedelta(1))[ORDERS] == "waiver_expired"
 
