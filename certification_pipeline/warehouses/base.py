@@ -1,26 +1,30 @@
 """What the sandbox asks of a warehouse.
 
-The gate writes the SQL, in the warehouse's dialect, and judges the answers. A warehouse runs it
+The caller writes the SQL, in the warehouse's dialect, and judges the answers. A warehouse runs it
 safely. Whatever is not the fault of the SQL or the data, such as a cap, a quota, a lock or a
 time-out, it raises as `Inconclusive`, with a reason that holds no value from any row.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
-from certification_pipeline.project.nodes import Column, Relation
+from certification_pipeline.project.nodes import Column, Constraint, Relation
 from certification_pipeline.report.sandbox import Access, Job, Script
 
-CANDIDATE = "certify__candidate"
-"""The temp table. Its name is no column's, since BigQuery would read that as the whole row."""
+PREFIX = "certify__"
+"""Starts each temp table's name. BigQuery would read a column of the same name as the whole row."""
+
+CANDIDATE = f"{PREFIX}candidate"
 
 FLAGGED = "flagged"
 """The boolean column by which a probe asks for its sample."""
+
+Part = Literal["setup", "query", "constraint", "edit"]
 
 
 class QueryError(Exception):
@@ -31,7 +35,24 @@ class QueryError(Exception):
         self.saw_data = saw_data
         """False only if the query was refused before it read a row."""
         self.line = line
-        """In the text that was given to `describe`."""
+        """In the table's `sql`, if `describe` raised it."""
+        self.table: str | None = None
+        """The name of the table that did not build."""
+        self.part: Part = "query"
+        self.statement: str | None = None
+        """The setup statement or the edit that failed."""
+
+
+@contextmanager
+def building(table: "Table", part: Part, statement: str | None = None) -> Iterator[None]:
+    """Says on a `QueryError` where it arose, unless it already does."""
+    try:
+        yield
+    except QueryError as error:
+        if error.table is None:
+            error.table, error.part, error.statement = table.name, part, statement
+            error.line = error.line if part == "query" else None
+        raise
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,37 +64,80 @@ class Field:
     """As the dialect's SQL spells it. The same type always has the same text."""
 
 
+@dataclass(frozen=True)
+class Table:
+    """A temp table, built by the kind of DDL that dbt would write."""
+
+    name: str
+    """Bare, and starting with `PREFIX`."""
+    sql: str
+    """One query, of production and of earlier tables by their bare names. As in dbt, it may end in
+    a comment, and not in a semicolon."""
+    contract: tuple[Column, ...] = ()
+    """If any, the table gets these columns and types."""
+    setup: tuple[str, ...] = ()
+    """Statements that declare temp functions or set variables. They hold for this table's query
+    and edits alone, since dbt gives each model a connection of its own."""
+    edits: tuple[str, ...] = ()
+    """Statements that update, delete, insert or merge rows of this table, once it is built."""
+    constraints: tuple[Constraint, ...] = ()
+    """Of the contract. Rows that break one which the warehouse enforces stop the build."""
+    config: Mapping[str, Any] = field(default_factory=dict)
+    """dbt's config, of which the warehouse reads what its adapter would."""
+
+    @property
+    def is_view(self) -> bool:
+        """Then a contract is only compared: it casts nothing, and has no constraints."""
+        return self.config.get("materialized") in ("view", "materialized_view")
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Something for which dbt or the warehouse would refuse a table, whatever its rows."""
+
+    message: str
+    """A whole sentence."""
+    key: str
+    """`contract`, `constraints`, or the key of the config that is at fault."""
+    column: str | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Probe:
     """A query that returns one row of numbers, booleans and text.
 
-    It may read `CANDIDATE`, by that bare name, and production. It has no closing semicolon or
-    comment. If it cannot be nested, because it is recursive, it starts with `WITH RECURSIVE`.
+    It may read the plan's tables, by their bare names, and production. It has no closing semicolon
+    or comment. If it cannot be nested, because it is recursive, it starts with `WITH RECURSIVE`.
     """
 
     sql: str
     sample: str | None = None
-    """A query with its own LIMIT, to be run only if the row's `FLAGGED` is true."""
+    """A query with its own LIMIT, to be run only if a row's `FLAGGED` is true."""
     optional: bool = False
     """It only informs. Leave it out if it does not fit the cap, and let it break no other probe."""
+    many: bool = False
+    """It returns any number of rows, up to its own LIMIT."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Build `candidate` into the temp table `CANDIDATE`, answer the probes and drop the table."""
+    """Build the tables in order, answer the probes and drop the tables."""
 
-    candidate: str
-    """One query, shaped like a probe's. The window's filter is already in it."""
-    probes: tuple[Probe, ...]
-    contract: tuple[Column, ...] = ()
-    """If any, the table gets these columns and types, in the way that dbt gives them."""
+    tables: tuple[Table, ...] = ()
+    probes: tuple[Probe, ...] = ()
 
 
 @dataclass(frozen=True)
 class Answer:
-    row: Mapping[str, Any]
+    rows: Sequence[Mapping[str, Any]]
+    """In no promised order. Decimals are exact."""
     sample: Sequence[Mapping[str, Any]] = ()
     """Not yet masked. Empty if it was not asked for or could not be had."""
+
+    @property
+    def row(self) -> Mapping[str, Any]:
+        [row] = self.rows
+        return row
 
 
 Answers = Mapping[Probe, Answer | QueryError | Inconclusive]
@@ -82,15 +146,14 @@ Answers = Mapping[Probe, Answer | QueryError | Inconclusive]
 
 @dataclass(frozen=True)
 class Assignment:
-    """One model's use of the warehouse."""
+    """One use of the warehouse, under one cap and one time limit."""
 
     model: str
+    """Only a label for the warehouse's own logs."""
     policy: SandboxPolicy
     """With the model's overrides applied."""
     run_id: str
     commit: str | None = None
-    functions: tuple[str, ...] = ()
-    """The model's `sql_header`: statements, without semicolons, that declare temp functions."""
 
 
 @dataclass(frozen=True)
@@ -110,13 +173,25 @@ class Receipt:
 
 
 class Session(Protocol):
-    """All of one model's work, under one cap and one time limit."""
+    """All of one assignment's work. Only `newest` and `run` can cost anything."""
 
     def columns(self, relation: Relation) -> tuple[Field, ...] | None:
-        """Of a production table or view, or None if there is none. Free."""
+        """Of a production table or view, or None if there is none."""
 
-    def describe(self, sql: str) -> tuple[Field, ...]:
-        """What a query would return. Free. `QueryError` unless it is exactly one valid query."""
+    def has_function(self, relation: Relation) -> bool:
+        """Whether production has a function of this name."""
+
+    def built_at(self, relation: Relation) -> datetime | None:
+        """When a production table last changed. None for a view, and where it is not known."""
+
+    def describe(self, table: Table, after: Sequence[Table] = ()) -> tuple[Field, ...]:
+        """What the table's `sql` returns, before its contract, once the earlier tables exist.
+
+        Raises `QueryError` if it, or one of those, is not exactly one valid query.
+        """
+
+    def faults(self, table: Table, fields: Sequence[Field]) -> tuple[Fault, ...]:
+        """In its contract, constraints and config, given the `fields` that `describe` gave."""
 
     def describe_contract(self, contract: Sequence[Column]) -> tuple[Field, ...]:
         """The fields that `describe` gives for a query that dbt accepts under this contract."""
@@ -124,11 +199,12 @@ class Session(Protocol):
     def newest(self, sql: str) -> date | datetime | int | None:
         """The one value of a small query for production's newest partition.
 
-        A `datetime` has a time zone exactly if its type is an instant.
+        A `datetime` has a time zone exactly if its type is an instant. A time outside the years 1
+        to 9999, such as `-infinity`, is None.
         """
 
     def run(self, plan: Plan) -> Answers:
-        """Raises `QueryError` if the candidate does not build. May be called a second time."""
+        """Raises `QueryError` if a table does not build. May be called again."""
 
     def preview(self, plan: Plan) -> None:
         """Puts the plan's script and estimate on the receipt. Runs and bills nothing."""
@@ -143,6 +219,10 @@ class Warehouse(Protocol):
         """sqlglot's name for its SQL, which is also its name in reports."""
 
     @property
+    def database(self) -> str:
+        """What `production.database` must name: a project, or a file's resolved path."""
+
+    @property
     def bills(self) -> bool:
         """Whether reading more costs more. If not, nothing is gained by trying the window first."""
 
@@ -151,11 +231,21 @@ class Warehouse(Protocol):
         """How many sessions are worth running at once, each in its own thread."""
 
     @property
+    def hooks_share_session(self) -> bool:
+        """Whether a pre-hook's declarations reach the model, as those of `sql_header` do."""
+
+    @property
     def enforced_constraints(self) -> Collection[str]:
         """Which of `not_null`, `unique` and `primary_key` stop a build when rows break them."""
 
+    def can_set_up(self, statement: str) -> bool:
+        """Whether it accepts this one statement in a table's `setup`. No I/O."""
+
     def compile_output(self) -> dict[str, Any]:
-        """The profile's output block for `dbt compile`, made read-only and limited. No I/O."""
+        """The profile's output block for `dbt compile`, made read-only and limited.
+
+        dbt may connect with it only after `authorize`.
+        """
 
     def authorize(self, relations: Collection[Relation]) -> None:
         """Raises `Inconclusive` unless it can be reached, and cannot be written to."""
@@ -164,3 +254,6 @@ class Warehouse(Protocol):
 
     def cancel(self) -> None:
         """Stops whatever its sessions are running. May be called from any thread."""
+
+    def close(self) -> None:
+        """Frees what `authorize` took, once dbt and the sessions are done."""

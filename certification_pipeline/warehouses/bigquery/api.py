@@ -40,6 +40,11 @@ class Api:
             return self.client.get_table(table.table_reference, **self._limits())
         return None
 
+    def has_routine(self, routine: Resource) -> bool:
+        with translated(), suppress(NotFound):
+            return bool(self.client.get_routine(str(routine), **self._limits()))
+        return False
+
     def dataset_location(self, dataset: Resource) -> str | None:
         with translated(), suppress(NotFound):
             return str(

@@ -46,10 +46,11 @@ class Planner:
 
     def __init__(self, plan: Plan, dry_run: Callable[[str], QueryJob]) -> None:
         self._dry_run = dry_run
-        require_enclosed(plan.candidate)
-        candidate, definitions = Query.of(plan.candidate, DIALECT), ""
-        if plan.contract:
-            contract = Contract(plan.contract)
+        [table] = plan.tables
+        require_enclosed(table.sql)
+        candidate, definitions = Query.of(table.sql, DIALECT), ""
+        if table.contract:
+            contract = Contract(table.contract)
             candidate, definitions = candidate.select(contract.selection), contract.definitions
         build = dry_run(str(candidate))
         self.planned = Planned(candidate, definitions, Estimate.of(build))

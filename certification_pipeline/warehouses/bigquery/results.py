@@ -33,7 +33,7 @@ def read_answers(
     answers: dict[Probe, Answer | Trouble] = dict(plan.refused)
     for step, estimate in ((s, batch.estimate) for batch in plan.batches for s in batch.steps):
         if len(rows := columns[step.answer]) == 1 and rows[0]:
-            answers[step.probe] = Answer(rows[0], columns[step.sample])
+            answers[step.probe] = Answer(rows, columns[step.sample])
         elif step.number in errors:
             answers[step.probe] = errors[step.number]
         elif (script.total_bytes_billed or 0) + estimate.at_least > cap:

@@ -15,10 +15,13 @@ from certification_pipeline.report.sandbox import Job, Script
 from certification_pipeline.warehouses.base import (
     Answers,
     Assignment,
+    Fault,
     Field,
     Plan,
     QueryError,
     Receipt,
+    Table,
+    building,
 )
 from certification_pipeline.warehouses.bigquery import script
 from certification_pipeline.warehouses.bigquery.api import Api
@@ -36,6 +39,7 @@ from certification_pipeline.warehouses.bigquery.text import (
     require_enclosed,
     require_temp_function,
 )
+from certification_pipeline.warehouses.faults import mismatches, untyped_columns
 
 _FILTERED = (
     "Row-level security or data masking applied: the tests saw only what this identity may see."
@@ -59,6 +63,7 @@ class BigQuerySession:
         self._admitted: list[Estimate] = []
         self._refused: list[Estimate] = []
         self._notes: list[str] = []
+        self._functions: tuple[str, ...] = ()
 
     def columns(self, relation: Relation) -> tuple[Field, ...] | None:
         name = Resource.of(relation, self._profile.project)
@@ -66,14 +71,29 @@ class BigQuerySession:
             table = self._api.table(name)
             return fields(table.schema) if table else None
         with suppress(QueryError):  # a wildcard or one of BigQuery's own views
-            return self.describe(f"SELECT * FROM {quoted(str(name))} LIMIT 0")
+            return fields(self._dry_run(f"SELECT * FROM {quoted(str(name))} LIMIT 0").schema or ())
         return None
 
-    def describe(self, sql: str) -> tuple[Field, ...]:
-        return fields(self._dry_run(sql).schema or ())
+    def has_function(self, relation: Relation) -> bool:
+        return self._api.has_routine(Resource.of(relation, self._profile.project))
+
+    def built_at(self, relation: Relation) -> datetime | None:
+        name = Resource.of(relation, self._profile.project)
+        table = self._api.table(name) if name in name.with_containers else None
+        return table.modified if table and table.table_type == "TABLE" else None
+
+    def describe(self, table: Table, after: Sequence[Table] = ()) -> tuple[Field, ...]:
+        self._functions = table.setup
+        with building(table, "query"):
+            return fields(self._dry_run(table.sql).schema or ())
+
+    def faults(self, table: Table, fields: Sequence[Field]) -> tuple[Fault, ...]:
+        if not table.contract or untyped_columns(table):
+            return tuple(untyped_columns(table))
+        return tuple(mismatches(self.describe_contract(table.contract), fields))
 
     def describe_contract(self, contract: Sequence[Column]) -> tuple[Field, ...]:
-        return self.describe(Contract(contract).empty_query)
+        return fields(self._dry_run(Contract(contract).empty_query).schema or ())
 
     def newest(self, sql: str) -> date | datetime | int | None:
         estimate = Estimate.of(self._dry_run(sql))
@@ -116,6 +136,7 @@ class BigQuerySession:
         )
 
     def _plan(self, plan: Plan) -> Planned:
+        self._functions = plan.tables[0].setup
         planner = Planner(plan, self._dry_run)
         planner.add_required()
         if self._cap.allows(planner.planned.estimate) and not planner.add_optional(
@@ -150,7 +171,7 @@ class BigQuerySession:
             line = (error.line or 0) - self._with_functions("").count("\n")
             error.line = line if line > 0 else None
             raise
-        if job.statement_type == "SCRIPT" and self._assignment.functions:
+        if job.statement_type == "SCRIPT" and self._functions:
             raise Inconclusive(
                 Reason.NO_SCHEMA, "BigQuery did not analyse the SQL after `sql_header`."
             )
@@ -161,15 +182,15 @@ class BigQuerySession:
         return job
 
     def _with_functions(self, sql: str) -> str:
-        for function in self._assignment.functions:
+        for function in self._functions:
             require_temp_function(function)
-        return "".join(f"{function}\n;\n" for function in self._assignment.functions) + sql
+        return "".join(f"{function}\n;\n" for function in self._functions) + sql
 
     def _submit(
         self, purpose: str, sql: str, work: str, estimate: Estimate, allowance: int
     ) -> QueryJob:
         """The job's id follows from the run and the `work`, so a repeat finds the first job."""
-        identity = repr((self._assignment.model, self._assignment.functions, work))
+        identity = repr((self._assignment.model, self._functions, work))
         digest = hashlib.sha256(identity.encode()).hexdigest()[:16]
         job_id = f"certify_{self._assignment.run_id}_{digest}"
         config = QueryJobConfig(

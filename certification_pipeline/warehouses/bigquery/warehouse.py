@@ -21,7 +21,7 @@ from certification_pipeline.warehouses.bigquery.permissions import Permissions
 from certification_pipeline.warehouses.bigquery.profile import Profile
 from certification_pipeline.warehouses.bigquery.resource import Resource
 from certification_pipeline.warehouses.bigquery.session import BigQuerySession
-from certification_pipeline.warehouses.bigquery.text import DIALECT
+from certification_pipeline.warehouses.bigquery.text import DIALECT, require_temp_function
 
 Connect = Callable[[Profile], AbstractContextManager[Client]]
 _LABEL_LENGTH = 63
@@ -30,6 +30,7 @@ _LABEL_LENGTH = 63
 class BigQuery:
     dialect = DIALECT
     bills = True
+    hooks_share_session = False  # dbt runs each hook as a job of its own
     enforced_constraints = ("not_null",)
 
     def __init__(
@@ -37,11 +38,19 @@ class BigQuery:
     ) -> None:
         self.concurrency = policy.concurrency
         self._profile = Profile(target)
+        self.database = self._profile.project
         self._policy = policy
         self._connect = connect
         self._location = self._profile.location
         self._permissions: Permissions | None = None
         self._cancelled = threading.Event()
+
+    def can_set_up(self, statement: str) -> bool:
+        try:
+            require_temp_function(statement)
+        except QueryError:
+            return False
+        return True
 
     def compile_output(self) -> dict[str, Any]:
         return self._profile.dbt_output(self._policy)
@@ -74,6 +83,9 @@ class BigQuery:
     def cancel(self) -> None:
         """Each session's thread wakes, cancels its job and starts no other."""
         self._cancelled.set()
+
+    def close(self) -> None:
+        """Each session has closed its own client."""
 
 
 def _location_of(api: Api, tables: Collection[Resource]) -> str:

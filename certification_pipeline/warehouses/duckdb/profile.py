@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlparse
 
+from certification_pipeline.errors import Inconclusive
 from certification_pipeline.project.target import Target
+from certification_pipeline.reasons import Reason
 
 IN_MEMORY = ":memory:"
 
 # These change what a query means, and nothing else. Every other setting is dropped.
-_SETTINGS_KEPT = (
+MEANINGFUL_SETTINGS = (
     "calendar",
     "default_collation",
     "default_null_order",
@@ -42,7 +44,7 @@ class Profile:
     def of(cls, target: Target) -> Self:
         output = target.output
         given = (output.get("config_options") or {}) | (output.get("settings") or {})
-        kept = {key.lower(): str(given[key]) for key in given if key.lower() in _SETTINGS_KEPT}
+        kept = {key.lower(): str(given[key]) for key in given if key.lower() in MEANINGFUL_SETTINGS}
         attachments = output.get("attach") or ()
         return cls(
             path=_located(str(output.get("path") or IN_MEMORY), target.base_dir),
@@ -61,6 +63,25 @@ class Profile:
     def databases(self) -> dict[str, str]:
         return {_name_of(self.path): self.path, **self.attached}
 
+    def opens(self, database: str) -> bool:
+        return database.lower() in map(str.lower, self.databases)
+
+    def require_files(self) -> None:
+        if self.path == IN_MEMORY and not self.attached:
+            raise Inconclusive(
+                Reason.DATABASE_MISSING,
+                "The target's DuckDB is in memory, so it holds no production. Give it a `path`.",
+            )
+        for path in set(self.databases.values()) - {IN_MEMORY}:
+            if not is_file(path):
+                raise not_a_file("The target's database")  # its address may hold a token
+            if not Path(path).is_file():
+                raise Inconclusive(
+                    Reason.DATABASE_MISSING,
+                    f"There is no database at {path}. Build production with `dbt run`, or correct"
+                    " the profile's `path`.",
+                )
+
     def config(self, memory_limit_mb: int) -> dict[str, Any]:
         """What a connection starts with."""
         return {
@@ -71,7 +92,7 @@ class Profile:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
-            "allowed_configs": list(self.settings),
+            "allowed_configs": [*MEANINGFUL_SETTINGS, *_SEAL],
             "lock_configuration": True,
         }
 
@@ -97,6 +118,13 @@ class Profile:
 def is_file(path: str) -> bool:
     """As opposed to `md:`, `s3://` or memory. A scheme of one letter is a Windows drive."""
     return path != IN_MEMORY and len(urlparse(path).scheme) < 2
+
+
+def not_a_file(what: str) -> Inconclusive:
+    return Inconclusive(
+        Reason.EXTERNAL_ACCESS,
+        f"{what} is not a local DuckDB file that the profile names. The sandbox opens no other.",
+    )
 
 
 def _is_local_duckdb(attachment: Mapping[str, Any]) -> bool:

@@ -1,0 +1,177 @@
+"""One assignment's queries."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import date, datetime
+
+from certification_pipeline import logs
+from certification_pipeline.errors import Inconclusive
+from certification_pipeline.project.nodes import Column, Relation
+from certification_pipeline.reasons import Reason
+from certification_pipeline.report.sandbox import Script
+from certification_pipeline.warehouses.base import (
+    FLAGGED,
+    Answer,
+    Answers,
+    Fault,
+    Field,
+    Plan,
+    Probe,
+    QueryError,
+    Receipt,
+    Table,
+    building,
+)
+from certification_pipeline.warehouses.duckdb import ddl
+from certification_pipeline.warehouses.duckdb.connection import BrokenConstraint, Connection
+from certification_pipeline.warehouses.duckdb.profile import Profile, not_a_file
+from certification_pipeline.warehouses.duckdb.setup import can_set_up, setup_of
+from certification_pipeline.warehouses.duckdb.text import DIALECT, quoted, string
+from certification_pipeline.warehouses.faults import mismatches, untyped_columns
+from certification_pipeline.warehouses.guards import require_safe
+
+# What Python is given for `-infinity` and `infinity`.
+_INFINITIES = (date.min, date.max, datetime.min, datetime.max)  # noqa: DTZ901
+
+
+class DuckDBSession:
+    def __init__(self, connection: Connection, profile: Profile) -> None:
+        self._connection = connection
+        self._profile = profile
+        self._scripts: list[Script] = []
+        self._empty: list[Table] = []
+        """The tables that exist, with no rows, for `describe`."""
+
+    def columns(self, relation: Relation) -> tuple[Field, ...] | None:
+        if relation.database and not self._profile.opens(relation.database):
+            raise not_a_file(f"The database `{relation.database}`, which holds {relation},")
+        try:
+            return self._fields(f"FROM {quoted(*relation.parts)}")
+        except QueryError as error:
+            if not self._is_listed("view", relation):
+                return None
+            cause = str(error).partition("\n")[0]
+            reason = f"The production view {relation} no longer works: {cause}"
+            raise Inconclusive(Reason.BROKEN_VIEW, reason) from None
+
+    def has_function(self, relation: Relation) -> bool:
+        return self._is_listed("function", relation)
+
+    def built_at(self, relation: Relation) -> None:
+        """DuckDB keeps no such time."""
+
+    def describe(self, table: Table, after: Sequence[Table] = ()) -> tuple[Field, ...]:
+        self._keep_empty(after)
+        with self._set_up(table):
+            return self._fields(table.sql)
+
+    def faults(self, table: Table, fields: Sequence[Field]) -> tuple[Fault, ...]:
+        if not table.contract or untyped_columns(table):
+            return tuple(untyped_columns(table))
+        try:
+            return tuple(mismatches(self.describe_contract(table.contract), fields))
+        except QueryError as error:
+            return (Fault(f"The warehouse refuses the contract's types: {error}", "contract"),)
+
+    def describe_contract(self, contract: Sequence[Column]) -> tuple[Field, ...]:
+        nulls = (f"CAST(NULL AS {c.data_type}) AS {quoted(c.name)}" for c in contract)
+        return self._fields(f"SELECT {', '.join(nulls)}")
+
+    def newest(self, sql: str) -> date | datetime | int | None:
+        [value] = self._connection.query(sql)[0].values()
+        # A time that Python cannot hold comes as text.
+        return value if isinstance(value, date | int) and value not in _INFINITIES else None
+
+    def run(self, plan: Plan) -> Answers:
+        self._keep_empty(())
+        try:
+            for table in plan.tables:
+                with logs.step(f"Building {table.name}"):
+                    self._build(table)
+            with logs.step("Running the probes"):
+                return {probe: self._answer(probe) for probe in plan.probes}
+        finally:
+            with suppress(Inconclusive):  # the session is over, and takes its tables with it
+                for table in plan.tables:
+                    self._drop(table)
+
+    def preview(self, plan: Plan) -> None:
+        statements = [
+            *(sql for t in plan.tables for sql in (*t.setup, *ddl.build(t), *t.edits)),
+            *(probe.sql for probe in plan.probes),
+        ]
+        self._scripts.append(Script(sql=";\n\n".join(statements) + ";"))
+
+    def receipt(self) -> Receipt:
+        return Receipt(scripts=tuple(self._scripts))
+
+    def _build(self, table: Table) -> None:
+        with self._set_up(table):
+            try:
+                for statement in ddl.build(table):
+                    self._connection.execute(statement)
+            except BrokenConstraint:
+                with building(table, "constraint"):
+                    raise
+            for edit in table.edits:
+                with building(table, "edit", edit):
+                    self._connection.execute(edit)
+
+    def _keep_empty(self, tables: Sequence[Table]) -> None:
+        """Those that the last call made are kept, up to the first that differs."""
+        while self._empty != list(tables[: len(self._empty)]):
+            self._drop(self._empty.pop())
+        for table in tables[len(self._empty) :]:
+            with self._set_up(table):
+                self._connection.execute(ddl.build(table, empty=True)[0])
+            self._empty.append(table)
+
+    def _drop(self, table: Table) -> None:
+        self._connection.execute(f"DROP TABLE IF EXISTS temp.main.{quoted(table.name)}")
+
+    @contextmanager
+    def _set_up(self, table: Table) -> Iterator[None]:
+        """Runs the table's setup, and takes it back afterwards."""
+        require_safe(table, DIALECT, can_set_up)
+        undo = []
+        try:
+            for statement in table.setup:
+                setup = setup_of(statement, dict(self._profile.settings))
+                if setup and setup.run:
+                    with building(table, "setup", statement):
+                        self._connection.execute(setup.run)
+                    undo.append(setup.undo)
+            with building(table, "query"):
+                yield
+        finally:
+            with suppress(Inconclusive):
+                for statement in filter(None, reversed(undo)):
+                    self._connection.execute(statement)
+
+    def _answer(self, probe: Probe) -> Answer | QueryError | Inconclusive:
+        try:
+            rows = self._connection.query(probe.sql)
+        except (QueryError, Inconclusive) as trouble:
+            return trouble
+        if len(rows) != 1 and not probe.many:
+            return QueryError(f"It returned {len(rows)} rows in place of one.", saw_data=False)
+        if probe.sample and any(row.get(FLAGGED) for row in rows):
+            with suppress(QueryError, Inconclusive):  # the verdict stands without its sample
+                as_text = f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM (\n{probe.sample}\n)"
+                return Answer(rows, self._connection.query(as_text))
+        return Answer(rows)
+
+    def _fields(self, sql: str) -> tuple[Field, ...]:
+        rows = self._connection.query(f"DESCRIBE FROM ({sql}\n)")
+        return tuple(Field(row["column_name"], row["column_type"]) for row in rows)
+
+    def _is_listed(self, kind: str, relation: Relation) -> bool:
+        names = {
+            "database_name": relation.database,
+            "schema_name": relation.schema or "main",
+            f"{kind}_name": relation.identifier,
+        }
+        same = (f"lower({key}) = lower({string(name)})" for key, name in names.items() if name)
+        return bool(
+            self._connection.query(f"SELECT 1 FROM duckdb_{kind}s() WHERE {' AND '.join(same)}")
+        )
