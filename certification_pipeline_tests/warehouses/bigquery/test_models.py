@@ -126,7 +126,7 @@ def server():
 
 @pytest.fixture(scope="module")
 def opened(server, tmp_path_factory):
-    """The workspace, and the sandbox that hardened its profile."""
+    """The workspace, and a sandbox for it."""
     entries = [
         {
             "name": name,
@@ -144,7 +144,7 @@ def opened(server, tmp_path_factory):
         "models/models.yml": yaml.safe_dump({"models": entries, "sources": sources}),
     }
     folder, box = write(tmp_path_factory.mktemp("shapes"), files), Sandbox()
-    with open_working_tree(Settings(project_dir=folder), box.harden) as workspace:
+    with open_working_tree(Settings(project_dir=folder)) as workspace:
         yield workspace, box
 
 
