@@ -5,13 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from certification_pipeline.project.files import LOCK_FILE, PACKAGE_FILES, TOP_FILES, source_name
 from certification_pipeline.project.git import Repository
-from certification_pipeline.project.layout import PACKAGE_FILES, BrokenProject, Layout
+from certification_pipeline.project.layout import BrokenProject, Layout
 
-_DBT_SUFFIXES = {".sql", ".py", ".yml", ".yaml", ".md", ".csv", ".jinja", ".jinja2", ".j2"}
-_DEFAULT_FOLDERS = ("models", "macros", "tests", "seeds", "snapshots", "analyses", "functions")
 _GENERATED = {"target", "logs", "dbt_packages", "node_modules"}
-_READ_AT_THE_TOP = {"dbt_project.yml", "certification.yml", ".dbtignore", *PACKAGE_FILES[:2]}
 
 
 def export_commit(repository: Repository, commit: str, into: Path) -> Layout:
@@ -48,14 +46,14 @@ def uncommitted_changes(repository: Repository) -> list[str]:
     entries = filter(None, status.decode(errors="replace").split("\0"))
     paths = ((entry[:2], entry[3:].removeprefix(repository.prefix)) for entry in entries)
     root = repository.root / repository.prefix
-    folders = [root / name for name in _DEFAULT_FOLDERS]
+    folders = []
     with suppress(BrokenProject):  # which the run itself will report
-        folders += Layout.read(root).named_folders
+        folders = Layout.read(root).named_folders
 
     def dbt_reads(path: str) -> bool:
-        file = root / path
-        is_source = file.suffix in _DBT_SUFFIXES and any(map(file.is_relative_to, folders))
-        return is_source or path in _READ_AT_THE_TOP
+        if path in TOP_FILES:
+            return path != LOCK_FILE  # `dbt deps` leaves one behind
+        return bool(source_name(path)) and any(map((root / path).is_relative_to, folders))
 
     return [path for state, path in paths if state != "??" or dbt_reads(path)]
 
@@ -76,9 +74,7 @@ def _with_outside_folders(root: Path, fetch: Callable[[Path], None]) -> Layout:
 def _copy_what_dbt_reads(source: Path, destination: Path) -> None:
     def is_left_out(path: Path) -> bool:
         if not path.is_dir():
-            return not path.is_file() or not (
-                path.suffix in _DBT_SUFFIXES or path.name == ".dbtignore"
-            )
+            return not path.is_file() or not (path.name in TOP_FILES or source_name(path.name))
         generated = path.name in _GENERATED and (path.parent / "dbt_project.yml").exists()
         ours = destination.is_relative_to(path)
         return generated or ours or path.name.startswith(".") or (path / "pyvenv.cfg").exists()

@@ -7,9 +7,8 @@ from typing import Any, Self
 
 from certification_pipeline import yaml_text
 from certification_pipeline.errors import InputError
+from certification_pipeline.project.files import PACKAGE_FILES, source_folders
 from certification_pipeline.project.profiles import render
-
-PACKAGE_FILES = ("packages.yml", "dependencies.yml", "package-lock.yml")
 
 
 class BrokenProject(InputError):
@@ -31,14 +30,13 @@ class Layout:
             raise BrokenProject("There is no dbt_project.yml.")
         project = _document(root / "dbt_project.yml")
         declared = [_document(root / name).get("packages") for name in PACKAGE_FILES[:2]]
-        paths = [value for key, value in project.items() if str(key).endswith("-paths")]
         return cls(
             root=root,
             name=str(project.get("name", "")),
             profile=str(project.get("profile", "")),
             install_path=render(str(project.get("packages-install-path") or "dbt_packages")),
             packages=tuple(entry for entry in _flattened(declared) if isinstance(entry, dict)),
-            source_paths=tuple(map(str, _flattened(paths))),
+            source_paths=tuple(source_folders(project)),
         )
 
     @property

@@ -8,10 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from certification_pipeline.project.layout import PACKAGE_FILES, Layout
+from certification_pipeline.project.files import LOCK_FILE, PACKAGE_FILES
+from certification_pipeline.project.layout import Layout
 from certification_pipeline.project.profiles import render
-
-_LOCK_FILE = "package-lock.yml"
 
 
 def needs_packages(layout: Layout) -> bool:
@@ -23,7 +22,7 @@ def install_packages(layout: Layout, cache: Path, run_dbt_deps: Callable[[], Non
     entry = cache / _cache_key(layout)
     if entry.is_dir():
         shutil.copytree(entry / "packages", installed, symlinks=True, dirs_exist_ok=True)
-        shutil.copyfile(entry / _LOCK_FILE, layout.root / _LOCK_FILE)
+        shutil.copyfile(entry / LOCK_FILE, layout.root / LOCK_FILE)
         return
     run_dbt_deps()
     # dbt links a local package by its full path, which would tie the cache to this copy.
@@ -35,7 +34,7 @@ def install_packages(layout: Layout, cache: Path, run_dbt_deps: Callable[[], Non
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
         staged = Path(scratch, "entry")
         shutil.copytree(installed, staged / "packages", symlinks=True)
-        shutil.copyfile(layout.root / _LOCK_FILE, staged / _LOCK_FILE)
+        shutil.copyfile(layout.root / LOCK_FILE, staged / LOCK_FILE)
         with suppress(OSError):  # another run got there first
             staged.rename(entry)
 
