@@ -302,7 +302,8 @@ def _freshness(source: raw.Entry) -> Freshness | None:
 
 def _measure(measure: raw.Measure) -> Measure:
     expr = None if measure.expr is None else str(measure.expr)
-    return Measure(measure.name, expr, measure.non_additive_dimension is not None)
+    is_limited = measure.non_additive_dimension is not None
+    return Measure(measure.name, expr, is_limited, is_sum=measure.agg == "sum")
 
 
 def _owner(owned: raw.Owned) -> str | None:

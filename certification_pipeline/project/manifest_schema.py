@@ -129,6 +129,7 @@ class Owned(Fields):
 
 class Measure(Fields):
     name: str
+    agg: str = "sum"
     expr: str | int | None = None
     non_additive_dimension: dict[str, Any] | None = None
 

@@ -62,6 +62,7 @@ class Measure:
     name: str
     expr: str | None = None
     has_non_additive_dimension: bool = False
+    is_sum: bool = True
 
     @property
     def column(self) -> str:
