@@ -198,6 +198,13 @@ class Reason(StrEnum):
     PUBLISH_OVERTAKEN = "publish_overtaken", _UNDELIVERED
     PUBLISH_UNKNOWN_DATASET = "publish_unknown_dataset", _UNDELIVERED
     PUBLISH_FILE_UNWRITABLE = "publish_file_unwritable", _UNDELIVERED
+    PUBLISH_OTHER_LEDGER = (
+        "publish_other_ledger",
+        _set_up(
+            "Name the team's ledger with `--ledger`. If this one replaces it, run "
+            "`certify publish --take-over`."
+        ),
+    )
     WEBHOOK_UNDELIVERED = "webhook_undelivered", _UNDELIVERED
     CRASHED = "crashed", _BUG
     RULE_CRASHED = "rule_crashed", _BUG
