@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, get_args
 from pydantic import Field
 
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report.base import ABSENT, Record
 from certification_pipeline.report.claims import CLAIMS, Claim, Claims, ClaimState
 from certification_pipeline.report.findings import Finding
@@ -162,5 +163,8 @@ class Report(Record):
 
     @property
     def exit_code(self) -> int:
+        gates = [gate for result in self.results for gate in result.gates]
+        if {gate.reason_code for gate in gates if gate.blocks} == {Reason.DRY_RUN}:
+            return 0  # it showed every script, which is all that was asked
         verdicts = {result.verdict for result in self.results}
         return 1 if "failed" in verdicts else 3 if "inconclusive" in verdicts else 0
