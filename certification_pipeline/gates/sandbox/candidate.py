@@ -25,7 +25,14 @@ from certification_pipeline.sql.parsing import UnparsedSql, parse_query
 from certification_pipeline.sql.queries import Query, quoted, statements
 from certification_pipeline.sql.redirect import references
 from certification_pipeline.sql.source_lines import source_line
-from certification_pipeline.warehouses.base import CANDIDATE, Answer, Field, Probe, QueryError
+from certification_pipeline.warehouses.base import (
+    CANDIDATE,
+    Answer,
+    Field,
+    Probe,
+    QueryError,
+    Table,
+)
 
 _TEMP_FUNCTION = re.compile(r"create\s+(or\s+replace\s+)?temp(orary)?\s+(function|macro)\s", re.I)
 _TABLES = ("table", "incremental")
@@ -69,6 +76,10 @@ def temp_functions(model: Model, dialect: str) -> tuple[str, ...]:
     return tuple(header)
 
 
+def table_of(trial: Trial, sql: object, contract: tuple[Column, ...] = ()) -> Table:
+    return Table(CANDIDATE, str(sql), contract, temp_functions(trial.model, trial.dialect))
+
+
 def describe(trial: Trial, sql: str) -> Candidate:
     """Asks the warehouse, at no cost."""
     model = trial.model
@@ -91,14 +102,14 @@ def describe(trial: Trial, sql: str) -> Candidate:
 def _fields(trial: Trial, query: Query) -> tuple[Field, ...]:
     by = trial.model.partitioning
     try:
-        return trial.session.describe(str(query))
+        return trial.session.describe(table_of(trial, query))
     except Inconclusive as refusal:
         if refusal.code != Reason.PARTITION_FILTER_REQUIRED or not by:
             raise
     # The window may give its parent the filter that it demands, as dbt does for a microbatch.
     lowest = by.integer_range[0] if by.integer_range else "'1970-01-01'"
     return trial.session.describe(
-        str(query.where(f"{quoted(by.column, trial.dialect)} >= {lowest}"))
+        table_of(trial, query.where(f"{quoted(by.column, trial.dialect)} >= {lowest}"))
     )
 
 

@@ -9,6 +9,7 @@ from certification_pipeline.gates.sandbox.candidate import (
     Candidate,
     constraint_inquiries,
     does_not_build,
+    table_of,
 )
 from certification_pipeline.gates.sandbox.comparison import Comparer
 from certification_pipeline.gates.sandbox.data_tests import Outcome
@@ -107,7 +108,9 @@ class Examination:
         return answers
 
     def _ask(self, built: Query, probes: Sequence[Probe]) -> Answers:
-        plan = Plan(str(built), tuple(dict.fromkeys(probes)), self.candidate.contract)
+        plan = Plan(
+            (table_of(self.trial, built, self.candidate.contract),), tuple(dict.fromkeys(probes))
+        )
         try:
             if self.trial.run.dry_run:
                 self.trial.session.preview(plan)

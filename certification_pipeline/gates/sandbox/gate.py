@@ -23,8 +23,7 @@ def check(
     seen, receipt = Seen(), Receipt()
     try:
         sql = candidate.compiled_sql(model, project)
-        functions = candidate.temp_functions(model, warehouse.dialect)
-        assignment = Assignment(model.unique_id, policy.sandbox, run.run_id, run.commit, functions)
+        assignment = Assignment(model.unique_id, policy.sandbox, run.run_id, run.commit)
         with warehouse.session(assignment) as session:
             try:
                 _try(Trial(model, project, policy, run, warehouse, session, seen), sql)

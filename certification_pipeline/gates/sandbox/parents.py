@@ -11,7 +11,7 @@ from certification_pipeline.project.nodes import Model, Node, Relation
 from certification_pipeline.reasons import Reason
 from certification_pipeline.sql.parsing import UnparsedSql, parse_query
 from certification_pipeline.sql.queries import Query
-from certification_pipeline.warehouses.base import QueryError
+from certification_pipeline.warehouses.base import CANDIDATE, QueryError, Table
 
 
 def relations_touched(models: Sequence[Model], project: Project) -> set[Relation]:
@@ -68,5 +68,8 @@ def _returned_by(trial: Trial, parent: Node) -> Sequence[str]:
         if not outputs.star:
             return names
     with suppress(UnparsedSql, QueryError, Inconclusive):  # its own parents may be out of reach
-        names = [field.name for field in trial.session.describe(str(Query.of(sql, trial.dialect)))]
+        names = [
+            field.name
+            for field in trial.session.describe(Table(CANDIDATE, str(Query.of(sql, trial.dialect))))
+        ]
     return names

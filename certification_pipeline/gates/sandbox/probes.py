@@ -15,7 +15,7 @@ from certification_pipeline.reasons import Reason
 from certification_pipeline.sql.parsing import UnparsedSql, parse_query
 from certification_pipeline.sql.queries import Query, filtered, table
 from certification_pipeline.sql.redirect import redirect, references
-from certification_pipeline.warehouses.base import CANDIDATE, FLAGGED, Probe, QueryError
+from certification_pipeline.warehouses.base import CANDIDATE, FLAGGED, Probe, QueryError, Table
 
 OLDER_FAILURES = "certify__older"
 """A column of the sample: how many failing rows lie before the newest partition."""
@@ -55,7 +55,9 @@ def read_test(test: DataTest, trial: Trial) -> ReadTest:
     try:
         query = parse_query(sql, trial.dialect)
     except UnparsedSql as unparsed:
-        trial.session.describe(sql)  # the warehouse knows whether it is wrong or only unusual
+        trial.session.describe(
+            Table(CANDIDATE, sql)
+        )  # the warehouse knows whether it is wrong or only unusual
         raise Inconclusive(
             Reason.UNPARSED_TEST, f"Its SQL could not be read: {unparsed}"
         ) from unparsed

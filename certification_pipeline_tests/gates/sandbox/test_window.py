@@ -105,7 +105,7 @@ def test_uniqueness_uses_it_only_with_the_partition_column(bench):
 
 def test_a_test_is_inconclusive_if_the_whole_model_is_over_the_cap(bench, monkeypatch):
     def window_only(self, plan, run=DuckDBSession.run):
-        if "WHERE" not in plan.candidate:
+        if "WHERE" not in plan.tables[0].sql:
             raise Inconclusive("over_cap", "Too dear.")
         return run(self, plan)
 
