@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from certification_pipeline.errors import InputError
+from certification_pipeline.ledger import Ledger
 from certification_pipeline.ledger.standing import ModelState
 from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.publish.delivery import Delivery
@@ -13,11 +14,11 @@ from certification_pipeline.publish.destinations import is_writable, open_destin
 from certification_pipeline.publish.labels import publish_labels
 from certification_pipeline.publish.notifications import awaits_triage, notify_owners
 from certification_pipeline.publish.sql_outcomes import record_outcomes
+from certification_pipeline.report import Report
 from certification_pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from certification_pipeline.gates.catalog.outcomes import DatasetOutcome
-    from certification_pipeline.ledger import Ledger
 
 MODELS_FILE = "datahub-models.json"
 SQL_FILE = "datahub-sql.json"
@@ -32,7 +33,7 @@ def require_destination(settings: Settings) -> None:
 
 
 def publish(
-    ledger: "Ledger",
+    ledger: Ledger,
     settings: Settings,
     subjects: Collection[str] | None = None,
     *,
@@ -59,6 +60,15 @@ def publish(
     return delivery
 
 
+def publish_after(report: Report, settings: Settings) -> Delivery | None:
+    """None after a rehearsal, which publishes nothing."""
+    if all(result.mode == "rehearsal" for result in report.results):
+        return None
+    with Ledger(settings.ledger_url()) as ledger:
+        # Not only these models: the head that the run saw may have withdrawn other labels.
+        return publish(ledger, settings)
+
+
 def publish_sql(settings: Settings, outcomes: Mapping[str, Sequence["DatasetOutcome"]]) -> Delivery:
     """Record what the catalog gate found in each SQL file on the datasets that it is about."""
     if not is_writable(settings.catalog_source):
@@ -71,7 +81,7 @@ def _webhook_url() -> str:
     return os.environ.get("CERTIFY_WEBHOOK_URL", "").strip()
 
 
-def _latest_policy(ledger: "Ledger", states: Collection[ModelState]) -> DataHubPolicy | None:
+def _latest_policy(ledger: Ledger, states: Collection[ModelState]) -> DataHubPolicy | None:
     started = [state.last_started for state in states if state.last_started]
     latest = max(started, key=lambda run: run.started_at, default=None)
     if not (run := latest and ledger.run(latest.run_id)):
