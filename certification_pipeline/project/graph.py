@@ -88,7 +88,7 @@ class Project:
         ]
 
     def under(self, globs: Sequence[str]) -> list[Model]:
-        return [model for model in self.models.values() if any(map(model.is_under, globs))]
+        return [model for model in self.models.values() if model.is_in_scope(globs)]
 
     def select(self, selectors: Sequence[str]) -> list[Model]:
         """The models that names, unique ids and path globs mean. Each must mean at least one."""

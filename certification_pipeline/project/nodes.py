@@ -1,6 +1,6 @@
 """A dbt project's parts, with the differences between manifest versions ironed out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Any, Literal, cast
@@ -228,6 +228,11 @@ class Model(Node):
 
     def is_meant_by(self, selector: str) -> bool:
         return selector in (self.name, self.label, self.unique_id) or self.is_under(selector)
+
+    def is_in_scope(self, applies_to: Sequence[str]) -> bool:
+        """A glob that starts with `!` leaves models out. The last one that matches decides."""
+        matching = (glob for glob in reversed(applies_to) if self.is_under(glob.removeprefix("!")))
+        return not next(matching, "!").startswith("!")
 
     def is_under(self, glob: str) -> bool:
         return globs.matches(self.path, glob) or (
