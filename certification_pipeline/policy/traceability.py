@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator
 
-from certification_pipeline.policy.base import Section, Text
+from certification_pipeline.policy.base import Level, Section, Text
 
 _LEADING_FLAGS = re.compile(r"(?:\(\?[aiLmsux]+\))*")
 # `\b` would not do: there is no word boundary between a space and the `#` of `#123`.
@@ -48,8 +48,11 @@ class TraceabilityPolicy(Section):
     For pull request numbers, write `'#\\d+'`."""
     ignore: tuple[Text, ...] = _STANDARDS
     """What looks like a ticket and is none. `*` stands for any text."""
-    since: Literal["last_certification"] = "last_certification"
-    """Commits are traced from that of the model's last `certified` run."""
+    since: Literal["last_certification", "baseline"] = "last_certification"
+    """Commits are traced from that of the model's last `certified` run, or in every run from the
+    baseline."""
     baseline: Annotated[Text | None, BeforeValidator(_as_typed)] = None
     """A commit id or tag. Until a model is first certified, only later commits need a ticket.
     Null traces from the model's first commit."""
+    upstream: Level = "error"
+    """The severity of `untraced_upstream`."""

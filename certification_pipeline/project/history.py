@@ -1,8 +1,10 @@
 """Reads commits, what they changed and the files' versions, with few git processes."""
 
 import os
+import posixpath
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,15 +13,26 @@ from certification_pipeline.project.git import GitError, Repository
 # Each of these overrides something that a user's git configuration could change.
 _LOG = (
     *("log", "--stdin", "-z", "--raw", "--no-abbrev", "--root", "--no-relative", "--no-color"),
-    *("--no-show-signature", "--no-notes", "--encoding=UTF-8", "--format=%H%x00%P%x00%an%x00%B"),
+    *(
+        "--no-show-signature",
+        "--no-notes",
+        "--encoding=UTF-8",
+        "--format=%H%x00%P%x00%an%x00%B%x00%ct",
+    ),
 )
 _AS_COMMITTED = {"GIT_NO_REPLACE_OBJECTS": "1"}
+_ABSENT, _LINK, _SUBMODULE = "000000", "120000", "160000"
 
 
 class Version(NamedTuple):
     path: str
     """From the top of the repository."""
     blob: str
+    mode: str
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode not in (_LINK, _SUBMODULE)
 
 
 class Change(NamedTuple):
@@ -32,14 +45,44 @@ class Commit(NamedTuple):
     parents: list[str]
     author: str
     message: str
+    timestamp: int
     changes: list[Change]
-    """Empty for a merge: see `merged_by_hand`."""
+
+    @property
+    def versions(self) -> list[Version]:
+        return [version for change in self.changes for version in change if version]
 
 
-def read_commits(repository: Repository, tip: str, beyond: Iterable[str] = ()) -> list[Commit]:
-    """`tip` and its ancestors, less those of `beyond`. Each comes before its parents."""
+def read_commits(
+    repository: Repository, tip: str, beyond: Iterable[str], *, first_parents: bool = False
+) -> list[Commit]:
+    """`tip` and its ancestors, less those of `beyond`. Each comes before its parents.
+
+    A merge lists no changes (see `merged_by_hand`), unless only first parents are followed: then it
+    is an ordinary commit that makes all the changes that it brought in.
+    """
     revisions = [tip, *(f"^{commit}" for commit in beyond)]
-    return list(_log(repository, revisions, "--date-order", "--find-renames"))
+    merges = ("--first-parent", "--diff-merges=first-parent") if first_parents else ()
+    commits = _log(repository, revisions, "--date-order", "--find-renames", *merges)
+    links = _links(repository, tip)
+    return [
+        commit._replace(
+            parents=commit.parents[:1] if first_parents else commit.parents,
+            changes=[*commit.changes, *_through_links(commit.changes, links)],
+        )
+        for commit in commits
+    ]
+
+
+def changing_lines(repository: Repository, commits: Collection[str], pattern: str) -> set[str]:
+    """Those of the commits that add or remove a line in which the pattern is found."""
+    options = ("--no-walk", "--no-textconv", f"-G{pattern}")
+    return {commit.sha for commit in _log(repository, commits, *options)} if commits else set()
+
+
+def within(folder: str, path: str) -> str:
+    """A path from the top of the repository, as seen from one of its folders."""
+    return posixpath.relpath(f"/{path}", f"/{folder}")
 
 
 def read_blobs(repository: Repository, blobs: Collection[str]) -> dict[str, bytes]:
@@ -58,26 +101,47 @@ def read_blobs(repository: Repository, blobs: Collection[str]) -> dict[str, byte
 
 
 def versions_at(repository: Repository, commit: str, paths: Iterable[str]) -> list[Version]:
-    listing = os.fsdecode(repository.run("ls-tree", "-z", "--full-tree", commit, "--", *paths))
-    entries = (entry.partition("\t") for entry in listing.split("\0") if entry)
-    return [Version(path, about.split()[2]) for about, _, path in entries if " blob " in about]
+    """All that lies at or under these paths. One that leads out of the repository holds nothing."""
+    inside = [
+        path for path in map(posixpath.normpath, paths) if path.split("/")[0] not in ("..", "")
+    ]
+    listing = inside and repository.run("ls-tree", "-rz", "--full-tree", commit, "--", *inside)
+    entries = (entry.partition("\t") for entry in os.fsdecode(listing or b"").split("\0") if entry)
+    return [Version(path, about.split()[2], about.split()[0]) for about, _, path in entries]
 
 
 def merged_by_hand(repository: Repository, merges: Sequence[Commit]) -> dict[str, list[str]]:
     """For each merge, the paths at which it may not be what git would have made of its parents."""
     pairs = [merge.sha for merge in merges if len(merge.parents) == 2]
     others = [merge.sha for merge in merges if len(merge.parents) > 2]
-    try:
-        found = _remerged(repository, pairs) if pairs else []
-    except GitError:  # before git 2.36
-        found, others = [], others + pairs
+    found = _remerged(repository, pairs) if pairs else []
     if others:  # files that differ from every parent
         found += _log(repository, others, "--no-walk", "--no-renames", "-c")
+    return {merge.sha: [version.path for version in merge.versions] for merge in found}
+
+
+def _links(repository: Repository, commit: str) -> dict[str, str]:
+    """The symbolic links in the dbt project, each with the path that it leads to."""
+    links = [v for v in versions_at(repository, commit, [repository.prefix]) if v.mode == _LINK]
+    targets = read_blobs(repository, {link.blob for link in links})
     return {
-        merge.sha: [version.path for change in merge.changes for version in change if version]
-        for merge in found
-        if merge.changes
+        path: posixpath.normpath(posixpath.join(path, "..", os.fsdecode(targets[blob])))
+        for path, blob, _ in links
     }
+
+
+def _through_links(changes: Sequence[Change], links: Mapping[str, str]) -> Iterator[Change]:
+    """A change to a link's target is also one at the link's own path."""
+    for link, target in links.items():
+        for change in changes:
+            before, after = (
+                version._replace(path=link + version.path.removeprefix(target))
+                if version and f"{version.path}/".startswith(f"{target}/")
+                else None
+                for version in change
+            )
+            if before or after:
+                yield Change(before, after)
 
 
 def _remerged(repository: Repository, merges: Sequence[str]) -> list[Commit]:
@@ -108,7 +172,8 @@ def _log(
         elif field:
             if commit:
                 yield commit
-            commit = Commit(field, next(fields).split(), next(fields), next(fields), [])
+            parents, author, message, timestamp = islice(fields, 4)
+            commit = Commit(field, parents.split(), author, message, int(timestamp), [])
     if commit:
         yield commit
 
@@ -118,10 +183,9 @@ def _change(line: str, paths: Iterator[str]) -> Change:
     old_mode, new_mode, *_, old_blob, new_blob, status = line.lstrip(":").split()
     old_path = next(paths)
     new_path = next(paths) if status[0] == "R" and status[1:].isdigit() else old_path
-    no_file = ("000000", "160000")  # absent, or a submodule
     return Change(
-        None if old_mode in no_file else Version(old_path, old_blob),
-        None if new_mode in no_file else Version(new_path, new_blob),
+        None if old_mode == _ABSENT else Version(old_path, old_blob, old_mode),
+        None if new_mode == _ABSENT else Version(new_path, new_blob, new_mode),
     )
 
 

@@ -1,104 +1,112 @@
 """Which parts of the project each commit changed, by the fingerprint's own measure."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from certification_pipeline.gates.traceability.moves import Moves
 from certification_pipeline.project import history
-from certification_pipeline.project.fingerprint.folders import Place
 from certification_pipeline.project.fingerprint.inputs import Inputs
-from certification_pipeline.project.fingerprint.parts import Key, Part
+from certification_pipeline.project.fingerprint.parts import Graph, Key, Part
+from certification_pipeline.project.fingerprint.reader import Reader
 from certification_pipeline.project.git import Repository
+from certification_pipeline.project.graph import Project
 from certification_pipeline.project.history import Commit, Version
+from certification_pipeline.project.nodes import Model
 
-_COMMITS_AT_ONCE = 500  # bounds the file versions in memory
+_COMMITS_AT_ONCE = 250  # bounds the file versions in memory
 
-Parts = frozenset[Part]
+Parts = dict[Part, str]
+"""Each with the path of its file."""
 
 
 class Edit(NamedTuple):
     commit: Commit
-    parts: Parts
-    """Those that it removed, added or altered, as they were and as they became."""
-    changed: dict[Key, Place]
+    changed: dict[Key, str]
     """The keys whose text it changed, each with the file."""
+    maybe_changed: dict[Key, str]
+    """All the keys behind a submodule or a link that it pointed elsewhere."""
+    parts: list[Part]
+    """Those that it removed or added. From this commit back, what they used is an input too."""
 
 
 class Edits:
     def __init__(
-        self, repository: Repository, inputs: Inputs, place: Callable[[str], Place | None]
+        self,
+        repository: Repository,
+        commits: Sequence[Commit],
+        project: Project,
+        models: Sequence[Model],
     ) -> None:
         self._repository = repository
-        self._inputs = inputs
-        self._place = place
+        self._commits = commits
+        self._inputs = project.derived(Inputs)
+        self._inputs.require_source(models)
+        self._reader = Reader(project, models)
+        self.moves = Moves(repository, commits, self._inputs)
+
+    def graph(self, links: Iterable[Part] = ()) -> Graph:
+        """Today's inputs, to which the caller adds each edit's parts."""
+        # A branch may go on using a name after its rename, so these hold from the start.
+        renames = (self.moves.renames(commit, name_was_reused=False) for commit in self._commits)
+        return self._inputs.graph([*links, *(link for some in renames for link in some)])
 
     def of(self, commits: Sequence[Commit]) -> Iterator[Edit]:
+        """Newest first."""
         merges = [commit for commit in commits if len(commit.parents) > 1]
         by_hand = history.merged_by_hand(self._repository, merges)
         for start in range(0, len(commits), _COMMITS_AT_ONCE):
             batch = commits[start : start + _COMMITS_AT_ONCE]
-            files = self._read(v for commit in batch for pair in commit.changes for v in pair if v)
+            files = self._read(version for commit in batch for version in commit.versions)
             for commit in batch:
-                if paths := [path for path in by_hand.get(commit.sha, ()) if self._place(path)]:
-                    yield self._of_merge(commit, paths)
-                elif commit.changes:
-                    yield self._of_commit(commit, files)
+                if paths := list(filter(self.moves.place, by_hand.get(commit.sha, ()))):
+                    before, after = self._around_merge(commit, paths)
+                else:
+                    before = _joined(files, (old for old, _ in commit.changes))
+                    after = _joined(files, (new for _, new in commit.changes))
+                renames = self.moves.renames(commit, name_was_reused=True)
+                yield Edit(
+                    commit,
+                    self._inputs.changed_keys(before, after),
+                    self._behind_pointers(commit),
+                    [*before.keys() ^ after.keys(), *renames],
+                )
 
-    def _of_commit(self, commit: Commit, files: dict[Version, tuple[Place, Parts]]) -> Edit:
-        before: dict[Part, Place] = {}
-        after: dict[Part, Place] = {}
-        for old, new in commit.changes:
-            old_file, new_file = old and files.get(old), new and files.get(new)
-            kept = old_file[1] & new_file[1] if old_file and new_file else frozenset()
-            for side, file in (before, old_file), (after, new_file):
-                if file:
-                    side.update(dict.fromkeys(file[1] - kept, file[0]))
-        parts = frozenset(before.keys() ^ after.keys())  # less what moved between files
-        twins: defaultdict[tuple[Key, str], list[Part]] = defaultdict(list)
-        for part in parts:
-            if part.digest:
-                twins[part.key, part.digest].append(part)
-        changed = {
-            one.key: after.get(one) or before[one]
-            for one, *others in twins.values()
-            if not others or self._has_text(one.uses ^ others[0].uses)
-        }
-        return Edit(commit, parts, changed)
-
-    def _has_text(self, keys: Iterable[Key]) -> bool:
-        """The same test in another folder is a change only if a folder configures it."""
-        return any(key in self._inputs.texts for key in keys)
-
-    def _of_merge(self, merge: Commit, paths: Sequence[str]) -> Edit:
-        """A merge changes a part unless it takes it from the only side that changed it."""
+    def _around_merge(self, merge: Commit, paths: Sequence[str]) -> tuple[Parts, Parts]:
+        """The parts that it would hold if it took every side's changes, and those that it does."""
         base = self._repository.ask("merge-base", "--octopus", *merge.parents)
         trees = [
             history.versions_at(self._repository, commit, paths) if commit else []
             for commit in (merge.sha, base, *merge.parents)
         ]
         files = self._read(version for tree in trees for version in tree)
-        merged, common, *sides = (_digests(files[v][1] for v in tree) for tree in trees)
-        places = {part.key: place for place, parts in files.values() for part in parts}
-        changed = {}
-        for key, place in places.items():
-            altered = {side[key] for side in sides} - {common[key]}
-            if (altered or {common[key]}) != {merged[key]}:
-                changed[key] = place
-        return Edit(merge, Parts().union(*(parts for _, parts in files.values())), changed)
+        merged, common, *sides = (_joined(files, tree) for tree in trees)
+        expected = {
+            part: path
+            for side in sides
+            for part, path in side.items()
+            if part not in common or all(part in other for other in sides)
+        }
+        return expected, merged
 
-    def _read(self, versions: Iterable[Version]) -> dict[Version, tuple[Place, Parts]]:
-        placed = {version: place for version in versions if (place := self._place(version.path))}
-        contents = history.read_blobs(self._repository, {v.blob: None for v in placed})
+    def _behind_pointers(self, commit: Commit) -> dict[Key, str]:
+        pointers = {version.path for version in commit.versions if not version.is_file}
         return {
-            version: (place, self._inputs.reader.parts(place, contents[version.blob]))
-            for version, place in placed.items()
+            key: path
+            for path in (history.within(self._repository.prefix, each) for each in sorted(pointers))
+            for place, parts in self._inputs.files.items()
+            if f"{place.path}/".startswith(f"{path}/")
+            for part in parts
+            for key in part.keys
+        }
+
+    def _read(self, versions: Iterable[Version]) -> dict[Version, Parts]:
+        places = {v: place for v in versions if v.is_file and (place := self.moves.place(v.path))}
+        contents = history.read_blobs(self._repository, {version.blob for version in places})
+        return {
+            version: dict.fromkeys(self._reader.parts(place, contents[version.blob]), place.path)
+            for version, place in places.items()
         }
 
 
-def _digests(files: Iterable[Parts]) -> defaultdict[Key, frozenset[str]]:
-    digests: defaultdict[Key, frozenset[str]] = defaultdict(frozenset)
-    for parts in files:
-        for key, digest, _ in parts:
-            if digest:
-                digests[key] |= {digest}
-    return digests
+def _joined(files: dict[Version, Parts], versions: Iterable[Version | None]) -> Parts:
+    return {part: path for v in versions if v in files for part, path in files[v].items()}

@@ -1,26 +1,35 @@
 """One pass over history for all models, and each model's result."""
 
-import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.traceability import starts
 from certification_pipeline.gates.traceability.edits import Edits
-from certification_pipeline.gates.traceability.past import Past
-from certification_pipeline.gates.traceability.rule import traced, untraced_commit
+from certification_pipeline.gates.traceability.rules import (
+    traced,
+    untraced_commit,
+    untraced_upstream,
+)
 from certification_pipeline.gates.traceability.starts import Ranges, Start
 from certification_pipeline.gates.traceability.tickets import citations
-from certification_pipeline.gates.traceability.watch import Watch
-from certification_pipeline.policy import Policy
+from certification_pipeline.policy import POLICY_FILE, Policy
+from certification_pipeline.policy.traceability import TraceabilityPolicy
 from certification_pipeline.project import history
-from certification_pipeline.project.fingerprint.folders import Place
 from certification_pipeline.project.fingerprint.inputs import Inputs
+from certification_pipeline.project.fingerprint.parts import link
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.history import Commit
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.report import GateResult, TracedCommit
+
+
+class _Change(NamedTuple):
+    commit: TracedCommit
+    path: str
+    is_upstream: bool
 
 
 def check_models(
@@ -31,91 +40,94 @@ def check_models(
     commit: str,
     since: Mapping[str, str | None],
     title: str | None = None,
+    base: str | None = None,
 ) -> dict[str, GateResult]:
-    """Trace each model from its commit in `since` up to `commit`.
+    """Trace each model up to `commit`.
 
-    `since` holds the commit of a model's last certified run, or a pull request's merge base.
-    A ticket in `title`, a pull request's, counts for every commit.
+    `since` holds the commit of each model's last certified run. A pull request is traced from its
+    merge `base` instead, and a ticket in its `title` counts for every commit.
     """
+    terms = policy.traceability
+    certified_at = since if terms.since == "last_certification" else {}
+    revisions = {model.unique_id: base or certified_at.get(model.unique_id) for model in models}
+    changes = defaultdict(list)
     try:
         starts.refuse_shallow(repository)
         found = {
-            revision: starts.find_start(repository, commit, revision, policy.traceability.baseline)
-            for revision in {since.get(model.unique_id) for model in models}
+            revision: starts.find_start(repository, commit, revision, terms.baseline)
+            for revision in set(revisions.values())
         }
-        start_of = {model.unique_id: found[since.get(model.unique_id)] for model in models}
-        beyond = starts.settled_for_all(repository, found.values())
-        commits = history.read_commits(repository, commit, beyond)
-        cited = citations(commits, policy.traceability, title) if commits else {}
-        trails = defaultdict(list)
-        if commits:
-            inputs = Inputs(project, policy, models)
-            for change, places in _changes(repository, commits, inputs, models, start_of):
-                record = traced(change, cited.get(change.sha))
-                for key, place in places.items():
-                    trails[key].append((record, place))
+        start_of = {key: found[revision] for key, revision in revisions.items()}
+        beyond = starts.exempt_for_all(repository, found.values())
+        if commits := history.read_commits(repository, commit, beyond):
+            edits = Edits(repository, commits, project, models)
+            first = edits.moves.first_commits(models)
+            exempt = {
+                key: _exempt(start, first.get(key), project, key, repository, commit)
+                for key, start in start_of.items()
+            }
+            for key, change in _changes(
+                project, edits, commits, Ranges(commits, exempt), terms, title
+            ):
+                changes[key].append(change)
     except Inconclusive as doubt:
-        return {model.unique_id: GateResult.judge("traceability", doubt=doubt) for model in models}
-    return {key: _result(trails[key], start, policy) for key, start in start_of.items()}
+        return {key: GateResult.judge("traceability", doubt=doubt) for key in revisions}
+    return {key: _result(changes[key], start, terms) for key, start in start_of.items()}
+
+
+def _exempt(
+    start: Start, first: Commit | None, project: Project, key: str, repository: Repository, tip: str
+) -> Sequence[str]:
+    """The commits that need no ticket for this model, nor do their ancestors."""
+    if start.exempt is not None:
+        return start.exempt
+    if first:
+        return first.parents
+    model = project.models[key]
+    package = next(p for p in project.derived(Inputs).settings if p.name == model.package)
+    path = repository.prefix + package.path_of(model.path_in_package)
+    # No commit added it, so it is uncommitted, unless it was downloaded or added by a merge.
+    return [] if package.is_downloaded or history.versions_at(repository, tip, [path]) else [tip]
 
 
 def _changes(
-    repository: Repository,
+    project: Project,
+    edits: Edits,
     commits: Sequence[Commit],
-    inputs: Inputs,
-    models: Sequence[Model],
-    start_of: Mapping[str, Start],
-) -> Iterator[tuple[Commit, dict[str, Place]]]:
-    """Newest first, each commit with the models whose inputs it changed, and in which file."""
-    past = Past(repository, commits, inputs)
-    first = past.first_commits(commits, models)
-    settled: dict[str, Sequence[str]] = {}
-    for model in models:
-        key = model.unique_id
-        if (given := start_of[key].settled) is not None:
-            settled[key] = given
-        elif key in first:
-            settled[key] = first[key].parents
-        else:
-            settled[key] = (
-                [commits[0].sha] if _is_new(model, inputs, repository, commits[0]) else []
-            )
-    ranges = Ranges(commits, settled)
-    commits = list(filter(ranges.any_holds, commits))
-
-    watch = Watch(inputs, models)
-    for commit in commits:  # beforehand, as a branch may go on using a name after its rename
-        watch.learn(past.renames(commit, name_was_reused=False))
-        watch.learn(past.deleted_ephemerals(commit))
-    for commit, parts, changed in Edits(repository, inputs, past.place).of(commits):
-        watch.learn(past.renames(commit, name_was_reused=True))
-        watch.learn(parts)
-        places = {
-            model.unique_id: changed[key]
-            for key in sorted(changed, reverse=True)
-            for model in watch.models_using(key)
-            if ranges.holds(model.unique_id, commit)
-        }
-        if places:
-            yield commit, places
+    ranges: Ranges,
+    terms: TraceabilityPolicy,
+    title: str | None,
+) -> Iterator[tuple[str, _Change]]:
+    """Newest first, each model with each commit in its range that changed it or an ancestor."""
+    cited = citations(commits, terms, title)
+    parents = [
+        link(("build", key), *(("build", parent) for parent in node.parents))
+        for key, node in project.nodes.items()
+    ]
+    own, with_ancestors = edits.graph(), edits.graph([*parents, *edits.moves.deleted_parents()])
+    for edit in edits.of(list(filter(ranges.any_holds, commits))):
+        own.add(edit.parts)
+        with_ancestors.add(edit.parts)
+        changed = edit.maybe_changed | edit.changed
+        direct = own.users("verdict", changed)
+        # The policy's vars are for our own compiling, and build no ancestor.
+        built = {key: path for key, path in changed.items() if path != POLICY_FILE}
+        upstream = with_ancestors.users("build", built) if terms.upstream != "off" else {}
+        if paths := {k: p for k, p in (upstream | direct).items() if ranges.holds(k, edit.commit)}:
+            record = traced(edit.commit, cited.get(edit.commit.sha))
+            for key, path in paths.items():
+                yield key, _Change(record, path, is_upstream=key not in direct)
 
 
-def _is_new(model: Model, inputs: Inputs, repository: Repository, tip: Commit) -> bool:
-    """Whether it is uncommitted, rather than downloaded or added by a merge."""
-    package = next(package for package in inputs.settings if package.name == model.package)
-    path = posixpath.join(repository.prefix, package.folder, model.path_in_package)
-    return package.is_editable and not history.versions_at(
-        repository, tip.sha, [posixpath.normpath(path)]
-    )
-
-
-def _result(
-    trail: Sequence[tuple[TracedCommit, Place]], start: Start, policy: Policy
-) -> GateResult:
-    pattern = policy.traceability.ticket_pattern
+def _result(changes: Sequence[_Change], start: Start, terms: TraceabilityPolicy) -> GateResult:
     return GateResult.judge(
         "traceability",
-        [untraced_commit(commit, place, pattern) for commit, place in trail if not commit.tickets],
-        notes=(start.note,) if trail else (start.note, "None changed this model's inputs."),
-        commits=tuple(commit for commit, _ in trail),
+        [
+            (untraced_upstream if is_upstream else untraced_commit)(commit, path, terms)
+            for commit, path, is_upstream in changes
+            if not commit.tickets
+        ],
+        notes=(start.note,) if changes else (start.note, "None changed this model's inputs."),
+        commits=tuple(change.commit for change in changes),
+        rules_off=("untraced_upstream",) if terms.upstream == "off" else None,
     )

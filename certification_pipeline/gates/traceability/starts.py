@@ -12,7 +12,7 @@ from certification_pipeline.reasons import Reason
 
 
 class Start(NamedTuple):
-    settled: tuple[str, ...] | None
+    exempt: tuple[str, ...] | None
     """These commits and their ancestors need no ticket. None: start at the model's first."""
     note: str
 
@@ -50,33 +50,33 @@ def find_start(repository: Repository, tip: str, since: str | None, baseline: st
     return Start(bases, f"{lost}Traced the commits after the baseline, {bases[0][:7]}.")
 
 
-def settled_for_all(repository: Repository, starts: Collection[Start]) -> list[str]:
+def exempt_for_all(repository: Repository, starts: Collection[Start]) -> list[str]:
     """Commits beyond which no model needs history to be read."""
-    if any(start.settled is None for start in starts):
+    if any(start.exempt is None for start in starts):
         return []
-    commits = {commit for start in starts for commit in start.settled or ()}
+    commits = {commit for start in starts for commit in start.exempt or ()}
     return (repository.ask("merge-base", "--octopus", "--all", *commits) or "").split()
 
 
 class Ranges:
     """Which commits are in each model's range, from one pass whatever the number of starts."""
 
-    def __init__(self, commits: Sequence[Commit], settled: Mapping[str, Iterable[str]]) -> None:
-        self._bit = {model: 1 << index for index, model in enumerate(settled)}
+    def __init__(self, commits: Sequence[Commit], exempt: Mapping[str, Iterable[str]]) -> None:
+        self._bit = {model: 1 << index for index, model in enumerate(exempt)}
         self._every_model = sum(self._bit.values())
-        self._settled: defaultdict[str, int] = defaultdict(int)
-        for model, shas in settled.items():
+        self._exempt: defaultdict[str, int] = defaultdict(int)
+        for model, shas in exempt.items():
             for sha in shas:
-                self._settled[sha] |= self._bit[model]
+                self._exempt[sha] |= self._bit[model]
         for commit in commits:
             for parent in commit.parents:
-                self._settled[parent] |= self._settled[commit.sha]
+                self._exempt[parent] |= self._exempt[commit.sha]
 
     def holds(self, model: str, commit: Commit) -> bool:
-        return not self._settled[commit.sha] & self._bit[model]
+        return model in self._bit and not self._exempt[commit.sha] & self._bit[model]
 
     def any_holds(self, commit: Commit) -> bool:
-        return self._settled[commit.sha] != self._every_model
+        return self._exempt[commit.sha] != self._every_model
 
 
 def _merge_bases(repository: Repository, tip: str, other: str) -> tuple[str, ...]:

@@ -88,13 +88,13 @@ def citations(
 def _bringing_merges(commits: Sequence[Commit]) -> Iterator[tuple[str, str]]:
     """Each commit that is off the main line, with the merge that first brought it in.
 
-    A branch that merges the main line in does not thereby lend it a ticket.
+    A branch that merges the main line in does not thereby give it a ticket.
     """
-    unclaimed = {commit.sha: commit for commit in commits}
+    remaining = {commit.sha: commit for commit in commits}
     lines = [(commit.sha, "") for commit in commits[:1]]
     while lines:
         sha, merge = lines.pop()  # the oldest merge's line first
-        while commit := unclaimed.pop(sha, None):
+        while commit := remaining.pop(sha, None):
             if merge:
                 yield sha, merge
             lines += [(side, sha) for side in reversed(commit.parents[1:])]

@@ -4,114 +4,144 @@ dbt's manifest will not do: it lists only the macros that ran, on that target an
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from certification_pipeline.project.fingerprint.parts import ALL_MACROS, ALL_VARS, Key
+from jinja2 import Environment, TemplateSyntaxError
 
-# Closing marks are optional and repeats are possessive, so broken text too is read in one pass.
-_STRING = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?"""
-_EXPRESSION = ""
-for _ in range(12):  # how deep `{'a': {'b': 1}}` may nest before its `}}` is taken for the end
-    _EXPRESSION = rf"""(?:[^'"{{}}]++|{_STRING}|\{{{_EXPRESSION}\}}?)*+"""
-_TAGS = re.compile(
-    r"\{#.*?(?:#\}|\Z)"
-    r"|\{%[-+]?\s*raw\s*[-+]?%\}(?P<raw>.*?)(?:\{%[-+]?\s*endraw\s*[-+]?%\}|\Z)"
-    rf"|\{{\{{(?P<expression>{_EXPRESSION})"
-    rf"""|\{{%[-+]?(?P<statement>(?:[^'"%]++|{_STRING}|%(?!\}}))*+)(?:%\}})?""",
-    re.DOTALL,
-)
-_TOKENS = re.compile(rf"({_STRING})|(?<![\w.])([^\W\d][\w.]*+)(?!\s*=(?!=))", re.DOTALL)
-_LITERAL = r"""\s*['"]([^'"\\]*)['"]\s*(?=[,)\]])"""
-# Keywords may come in any order, so only a function's first parameter is taken for the first.
-_ARGUMENTS = re.compile(
-    rf"\s*[(\[](?:\s*(?:var|macro|source)_name\s*=)?{_LITERAL}"
-    rf"(?:,(?:\s*table_name\s*=)?{_LITERAL})?"
-)
-_VERSION = re.compile(r"""\s*,\s*v(?:ersion)?\s*=\s*['"]?([\w.]+)""")
-_OPENING = re.compile(r"\s*(macro|test|data_test|materialization|docs)\s+([\w-]+)")
-_BARE_CALL = re.compile(r"\s*(?:ref|source|var|doc)\s*\(")
+from certification_pipeline.project.fingerprint.parts import ALL_MACROS, ALL_VARS, OWN_METADATA, Key
+
+Token = tuple[str, str]
+"""The lexer's name for it, such as `string`, and its text."""
+
+_BLOCKS = ("macro", "test", "data_test", "materialization", "snapshot", "docs")
+_LITERALS = ("string", "integer", "float")
+_CALL_WITHOUT_BRACES = re.compile(r"\s*(ref|source|var|doc)\s*\(")
+_ESCAPE = re.compile(r"\\[nrt]|\\(.)")
+_lex = Environment().lex
 
 
-def blocks(text: str) -> Iterator[tuple[str, str, str]]:
-    """The kind, name and text of each macro, generic test, materialization and docs block."""
-    opening, start = None, 0
-    for tag in _TAGS.finditer(text):
-        statement = tag["statement"] or ""
-        if opening is None:
-            opening, start = _OPENING.match(statement), tag.start()
-        elif statement.strip("-+ \t\n") == f"end{opening[1]}":
-            yield opening[1], opening[2], text[start : tag.end()]
-            opening = None
-    if opening:
-        yield opening[1], opening[2], text[start:]
+class Block(NamedTuple):
+    kind: str
+    name: str
+    words: list[str]
+    uses: frozenset[Key]
 
 
-def uses(text: str) -> set[Key]:
-    found: set[Key] = set()
-    for raw, expression, statement in _TAGS.findall(text):
-        # A raw block in a hook is rendered later.
-        found |= uses(raw) if raw else _code_uses(expression or statement)
-    return found
+def blocks(text: str) -> Iterator[Block]:
+    """Each macro, generic test, materialization, snapshot and docs block."""
+    tokens, start = list(_tokens(text)), None
+    for index in range(1, len(tokens)):
+        if tokens[index - 1][0] != "block_begin":
+            continue
+        if start is None and tokens[index][1] in _BLOCKS:
+            start = index
+        elif start is not None and tokens[index][1] == f"end{tokens[start][1]}":
+            kind, name, *words = (word for _, word in tokens[start : index + 1])
+            yield Block(kind, name, words, frozenset(_uses(tokens[start + 2 : index])))
+            start = None
 
 
-def value_uses(value: Any) -> set[Key]:
+@lru_cache(maxsize=4096)
+def uses(text: str) -> frozenset[Key]:
+    return frozenset(_uses(list(_tokens(text))))
+
+
+def value_uses(value: Any) -> frozenset[Key]:
     """What the strings in a YAML value use. A test's `to: ref('x')` needs no braces."""
     if isinstance(value, str):
-        if _BARE_CALL.match(value):
-            return set(_code_uses(value))
-        return uses(value) if "{" in value else set()
+        if _CALL_WITHOUT_BRACES.match(value):
+            return uses(f"{{{{ {value} }}}}")
+        return uses(value) if "{" in value else frozenset()
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return set().union(*map(value_uses, items))
+    return frozenset[Key]().union(*map(value_uses, items))
 
 
-@lru_cache(maxsize=8192)
-def _code_uses(code: str) -> frozenset[Key]:
-    found: set[Key] = set()
-    for token in _TOKENS.finditer(code):
-        if string := token[1]:
-            found |= _string_uses(string[1:-1])
-        else:
-            name = token[2].removeprefix("builtins.").removesuffix(".__call__")
-            found.update(_name_uses(name, _ARGUMENTS.match(code, token.end())))
-    return frozenset(found)
+def _tokens(text: str) -> Iterator[Token]:
+    """dbt allows broken Jinja between blocks, so after an error it goes on at the next line."""
+    while text:
+        try:
+            yield from ((kind, word) for _, kind, word in _lex(text) if kind != "whitespace")
+            return
+        except TemplateSyntaxError as error:
+            lines = re.split(r"\r\n?|\n", text, maxsplit=error.lineno)
+            yield "data", lines[: error.lineno][-1]
+            text = "".join(lines[error.lineno :])
 
 
-def _string_uses(string: str) -> set[Key]:
-    """Hooks are Jinja in a string, which may be put together from pieces."""
-    if "{" not in string:
-        return set()
-    in_pieces = string.count("{{") > string.count("}}")
-    return uses(re.sub(r"\\(.)", r"\1", string)) | ({ALL_MACROS} if in_pieces else set())
+def _uses(tokens: Sequence[Token]) -> Iterator[Key]:
+    for index, (kind, word) in enumerate(tokens):
+        if kind == "name" and tokens[index - 1] != ("operator", "."):
+            names, end = _dotted_name(tokens, index)
+            if ("operator", "=") not in tokens[end : end + 1]:
+                yield from _name_uses(names, _literal_arguments(tokens, end))
+        elif kind == "string" and "{" in word:  # a hook, which is rendered later
+            yield from uses(_ESCAPE.sub(lambda escape: escape[1] or " ", word[1:-1]))
+            if word.count("{{") > word.count("}}"):  # it is put together from pieces
+                yield ALL_MACROS
+        elif kind == "data" and tokens[index - 1][0] == "raw_begin":  # likewise
+            yield from uses(word)
 
 
-def _name_uses(name: str, literals: re.Match[str] | None) -> list[Key]:
+def _dotted_name(tokens: Sequence[Token], start: int) -> tuple[list[str], int]:
+    end = start + 1
+    while end + 1 < len(tokens) and tokens[end] == ("operator", "."):
+        end += 2
+    return [word for _, word in tokens[start:end:2] if word not in ("builtins", "__call__")], end
+
+
+def _literal_arguments(tokens: Sequence[Token], index: int) -> dict[int | str, str]:
+    """Of the call or subscript that starts here, by place or keyword, until one is computed."""
+    found: dict[int | str, str] = {}
+    while True:
+        match tokens[index : index + 5]:
+            case [(_, ","), *_] if not found:
+                return found
+            case [(_, "(" | "[" | ","), (kind, word), (_, "," | ")" | "]"), *_] if (
+                kind in _LITERALS
+            ):
+                found[len(found)] = word.strip("'\"")
+                index += 2
+            case [(_, "(" | ","), (_, name), (_, "="), (kind, word), (_, "," | ")")] if (
+                kind in _LITERALS
+            ):
+                found[name] = word.strip("'\"")
+                index += 4
+            case _:
+                return found
+
+
+def _name_uses(names: list[str], arguments: dict[int | str, str]) -> list[Key]:
     """Any name may be a macro, called here or later under another name."""
-    first, second = literals.groups() if literals else (None, None)
-    match name.split("."):
+
+    def argument(*places: int | str) -> str | None:
+        return next((arguments[place] for place in places if place in arguments), None)
+
+    first = argument(0, "var_name", "macro_name", "source_name")
+    last = argument(1, "table_name", 0)
+    match names:
         case ["var"] | ["var", "has_var"] | ["context", "var"]:
             return [("var", first) if first else ALL_VARS]
         case ["context"] | ["context", "get"] if first == "var":
             return [ALL_VARS]
-        case ["doc"] if first:
-            return [("doc", second or first)]
-        case ["ref"] if literals:
-            version = _VERSION.match(literals.string, literals.end())
-            label = f"{second or first}.v{version[1]}" if version else second or first or ""
-            return [("ref", label), ("macro", "ref")]
-        case ["source"] if second:
-            return [("source", f"{first}.{second}"), ("macro", "source")]
-        case ["adapter", "dispatch"]:
-            return [("dispatch", first.rpartition(".")[2])] if first else [ALL_MACROS]
         case ["context"] | ["context", "get"]:
             return [("macro", first) if first else ALL_MACROS]
+        case ["doc"] if last:
+            return [("doc", last)]
+        case ["ref"] if last:
+            version = argument("v", "version")
+            return [("ref", f"{last}.v{version}" if version else last), ("macro", "ref")]
+        case ["source"] if last:
+            return [("source", f"{first}.{last}"), ("macro", "source")]
+        case ["adapter", "dispatch"]:
+            return [("dispatch", first.rpartition(".")[2])] if first else [ALL_MACROS]
         case ["render"]:
             return [ALL_MACROS]
-        case ["dbt" | "context", macro]:  # a project may override dbt's own
-            return [("macro", macro)]
-        case ["context", package, macro]:
-            return [("macro", f"{package}.{macro}")]
+        case ["model" | "graph", *_] | ["config", _, *_]:
+            return [OWN_METADATA]
+        case ["dbt" | "context", *macro]:  # a project may override dbt's own
+            return [("macro", ".".join(macro))]
         case [package, "get" | "items" | "values"]:
-            return [("macro", package), ("macro", name)]
-    return [("macro", name)]
+            return [("macro", package), ("macro", ".".join(names))]
+    return [("macro", ".".join(names))]

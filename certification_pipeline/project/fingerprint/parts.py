@@ -1,7 +1,10 @@
 """The unit in which source text is hashed and compared: one model, macro, var or YAML entry."""
 
 import hashlib
-from collections.abc import Iterable
+import json
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 Key = tuple[str, str]
@@ -10,46 +13,85 @@ that moves stays the same part. These strings are hashed: renaming a kind withdr
 
 ALL_MACROS: Key = ("macro", "*")
 ALL_VARS: Key = ("var", "*")
+EVERY_BUILD: Key = ("project", "builds")
+EVERY_VERDICT: Key = ("project", "verdicts")
 PACKAGES: Key = ("project", "packages")
-SETTINGS: Key = ("project", "settings")
+OWN_METADATA: Key = ("metadata", "*")
+"""Used by code that can read its node's `meta`, tags or documented columns."""
 
 
 class Part(NamedTuple):
-    key: Key
-    digest: str | None
-    """None for a link, which has no text of its own and only leads to other parts."""
-    uses: frozenset[Key] = frozenset()
+    keys: frozenset[Key]
+    """Those by which it is reached."""
+    uses: frozenset[Key]
+    digest: str | None = None
+    """None for a link, which has no text of its own."""
 
 
-def part(key: Key, content: Any, uses: Iterable[Key] = ()) -> Part:
-    text = repr(content).encode(errors="backslashreplace")
-    return Part(key, hashlib.sha256(text).hexdigest(), frozenset(uses))
+def part(key: Key, content: Any, uses: Iterable[Key] = (), also: Iterable[Key] = ()) -> Part:
+    """`also` holds the other keys by which it is reached."""
+    return Part(frozenset({key, *also}), frozenset(uses), digest([key, content]))
 
 
-def link(key: Key, *targets: Key) -> Part:
-    return Part(key, None, frozenset(targets))
+def link(key: Key, *uses: Key) -> Part:
+    return Part(frozenset({key}), frozenset(uses))
 
 
-def levels(kind: str, names: Iterable[str]) -> list[Key]:
-    """The places in a tree of `dbt_project.yml` that configure whatever has this full name."""
-    keys = [(kind, "")]
-    for name in names:
-        keys.append((kind, f"{keys[-1][1]}/{name}"))
-    return keys
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
-def unordered(value: Any) -> Any:
-    """The same YAML value, whatever the order of its keys."""
+def plain(value: Any, *, sort_keys: bool = True) -> Any:
+    """A YAML value as JSON can hold it."""
     if isinstance(value, dict):
-        return {key: unordered(value[key]) for key in sorted(value, key=str)}
+        keys = sorted(value, key=str) if sort_keys else value
+        return {str(key): plain(value[key], sort_keys=sort_keys) for key in keys}
+    if isinstance(value, list | tuple):
+        return [plain(item, sort_keys=sort_keys) for item in value]
     if isinstance(value, set):
-        return sorted(value, key=str)
-    return [unordered(item) for item in value] if isinstance(value, list) else value
+        return sorted(map(str, value))
+    return value if isinstance(value, str | int | float | None) else str(value)
 
 
-def mapping(value: Any) -> dict[Any, Any]:
-    return value if isinstance(value, dict) else {}
+def levels(kind: str, *names: str) -> list[Key]:
+    """The places in a tree of `dbt_project.yml` that configure whatever has this full name."""
+    return [(kind, level) for level in accumulate(names, lambda above, name: f"{above}/{name}")]
 
 
-def mappings(value: Any) -> list[dict[Any, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+class Graph:
+    """Parts, joined by the keys that they use."""
+
+    def __init__(self, parts: Iterable[Part]) -> None:
+        self._parts: defaultdict[Key, set[Part]] = defaultdict(set)
+        self._users: defaultdict[Key, set[Key]] = defaultdict(set)
+        self.add(parts)
+
+    def add(self, parts: Iterable[Part]) -> None:
+        for each in parts:
+            for key in each.keys:
+                self._parts[key].add(each)
+            for key in each.uses:
+                self._users[key] |= each.keys
+
+    def reached_from(self, start: Key) -> set[Part]:
+        """The parts with text that a key leads to."""
+        found: set[Part] = set()
+        pending = [start]
+        while pending:
+            for each in self._parts.get(pending.pop(), ()):
+                if each not in found:
+                    found.add(each)
+                    pending += each.uses
+        return {each for each in found if each.digest}
+
+    def users(self, kind: str, paths: Mapping[Key, str]) -> dict[str, str]:
+        """The names of this kind that lead to any of the keys, each with the nearest's path."""
+        found = dict(sorted(paths.items()))
+        pending = deque(found)
+        while pending:
+            key = pending.popleft()
+            for user in self._users.get(key, ()):
+                if user not in found:
+                    found[user] = found[key]
+                    pending.append(user)
+        return {name: path for (its_kind, name), path in found.items() if its_kind == kind}

@@ -1,45 +1,59 @@
 """The part of a policy that bears on each model's verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from certification_pipeline.policy import Policy
-from certification_pipeline.project.fingerprint.parts import Part, part, unordered
-from certification_pipeline.project.fingerprint.project_files import var_parts
+from certification_pipeline.policy import POLICY_FILE, Policy
+from certification_pipeline.project.fingerprint.parts import Part, part, plain
+from certification_pipeline.project.fingerprint.settings import var_parts
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
 
 # A key that is added to the policy counts unless it is listed here.
-_LEFT_OUT: dict[str, Any] = {
+LEFT_OUT: dict[str, Any] = {
+    # These cannot change what a label says.
     "applies_to": True,
     "branch": True,
     "daily_byte_budget": True,
     "triage": True,
-    "overrides": True,  # already applied
-    "waivers": True,  # hashed one by one, in any order
-    "datahub": {"tag"},
-    "dbt": {"vars"},  # each counts for the models that read it
-    "sandbox": {"usd_per_tib", "concurrency", "sample_rows", "sample_columns", "landing_lag"},
+    "close": True,
+    "datahub": {"tag", "timeout_seconds"},
+    "production": {"wait_hours"},
+    "sandbox": {
+        *("timeout_seconds", "compile_timeout_seconds", "memory_limit_mb", "concurrency"),
+        *("max_bytes_billed", "unestimated", "usd_per_tib", "permission_scope"),
+        *("sample_rows", "sample_columns"),
+        # From here on, each counts below for just the models that it bears on.
+        "landing_lag",
+    },
+    "dbt": {"vars"},
+    "waivers": True,
 }
 
 
-def policy_parts(policy: Policy, project: Project, models: Sequence[Model]) -> Iterator[Part]:
-    yield from var_parts(policy.dbt.vars, origin="the policy")
+def policy_parts(policy: Policy, project: Project, models: Iterable[Model]) -> Iterator[Part]:
+    yield from var_parts(policy.dbt.vars, POLICY_FILE)
     lags = [policy.sandbox.landing_lag, *(o.sandbox.landing_lag for o in policy.overrides)]
     late = {name: _landing_with(name, project) for name in set().union(*lags)}
+    under_policy = {model.unique_id for model in project.under(policy.applies_to)}
     for model in models:
-        key = ("policy", model.unique_id)
+        if model.unique_id in under_policy:  # in no fingerprint: history tells a retirement by it
+            yield part(("under policy", model.unique_id), None)
         own = policy.narrowed(model.is_meant_by)
         # Leaving defaults out lets a later release add a key without withdrawing every label.
-        for section, value in own.model_dump(exclude_defaults=True, exclude=_LEFT_OUT).items():
-            if value != {}:
-                yield part(key, (section, unordered(value)))
-        for waiver in own.waivers:
-            yield part(key, unordered(waiver.model_dump(exclude_defaults=True, exclude={"model"})))
+        settings = own.model_dump(exclude_defaults=True, exclude=LEFT_OUT)
+        if not own.waivers:
+            settings.pop("waiver_limits", None)
         pointed_at = {node for test in model.tests for node in test.parents} - {model.unique_id}
-        for name, partitions in own.sandbox.landing_lag.items():
-            if not late[name].isdisjoint(pointed_at):
-                yield part(key, (name, partitions))
+        for content in (
+            *(setting for setting in settings.items() if setting[1] != {}),
+            *(
+                waiver.model_dump(exclude_defaults=True, exclude={"model"})
+                for waiver in own.waivers
+            ),
+            *(lag for lag in own.sandbox.landing_lag.items() if late[lag[0]] & pointed_at),
+        ):
+            yield part(("policy", model.unique_id), plain(content))
 
 
 def _landing_with(name: str, project: Project) -> set[str]:

@@ -1,89 +1,133 @@
-"""The parts of the YAML files that describe models, tests, sources and groups."""
+"""The parts of the YAML files that describe nodes, tests and groups."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from certification_pipeline.project.fingerprint import jinja
-from certification_pipeline.project.fingerprint.folders import Place
-from certification_pipeline.project.fingerprint.parts import (
-    Key,
-    Part,
-    levels,
-    link,
-    mapping,
-    mappings,
-    part,
-    unordered,
-)
+from certification_pipeline.project.fingerprint.parts import Key, Part, levels, part, plain
+from certification_pipeline.project.fingerprint.places import Place
 
 Entry = dict[Any, Any]
 
-_WHERE_A_SOURCE_IS = ("database", "project", "schema", "dataset", "identifier", "quoting")
+METADATA = frozenset(
+    {"description", "docs", "persist_docs", "meta", "tags", "labels", "group", "access", "grants"}
+    | {"deprecation_date", "freshness", "loaded_at_field", "loaded_at_query", "loader"}
+)
+"""The settings that change no row or column of a table."""
+
+_TESTS = ("data_tests", "tests")
+_NOT_SETTINGS = {"name", "config", "columns", "tables", *_TESTS}
 
 
-def property_parts(place: Place, document: Any) -> Iterator[Part]:
-    sections = mapping(document)
-    for model in mappings(sections.get("models")):
-        yield from _model(place, model)
-    for test in mappings(sections.get("data_tests") or sections.get("tests")):
-        yield yaml_part(("test entry", str(test.get("name"))), test)
-    for source in mappings(sections.get("sources")):
-        yield from _source(source)
-    for group in mappings(sections.get("groups")):
+def property_parts(place: Place, document: Entry) -> Iterator[Part]:
+    for section in ("models", "seeds", "snapshots", "functions"):
+        for entry in mappings(document.get(section)):
+            yield from _versions(place, entry)
+    for snapshot in mappings(document.get("snapshots")):
+        if relation := snapshot.get("relation"):  # then it has no SQL file
+            name = str(snapshot.get("name"))
+            key = ("code", f"{place.package.name}.{name}")
+            yield yaml_part(key, relation, levels("config", *place.full_name("snapshots", name)))
+    for source in mappings(document.get("sources")):
+        yield from _source(place, source)
+    for test in mappings(document.get("data_tests") or document.get("tests")):
+        yield yaml_part(("test config", str(test.get("name"))), test)
+    for test in mappings(document.get("unit_tests")):
+        yield _unit_test(place, test)
+    for group in mappings(document.get("groups")):
         yield yaml_part(("group", str(group.get("name"))), group.get("owner"))
-    for semantic_model in mappings(sections.get("semantic_models")):
+    for semantic_model in mappings(document.get("semantic_models")):
         yield from _measures(semantic_model)
 
 
-def yaml_part(key: Key, value: Any, *more_uses: Key) -> Part:
-    return part(key, unordered(value), jinja.value_uses(value).union(more_uses))
+def yaml_part(key: Key, value: Any, uses: Iterable[Key] = (), also: Iterable[Key] = ()) -> Part:
+    return part(key, plain(value), jinja.value_uses(value).union(uses), also)
 
 
-def _model(place: Place, entry: Entry) -> Iterator[Part]:
-    name = str(entry.get("name"))
-    shared = {key: value for key, value in entry.items() if key != "versions"}
-    yield from _entry(place, name, shared)
-    for version in mappings(entry.get("versions")):
-        yield from _entry(place, f"{name}.v{version.get('v')}", version)
+def tests_reading(uses: Iterable[Key]) -> list[Key]:
+    """`dbt build` runs a test on each model that it reads, wherever it was declared."""
+    return [("tests reading", name) for kind, name in uses if kind == "ref"]
 
 
-def _entry(place: Place, label: str, entry: Entry) -> Iterator[Part]:
-    config = mapping(entry.get("config"))
-    uses: list[Key] = [("macro", macro) for macro in _test_macros(entry)]
-    if uses:
-        uses += levels("test config", (place.package.name, *place.subfolders))
-        uses.append(("macro", "get_where_subquery"))
-    if group := config.get("group") or entry.get("group"):
-        uses.append(("group", str(group)))
-    yield yaml_part(("entry", label), entry, *uses)
-    if config:  # all that a model takes from the entry of an ephemeral parent
-        yield yaml_part(("config", label), config)
-    if config.get("materialized") == "ephemeral":
-        yield link(("ref", label), ("code", f"{place.package.name}.{label}"))
+def mapping(value: Any) -> Entry:
+    return value if isinstance(value, dict) else {}
 
 
-def _test_macros(entry: Entry) -> Iterator[str]:
-    for tested in (entry, *mappings(entry.get("columns"))):
-        tests = tested.get("data_tests") or tested.get("tests")
-        for test in tests if isinstance(tests, list) else ():
-            if isinstance(test, dict):
-                test = test.get("test_name") or next(iter(test), "")
-            package, dot, name = str(test).rpartition(".")
-            yield f"{package}{dot}test_{name}".removeprefix("dbt.")
+def mappings(value: Any) -> list[Entry]:
+    return [item for item in listed(value) if isinstance(item, dict)]
 
 
-def _source(source: Entry) -> Iterator[Part]:
-    """Only which table is meant. The rest of a source's entry does not reach a model's SQL."""
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def without(entry: Entry, keys: Collection[str]) -> Entry:
+    return {key: value for key, value in entry.items() if key not in keys}
+
+
+def _versions(place: Place, entry: Entry) -> Iterator[Part]:
+    name, versions = str(entry.get("name")), mappings(entry.get("versions"))
+    shared = without(entry, {"versions"})
+    if versions:  # a bare `ref` means the latest
+        shared.setdefault("latest_version", [version.get("v") for version in versions])
+    yield from _node(place, name, shared)
+    for version in versions:
+        yield from _node(place, f"{name}.v{version.get('v')}", version)
+
+
+def _node(place: Place, name: str, entry: Entry) -> Iterator[Part]:
+    group = mapping(entry.get("config")).get("group") or entry.get("group")
+    yield yaml_part(("entry", name), entry, [("group", str(group))])
+    yield from _data_tests(place, name, entry)
+    if settings := _build_settings(entry):
+        yield yaml_part(("own config", name), settings)
+    if columns := mappings(entry.get("columns")):
+        contract = [without(column, METADATA | {"config", *_TESTS}) for column in columns]
+        yield yaml_part(("contract", name), contract)
+
+
+def _source(place: Place, source: Entry) -> Iterator[Part]:
     for table in mappings(source.get("tables")):
-        where = [{k: e[k] for k in _WHERE_A_SOURCE_IS if k in e} for e in (source, table)]
-        yield yaml_part(("source", f"{source.get('name')}.{table.get('name')}"), where)
+        names = str(source.get("name")), str(table.get("name"))
+        name, full_name = ".".join(names), place.full_name("sources", *names)
+        location = [_build_settings(source), _build_settings(table)]
+        yield yaml_part(("source", name), location, levels("config", *full_name))
+        whole = [without(source, {"tables"}), table]
+        yield yaml_part(("source entry", name), whole, levels("metadata", *full_name))
+        yield from _data_tests(place, name, table)
+
+
+def _build_settings(entry: Entry) -> Entry:
+    own = without(entry, METADATA | _NOT_SETTINGS)
+    return own | without(mapping(entry.get("config")), METADATA)
+
+
+def _data_tests(place: Place, name: str, entry: Entry) -> Iterator[Part]:
+    folder_config = levels("config", *place.full_name("data_tests"))
+    for tested in (entry, *mappings(entry.get("columns"))):
+        for test in listed(tested.get("data_tests") or tested.get("tests")):
+            generic = test.get("test_name") or next(iter(test), "") if mapping(test) else test
+            package, dot, macro = str(generic).removeprefix("dbt.").rpartition(".")
+            uses = [("macro", f"{package}{dot}test_{macro}"), *folder_config]
+            read = tests_reading(jinja.value_uses(test))
+            yield yaml_part(("entry", name), [tested.get("name"), test], uses, also=read)
+
+
+def _unit_test(place: Place, test: Entry) -> Part:
+    model = str(test.get("model"))
+    tables = [*mappings(test.get("given")), mapping(test.get("expect"))]
+    uses = [("fixture", str(table["fixture"])) for table in tables if "fixture" in table]
+    uses += levels("config", *place.full_name("unit_tests", model, str(test.get("name"))))
+    versions = listed(mapping(test.get("versions")).get("include"))
+    first, *others = [("entry", f"{model}.v{v}") for v in versions] or [("entry", model)]
+    return yaml_part(first, test, uses, also=others)
 
 
 def _measures(semantic_model: Entry) -> Iterator[Part]:
     measures = [
-        [measure.get(key) for key in ("name", "expr", "non_additive_dimension")]
+        [measure.get(key) for key in ("name", "expr", "agg", "non_additive_dimension")]
         for measure in mappings(semantic_model.get("measures"))
     ]
     for kind, model in jinja.value_uses(semantic_model.get("model")):
         if kind == "ref" and measures:
-            yield yaml_part(("about", model), measures)
+            yield yaml_part(("measures", model), measures)

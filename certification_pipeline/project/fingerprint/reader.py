@@ -1,88 +1,155 @@
 """Splits any version of a project's file into parts."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from functools import lru_cache
-from typing import Any
 
 from certification_pipeline import yaml_text
 from certification_pipeline.errors import InputError
 from certification_pipeline.policy import POLICY_FILE, parse_policy
-from certification_pipeline.project.fingerprint import code_files, jinja
-from certification_pipeline.project.fingerprint.entries import split_entries
-from certification_pipeline.project.fingerprint.folders import PROJECT_FILE, Package, Place
-from certification_pipeline.project.fingerprint.parts import SETTINGS, Part, part
+from certification_pipeline.project import files
+from certification_pipeline.project.fingerprint import jinja
+from certification_pipeline.project.fingerprint.parts import (
+    ALL_MACROS,
+    EVERY_BUILD,
+    PACKAGES,
+    Key,
+    Part,
+    levels,
+    part,
+)
+from certification_pipeline.project.fingerprint.places import Package, Place
 from certification_pipeline.project.fingerprint.policy_parts import policy_parts
-from certification_pipeline.project.fingerprint.project_files import package_parts, project_parts
-from certification_pipeline.project.fingerprint.properties import property_parts
+from certification_pipeline.project.fingerprint.properties import (
+    Entry,
+    mapping,
+    property_parts,
+    tests_reading,
+)
+from certification_pipeline.project.fingerprint.settings import (
+    package_parts,
+    project_parts,
+    var_parts,
+)
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
 
-_REMEMBERED = 4096  # entries and macros, most of which are the same in a file's next version
+_MACRO_PREFIXES = {"test": "test_", "data_test": "test_", "materialization": "materialization_"}
+_ADAPTERS = ("default", "bigquery", "duckdb", "postgres")
+_CALLED_BY_USERS = re.compile(r"/utils/|/generic")
 
 
 class Reader:
-    def __init__(self, project: Project, models: Sequence[Model]) -> None:
+    def __init__(self, project: Project, models: Sequence[Model] = ()) -> None:
+        """`models` are those for which a policy is read."""
         self._project = project
         self._models = models
-        self._entry = lru_cache(_REMEMBERED)(_entry)
-        self._macro = lru_cache(_REMEMBERED)(_macro)
+        self._called_by_dbt = {
+            ("macro", macro.name)
+            for macro in project.macros.values()
+            if macro.package in ("dbt", f"dbt_{project.adapter}")
+            and not _CALLED_BY_USERS.search(macro.path)
+        }
 
-    def parts(self, place: Place, content: bytes) -> frozenset[Part]:
-        text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip("\n")
+    def parts(self, place: Place, content: bytes) -> set[Part]:
+        text = content.decode("utf-8-sig", errors="surrogateescape").replace("\r\n", "\n")
         try:
-            return frozenset(self._split(place, text))
+            return set(self._split(place, text.strip("\n")))
         except InputError:  # history holds broken files, and so may a folder that dbt ignores
-            return frozenset({part(("unreadable", place.path), text)})
+            return {part(("unreadable", place.path), text)}
 
     def _split(self, place: Place, text: str) -> Iterable[Part]:
-        suffix = place.path.rpartition(".")[2].lower()
-        match place.role, suffix:
-            case "top", _:
+        if place.node:
+            is_sql = place.suffix == ".sql"
+            return _node(place, [place.stem], text, jinja.uses(text) if is_sql else ())
+        match place.kind, place.subfolders, place.suffix:
+            case _, _, "":
                 return self._top_file(place, text)
-            case _, "yml" | "yaml":
-                return self._properties(place, text)
-            case _, "md":
-                return code_files.docs_parts(place, text)
-            case "model", _:
-                return code_files.model_parts(place, text.strip())
-            case "test", "sql" if place.subfolders[:1] != ("generic",):
-                return code_files.singular_test_parts(place, text.strip())
-            case "macro" | "test", "sql":
-                return _union(self._macro(place.package, block) for block in jinja.blocks(text))
+            case _, _, ".yml" | ".yaml":
+                return property_parts(place, _load(place, text))
+            case "test", ("fixtures", *_), ".sql" | ".csv":
+                return [part(("fixture", place.stem), text)]
+            case (
+                (_, _, ".md")
+                | ("macro" | "snapshot", _, ".sql")
+                | ("test", ("generic", *_), ".sql")
+            ):
+                return self._blocks(place, text)
+            case "test", _, ".sql":
+                return [_singular_test(place, text)]
         return ()
 
-    def _top_file(self, place: Place, text: str) -> Iterator[Part]:
-        if place.path == PROJECT_FILE:
-            yield from project_parts(place.package, yaml_text.load(text, place.path))
-        elif place.path == POLICY_FILE:
-            yield from policy_parts(parse_policy(text), self._project, self._models)
-        elif place.path == ".dbtignore":  # it can hide any model's tests
+    def _top_file(self, place: Place, text: str) -> Iterable[Part]:
+        if place.kind == POLICY_FILE:
+            return policy_parts(parse_policy(_encoded(text)), self._project, self._models)
+        if place.kind == files.PROJECT_FILE:
+            return project_parts(place.package, _load(place, text))
+        if place.kind == files.VARS_FILE:
+            variables = mapping(_load(place, text).get("vars"))
+            return var_parts(variables, files.VARS_FILE, place.package.name)
+        if place.kind == files.IGNORE_FILE:  # it can hide any macro, config or test
             lines = [line for line in text.splitlines() if line and not line.startswith("#")]
-            yield from [part(SETTINGS, lines)] if lines else []
+            return [part(EVERY_BUILD, lines)] if lines else []
+        return package_parts(_load(place, text))
+
+    def _blocks(self, place: Place, text: str) -> Iterator[Part]:
+        for block in jinja.blocks(text):
+            match block.kind, place.suffix:
+                case "docs", ".md":
+                    yield part(("doc", block.name), [place.package.name, block.words])
+                case "snapshot", ".sql":
+                    yield from _node(place, [place.stem, block.name], block.words, block.uses)
+                case _, ".sql":
+                    yield self._macro(place.package, block)
+
+    def _macro(self, package: Package, block: jinja.Block) -> Part:
+        name = _MACRO_PREFIXES.get(block.kind, "") + block.name
+        keys = {("macro", name), ("macro", package.name)}  # the second as in `package[name]()`
+        uses = set(block.uses)
+        if package.is_downloaded:
+            uses.add(PACKAGES)
         else:
-            yield from package_parts(yaml_text.load(text, place.path))
-
-    def _properties(self, place: Place, text: str) -> frozenset[Part]:
-        with suppress(InputError):
-            return _union(self._entry(place, entry) for entry in split_entries(text))
-        return _entry(place, text)
-
-
-def load_settings(content: bytes) -> Any:
-    """A version of `dbt_project.yml`, or None if it is broken."""
-    with suppress(InputError):
-        return yaml_text.load(content, PROJECT_FILE)
-    return None
+            keys.add(ALL_MACROS)
+        adapter, _, dispatched = name.partition("__")
+        if dispatched:
+            keys.add(("dispatch", dispatched))
+            uses.add(("search order", package.name))
+        if adapter in _ADAPTERS:  # dbt's own macro of that name dispatches here
+            keys.add(("macro", dispatched))
+        if package.is_root and keys & self._called_by_dbt:
+            keys.add(EVERY_BUILD)
+        return part(("macro", f"{package.name}.{name}"), block.words, uses, also=keys)
 
 
-def _entry(place: Place, text: str) -> frozenset[Part]:
-    return frozenset(property_parts(place, yaml_text.load(f"{text}\n", place.path)))
+def read_settings(content: bytes) -> Entry:
+    """A version of `dbt_project.yml`, empty if it is broken."""
+    try:
+        return mapping(yaml_text.load(content, files.PROJECT_FILE))
+    except InputError:
+        return {}
 
 
-def _macro(package: Package, block: tuple[str, str, str]) -> frozenset[Part]:
-    return frozenset(code_files.macro_parts(package, block))
+def _node(place: Place, names: list[str], code: object, uses: Iterable[Key]) -> Iterator[Part]:
+    name, full_name = names[-1], place.full_name(f"{place.kind}s", *names)
+    node = f"{place.package.name}.{name}"
+    yield part(("code", node), code, [*uses, ("own config", name), *levels("config", *full_name)])
+    # The path decides the naming rule, and which of the policy applies.
+    described = [("entry", name), ("tests reading", name), *levels("metadata", *full_name)]
+    yield part(("path", node), place.path.removeprefix(f"{place.package.folder}/"), described)
 
 
-def _union(groups: Iterable[frozenset[Part]]) -> frozenset[Part]:
-    return frozenset[Part]().union(*groups)
+def _singular_test(place: Place, text: str) -> Part:
+    uses = jinja.uses(text)
+    config = [
+        ("test config", place.stem),
+        *levels("config", *place.full_name("data_tests", place.stem)),
+    ]
+    key = ("test", f"{place.package.name}.{place.stem}")
+    return part(key, text, uses.union(config), also=tests_reading(uses))
+
+
+def _load(place: Place, text: str) -> Entry:
+    return mapping(yaml_text.load(_encoded(text), place.path))
+
+
+def _encoded(text: str) -> bytes:
+    return f"{text}\n".encode(errors="surrogateescape")

@@ -50,9 +50,9 @@ def test_trailers(message, ids):
 def test_an_id_that_fits_two_commits_links_neither():
     twin = SHA[:8] + "0" * 32
     commits = [
-        Commit("1" * 40, [SHA], "", f"FIN-1\n\nTraces: {SHA[:8]}", []),
-        Commit(SHA, [twin], "", "", []),
-        Commit(twin, [], "", "", []),
+        Commit("1" * 40, [SHA], "", f"FIN-1\n\nTraces: {SHA[:8]}", 0, []),
+        Commit(SHA, [twin], "", "", 0, []),
+        Commit(twin, [], "", "", 0, []),
     ]
     assert citations(commits, DEFAULT, None).keys() == {"1" * 40}
 
@@ -66,7 +66,7 @@ def test_whatever_surrounds_a_trailer_only_the_named_commit_is_linked():
         before, after = ("".join(draw.choices(noise, k=draw.randrange(20))) for _ in range(2))
         ticket, typed = draw.choice(["FIN-1", "none"]), target[: draw.randrange(4, 41)]
         message = f"{ticket} {before}\nTraces: {typed}\n{after}"
-        commits += [Commit(linker, [], "", message, []), Commit(target, [], "", after, [])]
+        commits += [Commit(linker, [], "", message, 0, []), Commit(target, [], "", after, 0, [])]
         if ticket == "FIN-1":
             linked |= {linker, target} if len(typed) >= 7 else {linker}
     assert citations(commits, DEFAULT, None).keys() == linked
