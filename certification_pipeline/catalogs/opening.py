@@ -1,5 +1,7 @@
 """From what `--catalog` says to a catalog."""
 
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +11,9 @@ from certification_pipeline.catalogs.base import Catalog
 from certification_pipeline.catalogs.datahub.catalog import DataHubCatalog
 from certification_pipeline.catalogs.datahub.file import FileStore
 from certification_pipeline.catalogs.dbt_file import DbtCatalog
-from certification_pipeline.errors import InputError
+from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.policy.datahub import DataHubPolicy
+from certification_pipeline.reasons import Reason
 
 MAX_FILE_BYTES = 1_000_000_000
 
@@ -50,3 +53,27 @@ def read_json(source: str) -> Any:
         ) from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"The catalog {path} is not JSON in UTF-8: {error}") from error
+
+
+def write_snapshot(
+    url: str | None, policy: DataHubPolicy, path: Path, platforms: Sequence[str], queries: bool
+) -> int:
+    """Copies a server's catalog to a metadata file. Returns how many tables it has."""
+    from certification_pipeline.catalogs.datahub.connection import Connection
+    from certification_pipeline.catalogs.datahub.records import write_records
+    from certification_pipeline.catalogs.datahub.server import ServerStore
+    from certification_pipeline.catalogs.datahub.snapshot import snapshot
+
+    if not url or not is_server(url):
+        raise InputError("A snapshot is made from a server. Give --catalog a DataHub URL.")
+    store = ServerStore(Connection(url, policy.timeout_seconds))
+    records = snapshot(store, platforms, queries, datetime.now(UTC))
+    tables = sum(record["aspectName"] == "schemaMetadata" for record in records)
+    if not tables:
+        of_platforms = f" of {', '.join(platforms)}" if platforms else ""
+        raise Inconclusive(Reason.CATALOG_EMPTY, f"{store.info.source} has no table{of_platforms}.")
+    try:
+        write_records(path, records)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    return tables

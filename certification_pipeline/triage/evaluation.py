@@ -8,11 +8,12 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from certification_pipeline.errors import InputError
+from certification_pipeline.errors import InputError, did_you_mean
+from certification_pipeline.policy.triage import TriagePolicy
 from certification_pipeline.reasons import Category
 from certification_pipeline.report.base import Record
 from certification_pipeline.report.triage import CATEGORIES, Triage
-from certification_pipeline.triage import rules
+from certification_pipeline.triage import agent, rules
 from certification_pipeline.triage.case import Case
 
 R = TypeVar("R", bound=Record)
@@ -113,3 +114,22 @@ def score(failures: dict[str, Labelled], ask_agent: Callable[[Case], Triage] | N
     return Scores(
         failures=len(failures), rule=tallies["rule"], agent=tallies["agent"], wrong=tuple(wrong)
     )
+
+
+def measure(folder: Path, policy: TriagePolicy) -> Scores:
+    """Whoever runs `certify eval` has asked for the agent, so a key is enough."""
+    ask = (lambda case: agent.consult(case, policy).triage) if agent.api_key() else None
+    return score(load(folder), ask)
+
+
+def baseline_of(folder: Path, named: Path | None) -> Scores | None:
+    if named or (folder / BASELINE).exists():
+        return read(Scores, named or folder / BASELINE)
+    return None
+
+
+def category_named(label: str) -> Category:
+    if label not in CATEGORIES:
+        hint = did_you_mean(label, CATEGORIES) or f" They are {', '.join(CATEGORIES)}."
+        raise InputError(f"There is no category `{label}`.{hint}")
+    return label
