@@ -14,7 +14,6 @@ from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.workspace import (
-    Harden,
     Workspace,
     open_commit,
     open_working_tree,
@@ -37,12 +36,12 @@ class Failure:
     def prefix(self) -> str:
         return self.repository.prefix if self.repository else ""
 
-    def open(self, harden: Harden | None = None) -> AbstractContextManager[Workspace]:
+    def open(self) -> AbstractContextManager[Workspace]:
         """What the failed run read."""
         is_commit = self.result.mode == "certification" or self.settings.repo
         if is_commit and self.repository and self.result.commit:
-            return open_commit(self.settings, self.repository, self.result.commit, harden)
-        return open_working_tree(self.settings, harden)
+            return open_commit(self.settings, self.repository, self.result.commit)
+        return open_working_tree(self.settings)
 
     def inputs(self, workspace: Workspace, model: Model) -> dict[str, str]:
         """The text of each file that the model is made of, by its path in the dbt project."""

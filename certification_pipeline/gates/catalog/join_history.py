@@ -80,7 +80,7 @@ class JoinHistory:
 def relationships(project: Project, among: Iterable[str]) -> Iterator[tuple[Node, Node, DataTest]]:
     """The `relationships` tests of those nodes, each with the node that it points to."""
     for child in (project.nodes[key] for key in among):
-        for test in child.tests:
+        for test in child.own_tests:
             if test.enabled and re.match("relationships", test.generic or ""):
                 others = [key for key in test.parents if key != child.unique_id]
                 yield child, project.nodes.get(others[0], child) if others else child, test

@@ -101,7 +101,7 @@ class Coverage:
         for name, aliases in self.subject.settings.test_aliases.items():
             if _bare(name) in self.family:
                 accepted.update(map(_bare, aliases))
-        return [test for test in self.subject.model.tests if test.generic in accepted]
+        return [test for test in self.subject.model.own_tests if test.generic in accepted]
 
     @cached_property
     def _by_column(self) -> dict[str, list[DataTest]]:
