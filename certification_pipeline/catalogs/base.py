@@ -1,7 +1,7 @@
 """What the catalog gate may ask of a catalog. An outage raises `Inconclusive`."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
@@ -34,6 +34,8 @@ class Dataset:
     deprecation: Deprecation | None = None
     siblings: tuple[str, ...] = ()
     """The other URNs of the same table that exist."""
+    labels: tuple[str, ...] = ()
+    """Those on the whole table."""
 
     @property
     def urns(self) -> tuple[str, ...]:
@@ -55,8 +57,9 @@ class CatalogInfo:
     """The URL or file, fit to show."""
     frozen: bool = False
     frozen_since: datetime | None = None
-    cannot_serve: frozenset[str] = frozenset()
-    """Of `deprecation`, `labels`, `lineage` and `queries`, those that it never holds."""
+    cannot_serve: Mapping[str, str] = field(default_factory=dict)
+    """For those of `deprecation`, `labels`, `lineage` and `queries` that it never holds, the words
+    in which a report says so."""
 
 
 class Catalog(Protocol):

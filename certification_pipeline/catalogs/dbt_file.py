@@ -11,6 +11,14 @@ from certification_pipeline.catalogs.base import CatalogInfo, Consumer, Dataset,
 from certification_pipeline.catalogs.names import field_path, folded, shard_names
 from certification_pipeline.errors import InputError
 
+_ONLY_DBT = "Only the project's own metadata was read."
+_CANNOT_SERVE = {
+    "deprecation": f"dbt's catalog holds no deprecations. {_ONLY_DBT}",
+    "labels": f"dbt's catalog holds no tags or terms. {_ONLY_DBT}",
+    "lineage": f"dbt's catalog holds no lineage. {_ONLY_DBT}",
+    "queries": "dbt's catalog holds no query history.",
+}
+
 
 class _Column(msgspec.Struct):
     name: str
@@ -49,7 +57,7 @@ class DbtCatalog:
             source,
             frozen=True,
             frozen_since=file.metadata.generated_at,
-            cannot_serve=frozenset({"deprecation", "labels", "lineage", "queries"}),
+            cannot_serve=_CANNOT_SERVE,
         )
         tables = [_dataset(*entry) for entry in (file.sources | file.nodes).items()]
         self._has_shards = platform == "bigquery"

@@ -28,7 +28,8 @@ def open_catalog(source: str, platform: str, policy: DataHubPolicy) -> Catalog:
         from certification_pipeline.catalogs.datahub.connection import Connection
         from certification_pipeline.catalogs.datahub.server import ServerStore
 
-        return DataHubCatalog(ServerStore(Connection(source)), platform, policy)
+        store = ServerStore(Connection(source, policy.timeout_seconds))
+        return DataHubCatalog(store, platform, policy)
     content = read_json(source)
     if isinstance(content, list):
         return DataHubCatalog(FileStore(source, content), platform, policy)

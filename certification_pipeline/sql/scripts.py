@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
-from certification_pipeline.sql.parsing import UnparsedSql, require_size
+from sqlglot import TokenType, exp, tokenize
+from sqlglot.errors import TokenError
+
+from certification_pipeline.sql.parsing import UnparsedSql, parse, require_size
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +26,7 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 
 _JINJA = re.compile(r"\{\{-?\s*[\w(]|\{%|\{#")
+_DASHED_PROJECT = re.compile(r"\b[A-Za-z]\w*(?:-\w+)+\.[A-Za-z_`]")
 _SPACE = re.compile(r"\s*")
 _BLOCK = _words(
     r"(\w+\s*:\s*)?(begin\b(?!\s*(transaction|work|isolation|read|name)\b)|loop\b|repeat\b)"
@@ -55,6 +60,36 @@ def statements_in(text: str, dialect: str) -> list[Statement]:
             branched |= bool(prefix)
             statements.append(Statement(prefix + text[start:end], line, declares, branched))
     return statements
+
+
+def without_values(text: str, dialect: str) -> str:
+    """The statements that read tables, less their comments, strings and numbers.
+
+    One that does not parse is left out, since nothing tells which of its words are values.
+    """
+    kept = []
+    with suppress(UnparsedSql):
+        for statement in statements_in(text, dialect):
+            with suppress(UnparsedSql, TokenError):
+                if any(tree.find(exp.Table) for tree in parse(statement.sql, dialect)):
+                    kept.append("".join(_without_literals(statement.sql, dialect)).strip())
+    return ";\n".join(kept)
+
+
+def _without_literals(sql: str, dialect: str) -> Iterator[str]:
+    in_names = {at for name in _DASHED_PROJECT.finditer(sql) for at in range(*name.span())}
+    end = 0
+    for token in tokenize(sql, dialect):
+        if token.start < end:  # the tokenizer makes several of `10L`
+            continue
+        yield " " * (token.start > end)
+        end = token.end + 1
+        if token.token_type.name.endswith("STRING"):
+            yield "''"
+        elif token.token_type is TokenType.NUMBER and token.start not in in_names:
+            yield "0"
+        elif token.token_type is not TokenType.HINT:
+            yield sql[token.start : end]
 
 
 def _parts(code: str, at: int, end: int) -> Iterator[tuple[int, int, str, tuple[str, ...]]]:

@@ -21,7 +21,8 @@ from certification_pipeline_tests.fakes.datahub import (
     table,
     tags,
 )
-from certification_pipeline_tests.support import PUBLIC_DATA, gunzip, needs_public_data
+from certification_pipeline_tests.fakes.datahub.records import STAMP
+from certification_pipeline_tests.support import PUBLIC_DATA, gunzip, needs_public_data, write
 
 FEES = ("p", "d", "fees")
 FEES_URN, DBT_URN = dataset_urn("p.d.fees"), dataset_urn("p.d.fees", "dbt")
@@ -103,7 +104,7 @@ def test_a_wrong_env_is_blamed_and_not_the_sql(opened):
 
 def test_lineage_and_history_are_paged_to_the_end(opened):
     children = [r for n in range(7) for r in table(f"p.d.c{n}", reads=[FEES_URN], owner="ops")]
-    history = [r for n in range(205) for r in query(f"select {n}", [FEES_URN])]
+    history = [r for n in range(205) for r in query(f"select c{n} from p.d.fees", [FEES_URN])]
     catalog = opened(
         table("p.d.fees", reads=[DBT_URN])
         + table("p.d.fees", platform="dbt")
@@ -117,6 +118,40 @@ def test_lineage_and_history_are_paged_to_the_end(opened):
         *((f"p.d.c{n}", "ops") for n in range(7)),
     }
     assert len(catalog.queries([fees])[FEES_URN]) == 205
+
+
+@pytest.mark.parametrize("written", ["crews", "Crews", "CREWS"])
+@pytest.mark.parametrize("twin", ["dbt", "duckdb"])
+def test_a_twin_in_another_case_with_fewer_columns_hides_none(opened, twin, written):
+    records = table("p.d.Crews", ["id", "name"], "duckdb") + table("p.d.crews", ["id"], twin)
+    [found] = opened(records, "duckdb").datasets([("p", "d", written)]).values()
+    assert set(columns(found)) == {"id", "name"}
+
+
+def test_on_bigquery_the_table_that_is_spelled_as_written_is_meant(opened):
+    catalog = opened(table("p.d.Crews", ["name"]) + table("p.d.crews", ["id"]))
+    found = catalog.datasets([("p", "d", name) for name in ("Crews", "crews", "CREWS")])
+    assert [set(columns(each)) for each in found.values()] == [{"name"}, {"id"}, {"id", "name"}]
+
+
+def test_a_table_has_its_own_tags_and_terms(opened):
+    terms = {"terms": [{"urn": "urn:li:glossaryTerm:7c"}], "auditStamp": STAMP}
+    catalog = opened(
+        table("p.d.fees", glossaryTerms=terms)
+        + table("p.d.fees", platform="dbt", globalTags=tags("dbt:finance"))
+        + record(
+            "urn:li:glossaryTerm:7c",
+            glossaryTermInfo={"name": "PII", "definition": "", "termSource": "INTERNAL"},
+        )
+    )
+    assert catalog.datasets([FEES])[FEES].labels == ("7c", "PII", "dbt:finance")
+
+
+@pytest.mark.parametrize("folder", ["Finance%20Models", "team #1", "why?"])
+def test_a_files_path_is_no_url(tmp_path, folder):
+    write(tmp_path, {f"{folder}/catalog.json": json.dumps(table("p.d.fees"))})
+    catalog = open_catalog(str(tmp_path / folder / "catalog.json"), "bigquery", DataHubPolicy())
+    assert list(catalog.datasets([FEES])) == [FEES]
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ READ: Mapping[str, tuple[str, ...]] = {
         "editableSchemaMetadata",
         "deprecation",
         "globalTags",
+        "glossaryTerms",
     ),
     "schemaField": ("globalTags", "glossaryTerms"),
     "tag": ("tagProperties",),

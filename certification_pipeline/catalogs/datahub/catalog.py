@@ -25,6 +25,9 @@ from certification_pipeline.catalogs.datahub.urns import (
 from certification_pipeline.catalogs.names import field_path, folded
 from certification_pipeline.policy.datahub import DataHubPolicy
 
+_TABLE = ""
+"""In the place of a field's path."""
+
 
 class DataHubCatalog:
     def __init__(self, store: Store, platform: str, policy: DataHubPolicy) -> None:
@@ -34,8 +37,10 @@ class DataHubCatalog:
 
     def datasets(self, names: Collection[TableName]) -> Mapping[TableName, Dataset]:
         tables = self._locator.locate(names)
-        labels = self._labels({urn: e for table in tables.values() for urn, e in table.items()})
-        return {name: self._dataset(siblings, labels) for name, siblings in tables.items()}
+        twins = self._locator.case_twins(tables)
+        groups = (*tables.values(), *twins.values())
+        labels = self._labels({urn: entity for group in groups for urn, entity in group.items()})
+        return {name: self._dataset(tables[name], twins[name], labels) for name in tables}
 
     def tables_in(self, schemas: Collection[TableName]) -> Mapping[TableName, list[Dataset]]:
         if not schemas:
@@ -66,19 +71,26 @@ class DataHubCatalog:
             for dataset in datasets
         }
 
-    def _dataset(self, siblings: Siblings, labels: Mapping[tuple[str, str], set[str]]) -> Dataset:
+    def _dataset(
+        self, siblings: Siblings, twins: Siblings, labels: Mapping[tuple[str, str], set[str]]
+    ) -> Dataset:
+        """Nothing tells which of two case twins is up to date, so a column of either exists."""
+
+        def labels_at(path: str) -> tuple[str, ...]:
+            return tuple(sorted({n for s in siblings | twins for n in labels.get((s, path), ())}))
+
         urn, *others = siblings
-        columns = {simple(field.field_path): field for field in _whole_schema(urn, siblings[urn])}
+        columns = {
+            simple(field.field_path): field
+            for holder, entity in ({urn: siblings[urn]} | twins).items()
+            for field in _whole_schema(holder, entity)
+        }
         fields = tuple(
-            Field(
-                field_path(path, columns),
-                field.native_data_type,
-                tuple(sorted({n for s in siblings for n in labels.get((s, path.lower()), ())})),
-            )
+            Field(field_path(path, columns), field.native_data_type, labels_at(path.lower()))
             for path, field in columns.items()
         )
-        name = self._locator.name_of(urn)
-        return Dataset(urn, name, fields or None, self._deprecation(siblings), tuple(others))
+        name, deprecation = self._locator.name_of(urn), self._deprecation(siblings)
+        return Dataset(urn, name, fields or None, deprecation, tuple(others), labels_at(_TABLE))
 
     def _deprecation(self, siblings: Siblings) -> Deprecation | None:
         for entity in siblings.values():
@@ -96,7 +108,7 @@ class DataHubCatalog:
             for field in entity.fields_as_ingested_and_edited
         }
         field_entities = load(self._store, set(fields.values()), READ)
-        urns = defaultdict(set)
+        urns = defaultdict(set, {(urn, _TABLE): set(e.label_urns) for urn, e in datasets.items()})
         for (urn, field), own_urn in fields.items():
             for holder in (field, field_entities.get(own_urn)):
                 if holder and (label_urns := holder.label_urns):

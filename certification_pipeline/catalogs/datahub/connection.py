@@ -29,21 +29,31 @@ R = TypeVar("R")
 
 
 class Connection:
-    """For one run. After an outage every call fails at once, so that the wait is paid once."""
+    """For one run. After an outage every call fails at once, so that the wait is paid once.
 
-    def __init__(self, url: str) -> None:
+    A call with a `topic`, such as lineage, stops only the later calls of that topic.
+    """
+
+    def __init__(self, url: str, seconds: float | None = None) -> None:
         self._url = url.strip().rstrip("/")
+        self._seconds = seconds or SECONDS_PER_REQUEST
         self.address = _without_secrets(self._url)
         self._graph: DataHubGraph | None = None
-        self._outage: Inconclusive | None = None
+        self._outages: dict[str | None, Inconclusive] = {}
 
-    def call(self, request: Callable[["DataHubGraph"], R]) -> R:
+    def call(self, request: Callable[["DataHubGraph"], R], topic: str | None = None) -> R:
         """Make one request."""
-        return self._in_time(partial(request, self._connected()))
+        return self._in_time(partial(request, self._connected()), topic)
 
-    def graphql(self, query: str, variables: Mapping[str, Any], read: Callable[[Any], R]) -> R:
+    def graphql(
+        self,
+        query: str,
+        variables: Mapping[str, Any],
+        read: Callable[[Any], R],
+        topic: str | None = None,
+    ) -> R:
         """`read` picks the answer from the data. If it cannot, the data was partial."""
-        return self.call(lambda graph: read(graph.execute_graphql(query, dict(variables))))
+        return self.call(lambda graph: read(graph.execute_graphql(query, dict(variables))), topic)
 
     def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """Do `work`, which makes calls, on several items at a time."""
@@ -55,16 +65,16 @@ class Connection:
 
     def _connected(self) -> "DataHubGraph":
         if self._graph is None:
-            graph = _client(self._url)
+            graph = _client(self._url, self._seconds)
             graph.session.hooks["response"].append(self._believe_only_datahub)
             self._in_time(lambda: graph.execute_graphql(_WHO_AM_I)["me"]["corpUser"]["urn"])
             self._graph = graph
         return self._graph
 
-    def _in_time(self, request: Callable[[], R]) -> R:
+    def _in_time(self, request: Callable[[], R], topic: str | None = None) -> R:
         # A socket timeout stops neither a trickle nor a name lookup, but a thread can be left.
-        if self._outage:
-            raise self._outage
+        if outage := self._outages.get(None) or self._outages.get(topic):
+            raise outage
         outcome: Future[R] = Future()
 
         def attempt() -> None:
@@ -75,10 +85,10 @@ class Connection:
 
         Thread(target=attempt, daemon=True).start()
         try:
-            return outcome.result(SECONDS_PER_REQUEST)
+            return outcome.result(self._seconds)
         except Exception as error:
-            self._outage = self._outage or self._diagnose(error)
-            raise self._outage from None  # the SDK's errors may quote the token
+            # Not `from error`, since the SDK's errors may quote the token.
+            raise self._outages.setdefault(topic, self._diagnose(error)) from None
 
     def _believe_only_datahub(self, response: requests.Response, **_: Any) -> None:
         status = response.status_code
@@ -121,7 +131,8 @@ class Connection:
             return error
         if isinstance(error, TimeoutError | requests.Timeout):
             return self._problem(
-                Reason.CATALOG_TIMEOUT, f"did not answer in {SECONDS_PER_REQUEST:g} seconds"
+                Reason.CATALOG_TIMEOUT,
+                f"did not answer in {self._seconds:g} seconds (`datahub.timeout_seconds`)",
             )
         if isinstance(error, requests.exceptions.SSLError):
             return self._problem(
@@ -146,7 +157,7 @@ class Connection:
 _WHO_AM_I = "query me { me { corpUser { urn } } }"
 
 
-def _client(url: str) -> "DataHubGraph":
+def _client(url: str, seconds: float) -> "DataHubGraph":
     os.environ.setdefault("DATAHUB_TELEMETRY_ENABLED", "false")  # the SDK reads it on import
     from datahub.configuration.common import ConfigurationError
     from datahub.ingestion.auth.env import build_auth_config_from_env
@@ -161,7 +172,7 @@ def _client(url: str) -> "DataHubGraph":
                 server=url,
                 token=token,
                 auth=auth,
-                timeout_sec=SECONDS_PER_REQUEST + 1,
+                timeout_sec=seconds + 1,
                 retry_max_times=1,
                 openapi_ingestion=False,
             )

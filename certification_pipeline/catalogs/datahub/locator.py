@@ -36,14 +36,27 @@ class Locator:
         self._entities: dict[str, Entity] = {}
 
     def locate(self, names: Collection[TableName]) -> dict[TableName, Siblings]:
-        """Ask for the likely URNs, and search only for the tables whose schema that misses."""
+        """Ask for the likely URNs, and search only where that misses the warehouse's schema."""
         urns = {name: self._likely_urns(name) for name in names}
         found = self._first_existing(urns)
-        if missed := [name for name in names if not _has_schema(found.get(name, {}))]:
+        if missed := [name for name in names if not _has_own_schema(found.get(name, {}))]:
             found |= self._first_existing({name: self._listed_urns(name) for name in missed})
         if names and not self._entities and not self.tables:
             raise self._nothing_in_scope()
         return found
+
+    def case_twins(self, tables: Mapping[TableName, Siblings]) -> dict[TableName, Siblings]:
+        """The datasets that differ only in case from each one found, and may be the same table."""
+        twins = {}
+        for name, (urn, *_) in tables.items():
+            is_certain = self._platform == "bigquery" and self.name_of(urn) == name
+            alike = () if is_certain else self.tables.get(folded(self.name_of(urn)), ())
+            twins[name] = [other for other in alike if is_dbt(other) == is_dbt(urn)]
+        self._load(urn for urns in twins.values() for urn in urns)
+        return {
+            name: {urn: self._entities[urn] for urn in urns if self._is_ours(urn)}
+            for name, urns in twins.items()
+        }
 
     def name_of(self, urn: str) -> TableName:
         key = DatasetKey.of(urn)
@@ -136,6 +149,10 @@ class Locator:
 
 def _has_schema(siblings: Siblings) -> bool:
     return any(entity.schema_metadata.fields for entity in siblings.values())
+
+
+def _has_own_schema(siblings: Siblings) -> bool:
+    return _has_schema({urn: entity for urn, entity in siblings.items() if not is_dbt(urn)})
 
 
 def _spellings(name: TableName, instance: str | None) -> list[str]:

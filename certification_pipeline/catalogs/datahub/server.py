@@ -65,19 +65,27 @@ class ServerStore:
         return dict(zip(urns, self._connection.each(self._downstream, urns), strict=True))
 
     def queries(self, urns: Sequence[str]) -> dict[str, list[str]]:
-        return dict(zip(urns, self._connection.each(self._queries, urns), strict=True))
+        try:
+            return dict(zip(urns, self._connection.each(self._queries, urns), strict=True))
+        except Inconclusive as outage:
+            if outage.code not in (Reason.CATALOG_FORBIDDEN, Reason.CATALOG_PARTIAL_DATA):
+                raise
+            needed = "From DataHub 1.8, query history needs the View Entity Queries privilege."
+            raise Inconclusive(outage.code, f"{outage.reason} {needed}") from None
 
     def _downstream(self, urn: str) -> set[str]:
         search = {"urn": urn, "direction": "DOWNSTREAM", "query": "*", "count": RESULTS_PER_PAGE}
-        return set(self._scroll(_LINEAGE, "scrollAcrossLineage", search))
+        return set(self._scroll(_LINEAGE, "scrollAcrossLineage", search, "lineage"))
 
-    def _scroll(self, query: str, root: str, search: Mapping[str, Any]) -> list[str]:
+    def _scroll(
+        self, query: str, root: str, search: Mapping[str, Any], topic: str | None = None
+    ) -> list[str]:
         urns: list[str] = []
         seen: set[str] = set()
         page = {**search, "searchFlags": {"skipCache": True}}  # or answers may be a day old
         while True:
             found, scroll_id = self._connection.graphql(
-                query, {"input": page}, partial(_hits, root)
+                query, {"input": page}, partial(_hits, root), topic
             )
             urns += found
             if not scroll_id:
@@ -90,10 +98,12 @@ class ServerStore:
             page["scrollId"] = scroll_id
 
     def _queries(self, urn: str) -> list[str]:
-        statements = self._connection.graphql(_USAGE, {"urn": urn}, _top_queries)
+        statements = self._connection.graphql(_USAGE, {"urn": urn}, _top_queries, "queries")
         for start in range(0, MAX_QUERIES, QUERIES_PER_PAGE):
             page = {"datasetUrn": urn, "start": start, "count": QUERIES_PER_PAGE}
-            found, total = self._connection.graphql(_QUERIES, {"input": page}, _saved_queries)
+            found, total = self._connection.graphql(
+                _QUERIES, {"input": page}, _saved_queries, "queries"
+            )
             statements += found
             if start + QUERIES_PER_PAGE >= total:
                 break

@@ -10,6 +10,8 @@ from certification_pipeline.catalogs.datahub.records import query_entity, upsert
 from certification_pipeline.catalogs.datahub.server import ServerStore
 from certification_pipeline.catalogs.datahub.store import Aspects, read
 from certification_pipeline.catalogs.datahub.urns import DatasetKey, field_urn, is_dbt, kind_of
+from certification_pipeline.sql.parsing import dialect_of
+from certification_pipeline.sql.scripts import without_values
 
 _LINEAGE_ONLY = {
     "dataset": (*CONSUMERS["dataset"], "upstreamLineage"),
@@ -47,7 +49,10 @@ def _described(store: ServerStore, tables: Sequence[str]) -> dict[str, Aspects]:
         for field in entity_of(aspects).fields_as_ingested_and_edited
     ]
     field_entities = read(store, {field_urn(urn, field.field_path) for urn, field in fields}, READ)
-    labelled = [*(field for _, field in fields), *map(entity_of, field_entities.values())]
+    labelled = [
+        *(field for _, field in fields),
+        *map(entity_of, (datasets | field_entities).values()),
+    ]
     labels = read(store, {urn for holder in labelled for urn in holder.label_urns}, READ)
     return datasets | field_entities | labels
 
@@ -56,5 +61,6 @@ def _queries(store: ServerStore, tables: Sequence[str]) -> dict[str, Aspects]:
     subjects = defaultdict(set)
     for urn, statements in store.queries(tables).items():
         for sql in statements:
-            subjects[sql].add(urn)
+            if kept := without_values(sql, dialect_of(DatasetKey.of(urn).platform)):
+                subjects[kept].add(urn)
     return dict(query_entity(sql, urns) for sql, urns in subjects.items())

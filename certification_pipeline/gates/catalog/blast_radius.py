@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from certification_pipeline.gates.catalog.subject import Breach, Facts, Subject
+from certification_pipeline.gates.catalog.subject import Breach, Facts, Subject, Unchecked
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.rules import rule
@@ -20,8 +20,8 @@ class _Reader(NamedTuple):
     owners: str
 
 
-@rule("catalog", "info", waivable=True)
-def blast_radius(subject: Subject, facts: Facts) -> Iterator[Breach]:
+@rule("catalog", "info", waivable=True, needs=("lineage",))
+def blast_radius(subject: Subject, facts: Facts) -> Iterator[Breach | Unchecked]:
     """Says who consumes what this model or statement rewrites.
 
     A change to a table is a change to every dataset, chart and dashboard that is built on it.
@@ -30,6 +30,8 @@ def blast_radius(subject: Subject, facts: Facts) -> Iterator[Breach]:
     """
     for write in {w.table: w for w in reversed(subject.found.writes)}.values():
         urn = facts.knowledge.urn(write.table)
+        if urn and (outage := facts.outages.get("lineage")):
+            yield Unchecked(f"Lineage could not be read. {outage.reason}", outage)
         readers = {
             (c.kind, c.name.lower() if c.kind == "dataset" else c.urn): _Reader(
                 c.kind, c.name, ", ".join(c.owners)
@@ -48,7 +50,7 @@ def blast_radius(subject: Subject, facts: Facts) -> Iterator[Breach]:
             lines = [f"{kind} {name} ({by or 'no owner'})" for kind, name, by in listed[:MAX_NAMED]]
             lines += [f"and {len(listed) - MAX_NAMED:,} more"] * (len(listed) > MAX_NAMED)
             message = f"Downstream of {write.table[-1]}: {summary}."
-            yield Breach("info", message, write.table[-1], write.line, urn, evidence=tuple(lines))
+            yield Breach(message, write.table[-1], write.line, urn, evidence=tuple(lines))
 
 
 def _in_dbt(model: Model, project: Project) -> Iterator[_Reader]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from certification_pipeline.catalogs.base import Catalog, Dataset, Field
-from certification_pipeline.gates.catalog.labels import labels_of, marks_pii
+from certification_pipeline.gates.catalog.labels import labels_of, labels_of_table, marks_pii
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.nodes import Node
 from certification_pipeline.sql.names.resolution import Table
@@ -40,7 +40,7 @@ class Knowledge:
         self._datasets: dict[TableName, Dataset | None] = {}
         self._wanted: set[TableName] = set()
         self._tables: dict[TableName, Table] = {}
-        self._pii: dict[TableName, set[tuple[str, ...]]] = {}
+        self._pii: dict[TableName, set[str]] = {}
 
     def settled(self, work: Callable[[], T]) -> T:
         """Only resolving SQL shows which tables it names. So resolve, fetch and resolve anew."""
@@ -90,21 +90,21 @@ class Knowledge:
         if origin.table not in self._pii:
             self._pii[origin.table] = self._marked(origin.table)
         marked, path = self._pii[origin.table], origin.path
-        return any(path[:length] in marked for length in range(1, len(path) + 1))
+        return any(".".join(path[:length]) in marked for length in range(1, len(path) + 1))
 
-    def _marked(self, name: TableName) -> set[tuple[str, ...]]:
+    def is_pii_table(self, name: TableName) -> bool:
         dataset = self.dataset(name)
-        labelled = [(f.path, f.labels) for f in self._fields(dataset)]
-        labelled += [
-            (tuple(column.name.split(".")), tuple(labels_of(column)))
-            for node in self.nodes(name)
-            for column in node.columns
-        ]
-        return {
-            folded(path)
-            for path, labels in labelled
-            if any(marks_pii(label, self._pii_labels) for label in labels)
-        }
+        declared = (label for node in self.nodes(name) for label in labels_of_table(node))
+        return self._marks_pii([*declared, *(dataset.labels if dataset else ())])
+
+    def _marked(self, name: TableName) -> set[str]:
+        """Dotted, so that it does not matter whether a dot is part of a name."""
+        labelled = [(".".join(f.path), list(f.labels)) for f in self._fields(self.dataset(name))]
+        labelled += [(c.name, labels_of(c)) for node in self.nodes(name) for c in node.columns]
+        return {column.lower() for column, labels in labelled if self._marks_pii(labels)}
+
+    def _marks_pii(self, labels: Iterable[str]) -> bool:
+        return any(marks_pii(label, self._pii_labels) for label in labels)
 
     def _fields(self, dataset: Dataset | None) -> Sequence[Field]:
         fields = (dataset and dataset.fields) or ()
@@ -121,7 +121,12 @@ class Knowledge:
 
     def _declared(self, name: TableName) -> Row:
         """YAML may list only some columns, so it convicts none. Their marks still count."""
-        paths = [tuple(c.name.split(".")) for node in self.nodes(name) for c in node.columns]
+        names = [column.name for node in self.nodes(name) for column in node.columns]
+        # `a.b` may be a struct's field, and outside BigQuery also a column with a dot in its name.
+        paths = [tuple(each.split(".")) for each in names if _may_be_field(each)]
+        paths += [
+            (each,) for each in names if self.dialect != "bigquery" or not _may_be_field(each)
+        ]
         return _partial(paths, f"the catalog has no columns for {name[-1]}")
 
     def _row(self, fields: Sequence[Field], depth: int = 0) -> Row:
@@ -140,6 +145,10 @@ class Knowledge:
                 shape = struct_of(self._row(nested, depth + 1))
             columns.append(Column(Name(name, name.lower(), keeps_case and not depth), shape))
         return Row(columns)
+
+
+def _may_be_field(name: str) -> bool:
+    return "." in name and all(part.isidentifier() for part in name.split("."))
 
 
 def _partial(paths: Sequence[tuple[str, ...]], why: str) -> Row:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from certification_pipeline.project.nodes import Column
+from certification_pipeline.project.nodes import Column, Node
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_A-Za-z]+")
 _DENIALS = ("false", "no", "none", "n", "0", "")
@@ -32,6 +32,10 @@ def _plain_words(text: str) -> str:
 
 def labels_of(column: Column) -> list[str]:
     return [*column.tags, *column.policy_tags, *_asserted(column.meta)]
+
+
+def labels_of_table(node: Node) -> list[str]:
+    return [*node.tags, *_asserted({k: v for k, v in node.meta.items() if k != "owner"})]
 
 
 def _asserted(meta: Any) -> Iterator[str]:

@@ -29,20 +29,26 @@ class PiiTracer:
         """Those that hold PII, in lower case. `Inconclusive` if PII reaches one with no name."""
         with self._lock:
             self._upstream.resolve([model.unique_id])
-            row = self._upstream.tables[model.unique_id].row
+            table, row = self._upstream.tables[model.unique_id]
             unnamed = [column.value for column in row.columns if not column.name.text]
             if any(map(self._tracer.path_to, [*unnamed, *([row.gap.value] if row.gap else [])])):
                 raise Inconclusive(
                     Reason.PII_UNTRACED, f"PII may be in any column of {model.label}."
                 )
-            table = self._upstream.tables[model.unique_id].name
-            declared = [tuple(column.name.lower().split(".")) for column in model.columns]
-            marked = {path[0] for path in declared if self._is_sensitive(Origin(table, path))}
-            return marked | {c.name.key for c in row.columns if self._tracer.path_to(c.value)}
+            declared = [column.name.lower() for column in model.columns]
+            marked = {name for name in declared if self._is_sensitive(Origin(table, (name,)))}
+            structs = {name.partition(".")[0] for name in marked} & {
+                c.name.key for c in row.columns
+            }
+            traced = {c.name.key for c in row.columns if self._tracer.path_to(c.value)}
+            return marked | structs | traced
 
     def _is_sensitive(self, origin: Origin) -> bool:
         """A policy tag restricts who may read a column, whatever it is called."""
-        columns = (
-            node.column(".".join(origin.path)) for node in self._knowledge.nodes(origin.table)
+        knowledge = self._knowledge
+        columns = (node.column(".".join(origin.path)) for node in knowledge.nodes(origin.table))
+        return (
+            knowledge.is_pii(origin)
+            or knowledge.is_pii_table(origin.table)
+            or any(column and column.policy_tags for column in columns)
         )
-        return self._knowledge.is_pii(origin) or any(c and c.policy_tags for c in columns)

@@ -14,7 +14,7 @@ from certification_pipeline.sql.names.resolution import Miss, Use
 from certification_pipeline.sql.names.values import Name
 
 
-@rule("catalog", waivable=True)
+@rule("catalog", waivable=True, needs=("sql",))
 def phantom_column(subject: Subject, facts: Facts) -> Iterator[Breach]:
     """Every column and struct field that the SQL names exists in its source.
 
@@ -33,7 +33,7 @@ def phantom_column(subject: Subject, facts: Facts) -> Iterator[Breach]:
         urn = facts.knowledge.urn(use.name)
         if urn and subject.tables.table(use.name).row.gap:
             message = f"The catalog has no schema for {use.name[-1]}, so its columns are unchecked."
-            yield Breach("unknown", message, use.name[-1], use.line, urn, remedy=_INGEST)
+            yield Breach(message, use.name[-1], use.line, urn, remedy=_INGEST, severity="unknown")
 
 
 _INGEST = "If the table exists, ingest it, so that its columns can be checked."
@@ -57,8 +57,10 @@ def _explained(miss: Miss, knowledge: Knowledge) -> Breach:
         message += f" Did you mean `{meant}`{', in quotes and in that case' if is_case else ''}?"
     remedy = "If the name is right, nothing needs doing." if miss.doubt else None
     urn = _proof(miss, meant, knowledge)
-    severity: Severity = "unknown" if miss.doubt else "error"
-    return Breach(severity, message, miss.name, miss.line, urn, meant, remedy, near_misses=near)
+    severity: Severity | None = "unknown" if miss.doubt else None
+    return Breach(
+        message, miss.name, miss.line, urn, meant, remedy, near_misses=near, severity=severity
+    )
 
 
 def _proof(miss: Miss, meant: str | None, knowledge: Knowledge) -> str | None:
@@ -81,7 +83,7 @@ def unknown_tables(subject: Subject, knowledge: Knowledge) -> list[Use]:
     ]
 
 
-@rule("catalog", waivable=True)
+@rule("catalog", waivable=True, needs=("sql",))
 def phantom_table(subject: Subject, facts: Facts) -> Iterator[Breach]:
     """Every table that the SQL names is in the catalog.
 
@@ -100,12 +102,12 @@ def phantom_table(subject: Subject, facts: Facts) -> Iterator[Breach]:
                 f"There is no table {name}. Did you mean `{meant}`? Its columns are unchecked."
             )
             urn = near[meant].urn
-            yield Breach("error", message, name, use.line, urn, meant, near_misses=tuple(near))
+            yield Breach(message, name, use.line, urn, meant, near_misses=tuple(near))
         else:
             message = f"The catalog does not know {name}, so its columns are unchecked."
             is_partial = len(use.name) < 3 and subject.model is None
             remedy = _COMPLETE if is_partial else _INGEST
-            yield Breach("unknown", message, name, use.line, remedy=remedy)
+            yield Breach(message, name, use.line, remedy=remedy, severity="unknown")
 
 
 def _near_misses(typed: str, others: Sequence[Dataset], has_shards: bool) -> dict[str, Dataset]:
@@ -137,4 +139,4 @@ def unparsed_sql(subject: Subject, facts: Facts) -> Iterator[Breach]:
     Mend the SQL. If the warehouse accepts it as it is, waive `unparsed_sql`.
     """
     for reason, line in subject.found.unread:
-        yield Breach("unknown", f"The SQL cannot be read: {reason.rstrip('.')}.", None, line)
+        yield Breach(f"The SQL cannot be read: {reason.rstrip('.')}.", None, line)

@@ -5,22 +5,23 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from certification_pipeline.catalogs.base import Consumer, Dataset
-from certification_pipeline.gates.catalog.join_history import JoinHistory
+from certification_pipeline.errors import Inconclusive
+from certification_pipeline.gates.catalog.join_history import JoinHistory, pair_of
 from certification_pipeline.gates.catalog.knowledge import Knowledge
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.report import Severity
 from certification_pipeline.sql.lineage import Tracer
-from certification_pipeline.sql.names.resolution import Resolution, Tables, Use
+from certification_pipeline.sql.names.resolution import Equality, Resolution, Tables, Use
 from certification_pipeline.sql.names.values import TableName
+from certification_pipeline.sql.source_lines import source_line
 
 
 @dataclass(frozen=True, slots=True)
 class Breach:
     """A finding, less what the gate knows from the rule and the subject."""
 
-    severity: Severity
     message: str
     name: str | None
     line: int | None
@@ -32,6 +33,16 @@ class Breach:
     about: tuple[str | None, ...] = ()
     """The datasets that it is published on, if not `urn`."""
     near_misses: tuple[str, ...] = ()
+    severity: Severity | None = None
+    """Where it is not the rule's own."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unchecked:
+    """Why a rule could not judge all that it is about."""
+
+    reason: str
+    outage: Inconclusive | None = None
 
 
 @dataclass(frozen=True)
@@ -44,9 +55,27 @@ class Subject:
     policy: Policy
     """Narrowed to it."""
     model: Model | None = None
+    compiled: tuple[str, ...] = ()
+    """The model's full-refresh SQL, then its incremental SQL, whose lines are counted on."""
+    why_unread: str | None = None
+    """Why the rules see none of the model's SQL, or not all."""
 
     def is_on(self, rule: str) -> bool:
         return self.policy.rules.get(rule) != "off"
+
+    def line_to_edit(self, line: int | None, name: str | None) -> int | None:
+        if not self.model:
+            return line
+        for sql in self.compiled:
+            if line is None or line <= (lines := sql.count("\n") + 1):
+                return source_line(self.model.raw_sql, sql, line, name)
+            line -= lines
+        return 1
+
+    @property
+    def joins(self) -> list[Equality]:
+        """Those on two sources' own columns."""
+        return [e for e in self.found.equalities if e.is_join and pair_of(e.left, e.right)]
 
     @property
     def uses(self) -> list[Use]:
@@ -67,3 +96,5 @@ class Facts:
     neighbours: Mapping[TableName, Sequence[Dataset]] = field(default_factory=dict)
     """By schema, where a typed table is missing from it."""
     consumers: Mapping[str, Sequence[Consumer]] = field(default_factory=dict)
+    outages: Mapping[str, Inconclusive] = field(default_factory=dict)
+    """Why there is no answer about `lineage` or `queries`."""

@@ -1,13 +1,14 @@
 """Resolves dbt models, parents first, so that each sees its parents as this commit builds them."""
 
 import csv
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 
 from certification_pipeline.gates.catalog.knowledge import Knowledge
 from certification_pipeline.project.graph import Project
-from certification_pipeline.project.nodes import Model, Node
+from certification_pipeline.project.nodes import Hooks, Model, Node
 from certification_pipeline.sql.names.resolution import Resolution, Table, Unread
 from certification_pipeline.sql.names.session import folded
 from certification_pipeline.sql.names.statements import resolve
@@ -30,6 +31,10 @@ _ADDS_NO_COLUMNS = (
     "materialized_view",
     "dynamic_table",
 )
+_MAY_ADD_COLUMNS = re.compile(
+    r"\b(add(?!\s+(constraint|primary|foreign|unique)\b)|rename|replace|call|execute)\b", re.I
+)
+_DECLARED = re.compile(r"\bdeclare\s+((?:\w+\s*,\s*)*\w+)", re.I)
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,14 @@ class Upstream:
             self.tables.clear()
             raise
 
+    def incremental(self, model: Model, line: int) -> Resolution:
+        """Of its incremental SQL, counted from `line`. There `this` has the model's own columns."""
+        sql, parents = self._project.incremental[model.unique_id], self.parents_of(model)
+        this = folded(model.relation.parts)
+        parents = replace(parents, built={**parents.built, this: self.tables[model.unique_id]})
+        found = self._knowledge.settled(lambda: self._resolved(model, sql, parents, line))
+        return replace(found, uses=[use for use in found.uses if folded(use.name) != this])
+
     def parents_of(self, node: Node) -> Parents:
         read = self._project.tables_read(node.parents)
         inlined = self._project.inlined_parents(node.parents)
@@ -87,7 +100,7 @@ class Upstream:
         row = found.output or self._seed_header(node)
         if row is None and node.parents:
             row = self._untraced(node, listed.row)
-        elif row and (row.gap or not _is_exactly_its_sql(node)):
+        elif row and (row.gap or not self._is_exactly_its_sql(node)):
             row = _completed(row, listed.row)
         self.tables[node.unique_id] = (
             Table(listed.name, stored(row, listed.name)) if row else listed
@@ -97,15 +110,42 @@ class Upstream:
         sql = self._project.compiled.get(node.unique_id)
         if sql is None or (isinstance(node, Model) and node.language != "sql"):
             return Resolution()
-        statement = Statement(sql, declares=("_dbt_max_partition",))
-        parents, dialect = self.parents_of(node), self._knowledge.dialect
-        found = resolve([statement], dialect, parents, node.relation.database)
+        return self._resolved(node, sql, self.parents_of(node))
+
+    def _resolved(self, node: Node, sql: str, parents: Parents, line: int = 1) -> Resolution:
+        hooks = self._project.hooks.get(node.unique_id, Hooks())
+        before = "\n".join(hook.sql or hook.source for hook in (hooks.header, *hooks.pre) if hook)
+        variables = re.findall(r"\w+", " ".join(_DECLARED.findall(before)))
+        statement = Statement(sql, line, ("_dbt_max_partition", *variables))
+        found = resolve([statement], self._knowledge.dialect, parents, node.relation.database)
         if found.output is None and not found.unread:
             found.unread.append(Unread("it holds no query", None))
+        if isinstance(node, Model) and self._saw_older_tables(node):
+            doubt, typed = "a macro wrote it from what production holds now", node.raw_sql.lower()
+            found.misses = [
+                miss if miss.name.lower() in typed else replace(miss, doubt=miss.doubt or doubt)
+                for miss in found.misses
+            ]
         return found
 
+    def _saw_older_tables(self, model: Model) -> bool:
+        """Whether it asked production, while it compiled, about tables that this commit builds."""
+        read = self._project.tables_read(model.parents)
+        return model.unique_id in self._project.queried and any(p.kind != "source" for p in read)
+
+    def _is_exactly_its_sql(self, node: Node) -> bool:
+        if not isinstance(node, Model):
+            return node.kind == "seed"
+        hooks = self._project.hooks.get(node.unique_id)
+        after = [hook.sql for hook in hooks.post] if hooks else [str(node.config.get("post-hook"))]
+        return (
+            node.materialized in _ADDS_NO_COLUMNS
+            and not any(sql is None or _MAY_ADD_COLUMNS.search(sql) for sql in after)
+            and not self._saw_older_tables(node)
+        )
+
     def _seed_header(self, node: Node) -> Row | None:
-        if not node.unique_id.startswith("seed.") or not self._project.root:
+        if node.kind != "seed" or not self._project.root:
             return None
         try:
             with (self._project.root / node.path).open(encoding="utf-8-sig", newline="") as file:
@@ -125,13 +165,6 @@ class Upstream:
             fields = None if self._assume_worst else value.fields
             columns.append(Column(name, Value((*same, anything), value.kind, fields)))
         return Row(columns, listed.gap and replace(listed.gap, value=anything))
-
-
-def _is_exactly_its_sql(node: Node) -> bool:
-    if not isinstance(node, Model):
-        return node.unique_id.startswith("seed.")
-    hooks = str(node.config.get("post-hook") or "").lower()
-    return node.materialized in _ADDS_NO_COLUMNS and "column" not in hooks
 
 
 def _completed(row: Row, listed: Row) -> Row:

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 
 from certification_pipeline.gates.catalog.join_history import pair_of
-from certification_pipeline.gates.catalog.subject import Breach, Facts, Subject
+from certification_pipeline.gates.catalog.subject import Breach, Facts, Subject, Unchecked
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.rules import rule
 from certification_pipeline.sql.lineage import copied_from
+from certification_pipeline.sql.names.resolution import Equality
 from certification_pipeline.sql.names.values import Origin, Row, TableName, Value
 
 
-@rule("catalog", "warning", waivable=True)
+@rule("catalog", "warning", waivable=True, needs=("deprecation",))
 def deprecated_source(subject: Subject, facts: Facts) -> Iterator[Breach]:
     """The SQL reads nothing that is deprecated, in the catalog or by dbt's `deprecation_date`.
 
@@ -36,23 +37,24 @@ def deprecated_source(subject: Subject, facts: Facts) -> Iterator[Breach]:
             message = " ".join(said) + (
                 f" Its replacement is {replacement}." if replacement else ""
             )
-            yield Breach("warning", message, table, use.line, urn or None)
+            yield Breach(message, table, use.line, urn or None)
 
 
-@rule("catalog", waivable=True)
+@rule("catalog", "warning", waivable=True, needs=("sql", "labels"))
 def pii_propagation(subject: Subject, facts: Facts) -> Iterator[Breach]:
-    """A PII value reaches only output columns that are marked as PII.
+    """A PII value reaches only output columns that are marked as PII, or whose table is.
 
     Access rules and erasure requests follow the mark, so an unmarked copy escapes both.
 
     Tag the column as PII, or leave the value out.
     """
     for write in subject.found.writes:
+        if facts.knowledge.is_pii_table(write.table):
+            continue
         for target, value, line in _leaves(write.row, write.table):
             if not facts.knowledge.is_pii(target) and (path := facts.pii.path_to(value)):
                 message = f"PII from {path[0]} reaches {target}, which is not marked as PII."
                 yield Breach(
-                    "warning",
                     message,
                     ".".join(target.path),
                     line or write.line,
@@ -66,7 +68,7 @@ def _leaves(
     row: Row, table: TableName, above: tuple[str, ...] = (), at: int | None = None
 ) -> Iterator[tuple[Origin, Value, int | None]]:
     for name, value, line in row.columns:
-        path = (*above, *(name.key or "(unnamed)").split("."))
+        path = (*above, name.key or "(unnamed)")
         if value.fields and all(field.name.text for field in value.fields.columns):
             yield from _leaves(value.fields, table, path, at or line)
         else:
@@ -75,17 +77,22 @@ def _leaves(
         yield Origin(table, (*above, "*")), row.gap.value, at
 
 
-@rule("catalog", "warning", waivable=True)
-def unvetted_join(subject: Subject, facts: Facts) -> Iterator[Breach]:
+@rule("catalog", "warning", waivable=True, needs=("sql", "queries"))
+def unvetted_join(subject: Subject, facts: Facts) -> Iterator[Breach | Unchecked]:
     """Each join is on a pair of columns that a recorded query or a `relationships` test joins.
 
     A join on the wrong keys runs without complaint, and gives wrong numbers.
 
     Check the keys. If they are right, add a `relationships` test that says so.
     """
+    if subject.joins and (outage := facts.outages.get("queries")):
+        yield Unchecked(f"Query history could not be read. {outage.reason}", outage)
+        return
+    if uncovered := dict.fromkeys(_keys(j) for j in subject.joins if not facts.joins.covers(j)):
+        yield Unchecked(f"No query is recorded for the tables of {', '.join(uncovered)}.")
     seen = set()
-    for join in subject.found.equalities:
-        pair = pair_of(join.left, join.right) if join.is_join else None
+    for join in subject.joins:
+        pair = pair_of(join.left, join.right)
         if not pair or len(pair) == 1 or pair in facts.joins.pairs or pair in seen:
             continue
         if facts.joins.covers(join):
@@ -95,9 +102,8 @@ def unvetted_join(subject: Subject, facts: Facts) -> Iterator[Breach]:
             usual = [known for known in facts.joins.pairs if {o.table for o in known} == tables]
             urns = [facts.knowledge.urn(side.table) for side in (left, right)]
             yield Breach(
-                "warning",
                 f"No recorded query and no `relationships` test joins {left} to {right}.",
-                f"{left} = {right}",
+                _keys(join),
                 join.line,
                 urns[0] or urns[1],
                 evidence=tuple(
@@ -109,3 +115,7 @@ def unvetted_join(subject: Subject, facts: Facts) -> Iterator[Breach]:
                 ),
                 about=tuple(urns),
             )
+
+
+def _keys(join: Equality) -> str:
+    return f"{copied_from(join.left)[0]} = {copied_from(join.right)[0]}"

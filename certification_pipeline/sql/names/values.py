@@ -196,4 +196,7 @@ def stored(row: Row, table: TableName, path: tuple[str, ...] = ()) -> Row:
         inputs = fields.values if fields else (value,)
         kept = Value(inputs, value.kind, fields, origin, not fields, value.size)
         columns.append(Column(name, kept))
-    return Row(columns, row.gap)
+    if not row.gap:
+        return Row(columns)
+    rest = Value((row.gap.value,), origin=Origin(table, (*path, "*")))
+    return Row(columns, replace(row.gap, value=rest))

@@ -66,7 +66,7 @@ class DataHub:
                 self.metadata.ingest(record)
 
     def fail(self, outage, after=0, only=""):
-        """From now on, but for the next `after` of the requests whose path holds `only`."""
+        """From now on, but for the next `after` of the requests whose path or query has `only`."""
         self._released = Event()
         self._outage = [outage, after, only]
         if outage == "refused":
@@ -111,7 +111,8 @@ class DataHub:
             self._http.server_close()
             self._http = None
 
-    def _outage_for(self, path):
+    def _outage_for(self, path, body):
+        path += body.get("query", "") if isinstance(body, dict) else ""
         with self._lock:
             if self._outage is None or self._outage[2] not in path:
                 return None
@@ -184,7 +185,7 @@ class _Handler(BaseHTTPRequestHandler):
         hub = self.server.hub
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
         hub.requests.append((self.command, self.path))
-        outage = hub._outage_for(self.path)
+        outage = hub._outage_for(self.path, body)
         with suppress(ConnectionError):  # the client gave up
             if outage == "hang":
                 hub._released.wait()

@@ -10,8 +10,8 @@ from certification_pipeline.gates.catalog import PiiTracer
 from certification_pipeline.gates.catalog.join_history import relationships
 from certification_pipeline.policy import Waiver
 from certification_pipeline.project.manifest import load_manifest
-from certification_pipeline.project.nodes import Column, DataTest, Exposure
-from certification_pipeline_tests.fakes.datahub import dashboard, dataset_urn, query, table
+from certification_pipeline.project.nodes import Column, DataTest, Exposure, Hook, Hooks
+from certification_pipeline_tests.fakes.datahub import dashboard, dataset_urn, query, table, tags
 from certification_pipeline_tests.gates.catalog.checking import (
     POLICY,
     TODAY,
@@ -57,6 +57,54 @@ def test_dropping_a_column_that_a_child_reads_fails_the_child():
 def test_where_the_parents_sql_cannot_tell_the_catalog_does(parent):
     found = results(parent, model("fct", "select fee, nope from {stg}"))
     assert named(found["fct"], "phantom_column", "error") == ["nope"]
+
+
+def without_catalog(*nodes, **more):
+    return check_project(project_of(node("source.raw", "id"), *nodes, **more), None)
+
+
+def test_with_no_catalog_a_child_fails_on_a_column_that_its_parents_sql_does_not_give():
+    found = without_catalog(
+        model("stg", "select id, fee as amount from p.d.raw"),
+        model("mid", "select * from {stg}"),
+        model("fct", "select id,\n  fee from {mid}"),
+    )
+    assert [(r.status, r.reason_code) for r in found.values()] == [
+        ("failed", None),
+        *[("skipped", "no_catalog")] * 2,
+    ]
+    assert [(f.rule, f.name, f.line) for f in found["fct"].findings] == [
+        ("phantom_column", "fee", 2)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("parent", "more"),
+    [
+        ("select *, 1 as one from p.d.raw", {}),
+        ("select ((", {}),
+        ("select 1 as id", {"hooks": {"stg": Hooks(post=(Hook("alter table t add x int", ""),))}}),
+        ("select 1 as id", {"hooks": {"stg": Hooks(post=(Hook(None, "{{ audit() }}"),))}}),
+        ("select 1 as id", {"hooks": {"fct": Hooks(Hook("declare w, x int64;", ""))}}),
+        ("select id from {first}", {"queried": frozenset({"stg"})}),
+    ],
+)
+def test_with_no_catalog_what_cannot_be_proved_is_no_finding(parent, more):
+    nodes = model("first", "select 1 as id, 2 as x"), model("stg", parent)
+    found = without_catalog(*nodes, model("fct", "select x from {stg}"), **more)
+    assert {(result.status, result.findings) for result in found.values()} == {("skipped", ())}
+
+
+def test_the_incremental_branch_is_read_and_this_has_the_models_columns():
+    shared = "select id, fee as amount, nope\nfrom p.d.raw\n"
+    branch = "where fea > (select max(amount) from p.d.fct)\n"
+    branch += "and id > (select max(t.fee) from p.d.fct t)\n"
+    fct = model("fct", f"{shared}{{% if is_incremental() %}}\n{branch}{{% endif %}}")
+    project = replace(
+        project_of(fct), compiled={"fct": shared}, incremental={"fct": f"{shared}\n{branch}"}
+    )
+    found = check_project(project, catalog_of(RAW))["fct"].findings
+    assert [(f.name, f.line) for f in found] == [("nope", 1), ("fea", 4), ("fee", 5)]
 
 
 def test_a_seed_has_the_columns_of_its_file(tmp_path):
@@ -191,6 +239,39 @@ def test_masking_follows_dbts_own_marks_with_no_catalog():
 def test_masking_follows_the_catalogs_marks():
     fct = model("fct", "select id, email as handle from {raw}")
     assert masked(node("raw"), fct, catalog=catalog_of(RAW)) == {"handle"}
+
+
+@pytest.mark.parametrize(
+    ("label", "records"),
+    [
+        ({"tags": ("pii",)}, None),
+        ({"meta": {"contains_pii": True}}, None),
+        ({}, table("p.d.raw", ["id", "email"], globalTags=tags("PII"))),
+    ],
+)
+def test_a_tables_label_covers_its_columns_and_what_is_made_of_them(label, records):
+    fct = model("fct", "select lower(email) as handle, count(*) as n from {raw}")
+    catalog = records and catalog_of(records)
+    assert masked(node("raw", **label), fct, catalog=catalog) == {"handle"}
+
+
+def test_a_models_own_label_covers_its_columns_and_an_owners_name_is_no_label():
+    assert masked(model("fct", "select 1 as email, 2 as n", tags=("pii",))) == {"email", "n"}
+    assert masked(model("fct", "select 1 as email", meta={"owner": "pii-team"})) == set()
+
+
+def test_a_table_that_is_marked_as_pii_may_hold_it():
+    marked = model("fct", "select email from {raw}", tags=("pii",))
+    assert results(marked)["fct"].findings == ()
+
+
+@pytest.mark.parametrize("name", ["No. of client", "e.mail", 'the "email"'])
+def test_any_legal_name_keeps_its_mark(name):
+    quoted = '"' + name.replace('"', '""') + '"'
+    raw = node("raw", Column(name, tags=("pii",)))
+    fct = model("fct", f'select {quoted}, {quoted} as "a.b", id from p.d.raw', parents=("raw",))
+    project = replace(project_of(raw, fct), adapter="duckdb")
+    assert PiiTracer(project, POLICY, None).columns(fct) == {name.lower(), "a.b"}
 
 
 def test_masking_assumes_the_worst_of_what_it_cannot_read():

@@ -11,7 +11,8 @@ ARTIFACTS = PUBLIC_DATA / "dbt-artifacts"
 
 @pytest.mark.parametrize("source", sorted(ARTIFACTS.glob("*/")), ids=lambda source: source.name)
 def test_a_project_that_built_has_no_error(source, tmp_path):
-    assert benchmark.false_alarms(*benchmark.opened(*benchmark.unpacked(source, tmp_path))) == []
+    project, catalog = benchmark.opened(*benchmark.unpacked(source, tmp_path))
+    assert benchmark.false_alarms(project, catalog) == benchmark.false_alarms(project, None) == []
 
 
 def test_seeded_misspellings_are_caught_and_do_not_depend_on_order(tmp_path):

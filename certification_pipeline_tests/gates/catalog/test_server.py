@@ -1,17 +1,20 @@
 """The gate against a loopback DataHub, through the real SDK."""
 
 import json
+import re
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
 from certification_pipeline.catalogs import open_catalog
-from certification_pipeline.catalogs.datahub import connection
 from certification_pipeline.pipeline.sql import check_texts, open_checker
+from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.publish.destinations import open_destination
 from certification_pipeline.publish.sql_outcomes import record_outcomes
 from certification_pipeline.settings import Settings
-from certification_pipeline_tests.fakes.datahub import OUTAGES, DataHub, dataset_urn, table
+from certification_pipeline_tests.commands import invoke
+from certification_pipeline_tests.fakes.datahub import OUTAGES, DataHub, dataset_urn, query, table
 from certification_pipeline_tests.gates.catalog.checking import (
     FINANCE,
     POLICY,
@@ -25,6 +28,7 @@ from certification_pipeline_tests.support import CASES, certify
 RECORDS = json.loads(FINANCE.read_text())
 EVERY_QUESTION = """create or replace table fx_rates as select nope from invoices
 join customers using (customer_id), paymentz"""
+IMPATIENT = DataHubPolicy(timeout_seconds=1.5)
 CAUSES = {
     "bad_token": "unauthorized",
     "forbidden": "forbidden",
@@ -40,13 +44,15 @@ CAUSES = {
 }
 
 
-def checked(source, texts):
+def checked(source, texts, **changes):
     checker = open_checker(Settings(catalog=str(source)), "bigquery", "acme-prod", "finance")
-    return check_texts(checker, texts)
+    policy = checker.policy.model_copy(update=changes)
+    catalog = open_catalog(str(source), "bigquery", policy.datahub)
+    return check_texts(replace(checker, policy=policy, catalog=catalog), texts)
 
 
-def gate(hub):
-    return checked(hub.url, {"a.sql": EVERY_QUESTION}).report.results[0].gates[0]
+def gate(hub, sql=EVERY_QUESTION, **policy):
+    return checked(hub.url, {"a.sql": sql}, **policy).report.results[0].gates[0]
 
 
 @pytest.mark.parametrize("version", ["1.3.0", "1.6.0"])
@@ -62,24 +68,68 @@ def test_a_server_gives_the_findings_of_a_file(version):
 
 
 @pytest.mark.parametrize("outage", OUTAGES)
-def test_an_outage_gives_no_findings_and_names_its_cause(outage, monkeypatch):
-    assert connection.SECONDS_PER_REQUEST <= 10  # paid once, of the 15 that are promised
-    if CAUSES[outage] == "timeout":
-        monkeypatch.setattr(connection, "SECONDS_PER_REQUEST", 0.5)
+def test_an_outage_gives_no_findings_and_names_its_cause(outage):
     with DataHub(RECORDS) as hub:
         hub.fail(outage)
-        result = gate(hub)
+        result = gate(hub, datahub=IMPATIENT if CAUSES[outage] == "timeout" else POLICY.datahub)
     assert (result.status, result.findings) == ("inconclusive", ())
     assert result.reason_code == f"catalog_{CAUSES[outage]}"
 
 
-def test_a_failure_at_any_request_gives_no_findings():
+def test_a_failure_at_any_request_leaves_only_true_findings_and_no_silent_gap():
     with DataHub(RECORDS) as hub:
-        assert gate(hub).status == "failed"
+        sound = gate(hub)
+        assert sound.status == "failed"
         for after in range(len(hub.requests)):
             hub.fail("proxy_404", after)
             result = gate(hub)
-            assert (result.status, result.findings) == ("inconclusive", ()), after
+            if result.status == "inconclusive":
+                assert result.findings == ()
+            else:
+                assert result.errors == sound.errors
+                assert "HTTP 404" in str(result.rules_not_run)
+
+
+@pytest.mark.parametrize("outage", ["forbidden", "partial_graphql", "hang"])
+@pytest.mark.parametrize(
+    ("question", "rule"), [("Lineage", "blast_radius"), ("listQueries", "unvetted_join")]
+)
+def test_without_lineage_or_history_only_its_rule_is_unchecked(outage, question, rule):
+    with DataHub(RECORDS) as hub:
+        sound = gate(hub)
+        hub.fail(outage, only=question)
+        result = gate(hub, datahub=IMPATIENT if outage == "hang" else POLICY.datahub)
+    assert list(result.rules_not_run) == [rule]
+    assert list(result.findings) == [f for f in sound.findings if f.rule != rule]
+
+
+def test_a_rule_that_blocks_is_not_passed_for_want_of_an_answer():
+    sql = "select 1 from invoices join customers using (customer_id)"
+    with DataHub(RECORDS) as hub:
+        hub.fail("forbidden", only="listQueries")
+        lenient, strict = gate(hub, sql), gate(hub, sql, rules={"unvetted_join": "error"})
+    assert (lenient.status, strict.status) == ("passed", "inconclusive")
+    assert "View Entity Queries" in strict.reason
+
+
+def test_a_snapshot_holds_no_value_of_a_recorded_query_and_still_vets_joins(tmp_path):
+    recorded = """-- for SECRET1
+        declare who string default 'SECRET2';
+        select /*+ SECRET3 */ r"SECRET4", b'SECRET5', '''SECRET6''', 4711.5, 0x4711, 1e4711
+        from my-project-123.d.a join `my-project-123.d.b` b on a.x = b.x  # SECRET7
+        where a.day > date '4711-01-01' - interval 4711 day and a.y in (-4711) limit 4711;
+        this is SECRET8 and no SQL"""
+    a, b = (f"my-project-123.d.{name}" for name in "ab")
+    records = table(a, ["x", "y", "day"]) + table(b, ["x"]) + query(recorded, [dataset_urn(a)])
+    with DataHub(records) as hub:
+        assert (
+            invoke("snapshot", "--catalog", hub.url, "--output", tmp_path / "s.json").exit_code == 0
+        )
+    assert not re.search(r"SECRET|\b(0x|1e)?4711\b", (tmp_path / "s.json").read_text())
+    texts = {key: f"select 1 from `{a}` a join `{b}` b on a.{key} = b.x" for key in "xy"}
+    vetted, unvetted = checked(tmp_path / "s.json", texts).report.results
+    assert (vetted.findings, vetted.gates[0].rules_not_run) == ([], None)
+    assert [finding.rule for finding in unvetted.findings] == ["unvetted_join"]
 
 
 def test_the_token_is_sent_and_never_shown(monkeypatch):

@@ -106,6 +106,14 @@ def test_with_no_history_the_join_rule_says_that_it_did_not_run():
     assert list(result.rules_not_run) == ["unvetted_join"]
 
 
+def test_a_join_that_is_skipped_beside_one_that_is_judged_is_named():
+    result = check(
+        "select 1 from invoices join customers using (customer_id);"
+        "select 1 from budgets join legacy_rates on quarter = currency"
+    )
+    assert "budgets.quarter = legacy_rates.currency" in result.rules_not_run["unvetted_join"]
+
+
 def test_a_deprecation_gives_its_note_and_replacement():
     gone = {"deprecated": True, "note": "Stale.", "replacement": dataset_urn("p.d.new")}
     catalog = catalog_of(table("p.d.old", deprecation=gone))
