@@ -1,9 +1,8 @@
 import pytest
 
-from certification_pipeline_tests.shop import Shop, replay_dbt
+from certification_pipeline_tests.shop import Shop
 
 
 @pytest.fixture
-def shop(tmp_path, monkeypatch):
-    replay_dbt(monkeypatch)
+def shop(tmp_path):
     return Shop(tmp_path / "shop")
