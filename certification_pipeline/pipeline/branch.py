@@ -13,7 +13,7 @@ from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.layout import BrokenProject
 from certification_pipeline.project.origin import Origin
 from certification_pipeline.project.outline import Outline
-from certification_pipeline.project.workspace import Harden, Workspace, open_commit
+from certification_pipeline.project.workspace import Workspace, open_commit
 from certification_pipeline.settings import Settings
 
 _OUTLINE = "outline"
@@ -69,12 +69,12 @@ def record_if_new(settings: Settings, head: SeenHead, ledger: Ledger) -> None:
 
 @contextmanager
 def open_head(
-    settings: Settings, head: SeenHead, ledger: Ledger, harden: Harden | None = None
+    settings: Settings, head: SeenHead, ledger: Ledger
 ) -> Iterator[tuple[Workspace, Mapping[str, str]]]:
     """The head's workspace and fingerprints, once the ledger knows of them."""
     with ExitStack() as stack:
         try:
-            opening = open_commit(settings, head.origin.repository, head.commit, harden)
+            opening = open_commit(settings, head.origin.repository, head.commit)
             workspace = stack.enter_context(opening)
         except BrokenProject as error:
             ledger.record_unparsed_head(head.commit, head.at, str(error))
