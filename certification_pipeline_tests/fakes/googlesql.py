@@ -11,6 +11,7 @@ from functools import cache
 from unittest import mock
 
 import wasmtime
+from google._upb._message import SetAllowOversizeProtos
 from zetasql.core import wasm_client
 from zetasql.core.exceptions import ServerError
 from zetasql.wasi import get_wasm_path
@@ -94,6 +95,8 @@ def type_named(name):
 
 @cache
 def _client():
+    SetAllowOversizeProtos(True)  # or no tree may be over 100 deep, which few subqueries reach
+
     def cached_config():  # compiling the module takes most of a minute, and loading it a second
         config = wasmtime.Config()
         config.cache = True
