@@ -13,8 +13,7 @@ from certification_pipeline.policy import POLICY_FILE, Policy, default_policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Relation
 from certification_pipeline.project.origin import Origin
-from certification_pipeline.project.profiles import find_profiles, load_target
-from certification_pipeline.project.workspace import open_working_tree
+from certification_pipeline.project.workspace import Workspace, open_working_tree
 from certification_pipeline.reasons import Reason
 from certification_pipeline.redaction import mask_error
 from certification_pipeline.report.base import Record
@@ -81,7 +80,7 @@ class _Doctor:
     settings: Settings
     policy: Policy
     project: Project | None = None
-    profile: str = ""
+    workspace: Workspace | None = None
 
     def read_policy(self) -> str:
         if not self.settings.policy and not (self.settings.project_dir / POLICY_FILE).exists():
@@ -110,14 +109,13 @@ class _Doctor:
     def dbt(self) -> str:
         with open_working_tree(self.settings, policy=self.policy) as workspace:
             models = select(workspace.project, self.policy, ())
-            self.project, self.profile = workspace.project, workspace.target.profile
+            self.project, self.workspace = workspace.project, workspace
         return f"It parses {len(self.project.models):,} models, {len(models):,} under applies_to."
 
     def warehouse(self) -> str:
-        project, home = self._parsed(), self.settings.project_home
-        profiles = find_profiles(self.settings.profiles_dir, [home])
-        name = self.settings.target or self.policy.dbt.target
-        target = load_target(profiles, self.profile, name, home, offline=False)
+        project = self._parsed()
+        assert self.workspace
+        target = self.workspace.production_target()
         open_warehouse(target, self.policy.sandbox).authorize(self._tables(project))
         return f"The {target.type} target `{target.name}` answers, and the sandbox cannot write."
 
