@@ -21,7 +21,9 @@ inputs:
     description: Whether to keep one comment on the pull request up to date.
     default: "true"
   upload-sarif:
-    description: Whether to send the findings to code scanning.
+    description: >-
+      Whether to send the findings to code scanning. That needs `security-events: write`, and in a
+      private repository `actions: read`.
     default: "false"
   packages:
     description: More packages to install, such as another dbt adapter, with spaces between.

@@ -1,13 +1,14 @@
 """`certify doctor`: tests each thing that a run needs. It bills nothing."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.gates.sandbox import relations_touched
 from certification_pipeline.gates.traceability.starts import find_start, refuse_shallow
 from certification_pipeline.ledger import Ledger
+from certification_pipeline.logs import step
 from certification_pipeline.pipeline.selection import catalog_of, policy_of, select
 from certification_pipeline.policy import POLICY_FILE, Policy, default_policy
 from certification_pipeline.project.graph import Project
@@ -24,16 +25,24 @@ from certification_pipeline.warehouses import open_warehouse
 _TABLES_TRIED = 20
 
 
-class Diagnosis(Record):
+class Check(Record):
     check: str
-    status: Literal["ok", "failed", "skipped"]
+    status: Literal["ok", "warning", "failed", "skipped"]
     detail: str
     remedy: str | None = None
 
+    def lines(self) -> list[str]:
+        remedy = [f"{'':<20}{self.remedy}"] if self.remedy else []
+        return [f"{self.status:<9}{self.check:<11}{self.detail}", *remedy]
 
-class Examination(Record):
+
+class Checks(Record):
     schema_version: Literal[1] = 1
-    checks: tuple[Diagnosis, ...]
+    checks: tuple[Check, ...]
+
+    @property
+    def exit_code(self) -> int:
+        return int(any(check.status == "failed" for check in self.checks))
 
 
 class _Fault(Exception):
@@ -44,25 +53,31 @@ class _Skip(Exception):
     """Why there is nothing to test."""
 
 
-def examine(settings: Settings) -> Iterator[Diagnosis]:
-    doctor = _Doctor(settings, default_policy())
+def check_setup(settings: Settings) -> Iterator[Check]:
+    """Each check as soon as it is made, and then the warnings."""
+    _ = settings.project_home  # outside a project, one message says more than seven failures
+    setup = _Setup(settings, default_policy())
     for name, check, remedy in (
-        ("policy", doctor.read_policy, "Mend that line of the policy."),
-        ("git", doctor.git, "Mend the repository, so that `git log` and `git fetch` work."),
-        ("dbt", doctor.dbt, "Mend what it names. `dbt parse` must succeed in the project."),
-        ("warehouse", doctor.warehouse, "Mend the production target in profiles.yml."),
-        ("catalog", doctor.catalog, "Name another with --catalog or CERTIFY_CATALOG."),
-        ("ledger", doctor.ledger, "Name one that can be written with --ledger or --state-dir."),
-        ("agent", doctor.agent, "Check ANTHROPIC_BASE_URL and the network."),
+        ("policy", setup.read_policy, "Mend that line of the policy."),
+        ("git", setup.git, "Mend the repository, so that `git log` and `git fetch` work."),
+        ("dbt", setup.dbt, "Mend what it names. `dbt parse` must succeed in the project."),
+        ("warehouse", setup.warehouse, "Mend the production target in profiles.yml."),
+        ("catalog", setup.catalog, "Name another with --catalog or CERTIFY_CATALOG."),
+        ("ledger", setup.ledger, "Name one that can be written with --ledger or --state-dir."),
+        ("agent", setup.agent, "Check ANTHROPIC_BASE_URL and the network."),
     ):
-        yield _diagnose(name, check, remedy)
+        with step(f"Checking {name}"):
+            outcome = _run(name, check, remedy)
+        yield outcome
+    for name, detail in setup.warnings:
+        yield Check(check=name, status="warning", detail=detail)
 
 
-def _diagnose(name: str, check: Callable[[], str], remedy: str) -> Diagnosis:
+def _run(name: str, check: Callable[[], str], remedy: str) -> Check:
     try:
-        return Diagnosis(check=name, status="ok", detail=check())
+        return Check(check=name, status="ok", detail=check())
     except _Skip as why:
-        return Diagnosis(check=name, status="skipped", detail=str(why))
+        return Check(check=name, status="skipped", detail=str(why))
     except _Fault as fault:
         detail, remedy = fault.args
     except Inconclusive as doubt:
@@ -72,15 +87,15 @@ def _diagnose(name: str, check: Callable[[], str], remedy: str) -> Diagnosis:
         detail = str(error)
     except Exception as error:  # the other checks still have their say
         detail = f"{type(error).__name__}: {mask_error(str(error))}"
-    return Diagnosis(check=name, status="failed", detail=detail, remedy=remedy)
+    return Check(check=name, status="failed", detail=detail, remedy=remedy)
 
 
 @dataclass
-class _Doctor:
+class _Setup:
     settings: Settings
     policy: Policy
-    project: Project | None = None
     workspace: Workspace | None = None
+    warnings: list[tuple[str, str]] = field(default_factory=list)
 
     def read_policy(self) -> str:
         if not self.settings.policy and not (self.settings.project_dir / POLICY_FILE).exists():
@@ -108,14 +123,13 @@ class _Doctor:
 
     def dbt(self) -> str:
         with open_working_tree(self.settings, policy=self.policy) as workspace:
-            models = select(workspace.project, self.policy, ())
-            self.project, self.workspace = workspace.project, workspace
-        return f"It parses {len(self.project.models):,} models, {len(models):,} under applies_to."
+            self.workspace, project = workspace, workspace.project
+        self.warnings += (("policy", entry) for entry in _unmatched(self.policy, project))
+        models = select(project, self.policy, ())
+        return f"It parses {len(project.models):,} models, {len(models):,} under applies_to."
 
     def warehouse(self) -> str:
-        project = self._parsed()
-        assert self.workspace
-        target = self.workspace.production_target()
+        project, target = self._parsed().project, self._parsed().production_target()
         open_warehouse(target, self.policy.sandbox).authorize(self._tables(project))
         return f"The {target.type} target `{target.name}` answers, and the sandbox cannot write."
 
@@ -124,7 +138,7 @@ class _Doctor:
             if self.policy.catalog.required:
                 raise Inconclusive(Reason.CATALOG_REQUIRED, "The policy requires a catalog.")
             raise _Skip("None is configured, so names go unchecked. Name one with --catalog.")
-        project = self._parsed()
+        project = self._parsed().project
         catalog = catalog_of(self.settings, project, self.policy)
         assert catalog
         names = sorted(table.parts for table in self._tables(project))
@@ -141,17 +155,36 @@ class _Doctor:
             return f"{ledger.database.name} opens, and knows {len(ledger.states()):,} models."
 
     def agent(self) -> str:
+        if not self.policy.triage.agent:
+            raise _Skip(
+                "Triage uses its rules alone. To ask for the agent, set `triage.agent: true` in "
+                "the policy, and ANTHROPIC_API_KEY."
+            )
         if not api_key():
-            raise _Skip("ANTHROPIC_API_KEY is not set, so triage uses its rules alone.")
+            raise _Skip("ANTHROPIC_API_KEY is not set here, so triage uses its rules alone.")
         model = self.policy.triage.model
         if fault := refusal(model):
             raise _Fault(*fault)
         return f"The key is accepted, and can see `{model}`."
 
-    def _parsed(self) -> Project:
-        if self.project is None:
+    def _parsed(self) -> Workspace:
+        if self.workspace is None:
             raise _Skip("It cannot be tested until dbt's check passes.")
-        return self.project
+        return self.workspace
 
     def _tables(self, project: Project) -> set[Relation]:
         return relations_touched(select(project, self.policy, ()), project)
+
+
+def _unmatched(policy: Policy, project: Project) -> Iterator[str]:
+    """After a misspelling or a rename, such an entry does nothing."""
+    entries = [
+        *((f"The waiver of `{waiver.rule}`", waiver.model) for waiver in policy.waivers),
+        *(("An override", override.models) for override in policy.overrides),
+        *((f"The team rule `{rule.id}`", rule.models) for rule in policy.team_rules if rule.models),
+    ]
+    for entry, selector in entries:
+        try:
+            project.select([selector])
+        except InputError as no_match:
+            yield f"{entry} applies to no model. {no_match}"

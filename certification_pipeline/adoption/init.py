@@ -1,62 +1,87 @@
 """`certify init`: writes a policy if there is none, and measures the project against it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from certification_pipeline import yaml_text
-from certification_pipeline.adoption.first_policy import draft
+from certification_pipeline.adoption import conventions, survey
+from certification_pipeline.adoption.first_policy import Draft
 from certification_pipeline.adoption.nearest import ranking
 from certification_pipeline.errors import InputError
 from certification_pipeline.pipeline.gates import Runner
 from certification_pipeline.pipeline.selection import select
 from certification_pipeline.policy import POLICY_FILE, Policy, load_policy, parse_policy
 from certification_pipeline.project.graph import Project
+from certification_pipeline.project.layout import Layout
 from certification_pipeline.project.manifest import load_manifest
+from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.origin import Origin
-from certification_pipeline.project.profiles import find_profiles
+from certification_pipeline.project.profiles import find_profiles, shell_target
 from certification_pipeline.project.workspace import open_working_tree
+from certification_pipeline.report import Result
 from certification_pipeline.settings import Settings
 
 _PRODUCTION = ("prod", "production", "prd")
 
+Compile = Callable[[Sequence[str]], Project]
 
-def initialise(settings: Settings, manifest: Path | None) -> Iterator[str]:
+
+def initialise(settings: Settings, manifest: Path | None) -> list[str]:
     """The lines to show."""
     path = settings.project_home / POLICY_FILE
-    if manifest:
+    if manifest:  # which does not say what database its target was
         project = load_manifest(manifest, settings.project_dir)
-        policy, said = _policy(path, project, settings, settings.target)
-        yield from (said, "")
-    else:
-        with open_working_tree(settings) as workspace:
-            target = settings.target or _production_target(settings, workspace.target.profile)
-            policy, said = _policy(path, workspace.project, settings, target)
-            yield from (said, "")
-            models = select(workspace.project, policy, ())
-            project = workspace.compile(model.unique_id for model in models)
-    trial = Runner(project, policy, ["static"])
-    tables = [model for model in select(project, policy, ()) if not model.is_ephemeral]
-    if not tables:
-        raise InputError("Every model under applies_to is ephemeral, so none can be certified.")
-    yield from ranking([trial.result(m, gates, "rehearsal") for m, gates in trial.judge(tables)])
+        return list(_initialise(settings, project, lambda _: project, None))
+    if not (settings.target or path.exists()):
+        settings = replace(settings, target=_production_target(settings) or shell_target())
+    with open_working_tree(settings) as workspace:
+        database = survey.database(workspace.target)
+        return list(_initialise(settings, workspace.project, workspace.compile, database))
 
 
-def _policy(
-    path: Path, project: Project, settings: Settings, target: str | None
-) -> tuple[Policy, str]:
+def _initialise(
+    settings: Settings, project: Project, compile: Compile, database: str | None
+) -> Iterator[str]:
+    path = settings.project_home / POLICY_FILE
     if path.exists():
-        return load_policy(path), f"{path} exists, and was left as it is."
-    text = draft(project, Origin.of(settings), target)
-    policy = parse_policy(text)
+        _, results = _measure(project, compile, load_policy(path))
+        yield from (f"{path} exists, and was left as it is.", "", *ranking(results))
+        return
+    draft = Draft.of(project, Origin.of(settings), settings.target, database)
+    models, results = _measure(project, compile, parse_policy(draft.text))
+    draft = replace(draft, relaxed=conventions.unmet_rules(models, results))
+    _create(path, draft.text)
+    yield from (f"Wrote {path}. Read it, then commit it.", "")
+    yield from (f"- {note}" for note in draft.notes)
+    yield from ("", *ranking(results, ignoring=draft.relaxed))
+
+
+def _measure(
+    project: Project, compile: Compile, policy: Policy
+) -> tuple[list[Model], list[Result]]:
+    models = [model for model in select(project, policy, ()) if not model.is_ephemeral]
+    if not models:
+        raise InputError("Every model under applies_to is ephemeral, so none can be certified.")
+    runner = Runner(compile([model.unique_id for model in models]), policy, ["static"])
+    return models, [runner.result(m, gates, "rehearsal") for m, gates in runner.judge(models)]
+
+
+def _create(path: Path, text: str) -> None:
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
+        if not isinstance(error, FileExistsError) and path.exists():
+            path.unlink()  # the next `init` would leave half a policy as it is
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
-    return policy, f"Wrote {path}. Read it, then commit it."
 
 
-def _production_target(settings: Settings, profile: str) -> str | None:
+def _production_target(settings: Settings) -> str | None:
     file = find_profiles(settings.profiles_dir, [settings.project_home])
-    targets = yaml_text.load(file.read_bytes(), file.name)[profile]["outputs"]
+    profiles = yaml_text.load(file.read_bytes(), file.name)
+    try:
+        targets = list(profiles[Layout.read(settings.project_home).profile]["outputs"])
+    except (LookupError, TypeError):  # opening the project says what is wrong with the profile
+        return None
     return next((name for name in targets if str(name).lower() in _PRODUCTION), None)

@@ -1,8 +1,7 @@
 """What a project and its history already do, as far as a policy must know it."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -11,20 +10,12 @@ from certification_pipeline.policy.traceability import TraceabilityPolicy
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
+from certification_pipeline.project.target import Target
+from certification_pipeline.warehouses.duckdb.profile import IN_MEMORY, is_file
 
 _MART_FOLDER = re.compile(r"(?:\d+_)?(?:(?:data_?)?marts?|gold|presentation)", re.IGNORECASE)
-_STANDARD_TESTS = {
-    "unique_combination_of_columns": "unique(?:_combination_of_columns|_combination)?",
-    "not_null": "not_null",
-    "relationships": "relationships|foreign_key",
-    "accepted_values": "accepted_values",
-}
-_PROVES_LESS = re.compile("proportion|percent|ratio|count|threshold|not_unique|not_accepted|_if")
 _TICKET_PATTERNS = (TraceabilityPolicy().ticket_pattern, r"#\d+", r"!\d+")
 _COMMITS_READ = 500
-_DATE = r"""["']?\d{4}-\d\d-\d\d"""
-_DATE_DEFAULT = re.compile(rf"""\bvar\(\s*["'](\w+)["']\s*,\s*{_DATE}""")
-_DATE_SETTING = re.compile(rf"""^\s+["']?(\w+)["']?:\s*{_DATE}""", re.MULTILINE)
 
 
 class Tickets(NamedTuple):
@@ -35,13 +26,14 @@ class Tickets(NamedTuple):
 
 def marts(project: Project) -> list[str]:
     """Globs for the folders that are named as marts, else for those of `fct_` and `dim_` models."""
-    models = _own(project)
+    models = own_models(project)
     named = {folder for model in models if (folder := _mart_folder(model))}
     facts = (m for m in models if m.name.lower().startswith(("fct_", "fact_", "dim_", "rpt_")))
     folders = named or {PurePosixPath(model.path).parent for model in facts}
     folders = folders or {PurePosixPath(PurePosixPath(model.path).parts[0]) for model in models}
     outermost = (folder for folder in folders if folders.isdisjoint(folder.parents))
-    return sorted(re.sub(r"[][*]", "?", str(folder)) + "/**" for folder in outermost)
+    globs = sorted(map(_all_below, outermost))
+    return globs + sorted(f"!{_all_below(each)}" for each in _installed_beside(project, globs))
 
 
 def _mart_folder(model: Model) -> PurePosixPath | None:
@@ -49,42 +41,31 @@ def _mart_folder(model: Model) -> PurePosixPath | None:
     return next((folder for folder in folders if _MART_FOLDER.fullmatch(folder.name)), None)
 
 
-def _own(project: Project) -> list[Model]:
+def own_models(project: Project) -> list[Model]:
+    """All of them, in a project that only installs a package in order to build it."""
     models = list(project.models.values())
     return [model for model in models if model.package == project.name] or models
 
 
-def aliases_in_use(project: Project) -> dict[str, list[str]]:
-    """Tests whose names say that they do the job of a required one."""
-    used = {test.generic for model in _own(project) for test in model.tests if test.generic}
-    candidates = sorted(
-        name for name in used - {"unique", *_STANDARD_TESTS} if not _PROVES_LESS.search(name)
-    )
-    aliases = {
-        required: [name for name in candidates if re.search(f"(?:^|_)(?:{words})(?:_|$)", name)]
-        for required, words in _STANDARD_TESTS.items()
-    }
-    own = {macro.name for macro in project.macros.values() if macro.package == project.name}
-    return {
-        required: ours
-        for required, names in aliases.items()
-        if (ours := [name for name in names if f"test_{name}" in own])
-    }
+def _installed_beside(project: Project, globs: Sequence[str]) -> set[str]:
+    """The folders of installed packages whose own paths these globs match too."""
+    own = {model.package for model in own_models(project)}
+    installed = (model for model in project.under(globs) if model.package not in own)
+    paths = (model.path.removesuffix(model.path_in_package) for model in installed)
+    return {str(PurePosixPath(path).parent) for path in paths}
 
 
-def date_vars(project: Project) -> list[str]:
-    """Vars that stand at a fixed date, under which a test may see no recent row."""
-    found = Counter(name for text in _code(project) for name in _DATE_DEFAULT.findall(text))
-    if project.root and (file := project.root / "dbt_project.yml").is_file():
-        block = re.search(r"(?ms)^vars:(.*?)(?=^\w|\Z)", file.read_text(errors="replace"))
-        found.update(_DATE_SETTING.findall(block[1]) if block else ())
-    return [name for name, _ in found.most_common()]
+def _all_below(folder: object) -> str:
+    return re.sub(r"[][*]", "?", str(folder)) + "/**"
 
 
-def _code(project: Project) -> Iterator[str]:
-    yield from (macro.sql for macro in project.macros.values() if macro.package == project.name)
-    for model in _own(project):
-        yield from (model.raw_sql, *(test.raw_sql for test in model.tests))
+def database(target: Target) -> str | None:
+    """As the profile names it: a DuckDB file, a BigQuery project, or another kind's database."""
+    if target.type == "duckdb":
+        path = str(target.output.get("path") or IN_MEMORY)
+        return path if is_file(path) else None  # a URL may hold a token
+    named = (target.output.get(key) for key in ("project", "database", "dbname"))
+    return next(map(str, filter(None, named)), None)
 
 
 def tickets(repository: Repository) -> Tickets:

@@ -1,19 +1,17 @@
 """The commands that check code: `run`, `check`, `sql`, `pull-request` and `explain`."""
 
-from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
-from textwrap import fill
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from certification_pipeline.cli import options
-from certification_pipeline.reasons import Reason
+from certification_pipeline.cli.output import emit, progress, write
 from certification_pipeline.settings import Settings
 
 if TYPE_CHECKING:
-    from certification_pipeline.report import Report
+    from certification_pipeline.publish import Delivery
 
 
 @options.shared()
@@ -34,11 +32,10 @@ def run(
     show_all: options.ShowAll = False,
 ) -> None:
     """Run every gate, and record the verdicts."""
-    from certification_pipeline.cli.output import emit, progress
     from certification_pipeline.pipeline.run import RunRequest, run
 
     if publish:
-        from certification_pipeline.publish import require_destination
+        from certification_pipeline.publish import publish_after, require_destination
 
         require_destination(settings)
     request = RunRequest(models or (), keep_going=keep_going, dry_run=dry_run)
@@ -47,31 +44,17 @@ def run(
         from certification_pipeline.pipeline.triage import triage_report
 
         report = triage_report(settings, report, progress)
-    delivered = _publish(settings, report) if publish else True
+    exit_code = report.exit_code
+    if publish:
+        exit_code = _shown(publish_after(report, settings), exit_code)
     emit(report, format, output, show_all, settings.project_dir)
-    if dry_run and _all_previewed(report):
-        return
-    raise Exit(report.exit_code or (0 if delivered else 3))
+    raise Exit(exit_code)
 
 
-def _publish(settings: Settings, report: "Report") -> bool:
-    from certification_pipeline.cli.output import progress
-    from certification_pipeline.ledger import Ledger
-    from certification_pipeline.publish import publish
-
-    if all(result.mode == "rehearsal" for result in report.results):
-        progress("A rehearsal publishes nothing.")
-        return True
-    with Ledger(settings.ledger_url()) as ledger:
-        # Not only these models: the head that this run saw may have withdrawn other labels.
-        delivery = publish(ledger, settings)
-    progress("\n".join(delivery.lines()))
-    return delivery.complete
-
-
-def _all_previewed(report: "Report") -> bool:
-    gates = (gate for result in report.results for gate in result.gates)
-    return all(not gate.blocks or gate.reason_code == Reason.DRY_RUN for gate in gates)
+def _shown(delivery: "Delivery | None", exit_code: int) -> int:
+    """Says what was published. A pass that could not be delivered exits with 3."""
+    progress("\n".join(delivery.lines()) if delivery else "A rehearsal publishes nothing.")
+    return exit_code or (3 if delivery and not delivery.complete else 0)
 
 
 class FreeGate(StrEnum):
@@ -98,7 +81,6 @@ def check(
     show_all: options.ShowAll = False,
 ) -> None:
     """Run the static and catalog gates. Needs no warehouse, and records nothing."""
-    from certification_pipeline.cli.output import emit, progress
     from certification_pipeline.pipeline.check import CheckRequest, check
     from certification_pipeline.report import GATES
 
@@ -135,7 +117,6 @@ def sql(
     show_all: options.ShowAll = False,
 ) -> None:
     """Run the catalog gate on plain SQL files."""
-    from certification_pipeline.cli.output import emit, progress
     from certification_pipeline.pipeline.sql import check_files, open_checker
 
     checker = open_checker(settings, dialect, default_database, default_schema)
@@ -144,9 +125,7 @@ def sql(
     if publish:
         from certification_pipeline.publish import publish_sql
 
-        delivery = publish_sql(settings, checked.outcomes)
-        progress("\n".join(delivery.lines()))
-        exit_code = exit_code or (0 if delivery.complete else 3)
+        exit_code = _shown(publish_sql(settings, checked.outcomes), exit_code)
     report = checked.report
     if fix:
         from certification_pipeline.pipeline.sql_fix import propose_fixes
@@ -174,7 +153,6 @@ def pull_request(
     sarif: Annotated[Path | None, Option(help="Write the findings to this SARIF file.")] = None,
 ) -> None:
     """On GitHub Actions, check a pull request by its base branch's policy and report on it."""
-    from certification_pipeline.cli.output import write
     from certification_pipeline.pull_request.action import act
     from certification_pipeline.pull_request.review import Scope
     from certification_pipeline.render.sarif import log
@@ -188,48 +166,16 @@ def pull_request(
     raise Exit(outcome.exit_code)
 
 
-_WIDTH = 96
-
-
+@options.shared("project_dir", "policy")
 def explain(
+    settings: Settings,
     rule: Annotated[str | None, Argument(help="A rule's id. Default: list them all.")] = None,
 ) -> None:
     """Say what a rule requires, why, and how to meet it."""
-    print("\n".join(_one(rule) if rule else _all()))
+    from certification_pipeline.render import explanation
+    from certification_pipeline.rules import all_rules, find
 
-
-def _all() -> Iterator[str]:
-    from certification_pipeline.report import GATES
-    from certification_pipeline.rules import rules_of
-
-    for gate in GATES:
-        yield f"The {gate} gate\n"
-        for rule in rules_of(gate):
-            yield f"  {rule.id}\n{_hanging(' ' * 6, rule.standard)}"
-        yield ""
-    yield "`certify explain RULE` gives a rule's reason and remedy."
-
-
-def _one(rule_id: str) -> Iterator[str]:
-    from certification_pipeline.rules import find
-
-    rule = find(rule_id)
-    yield f"{rule.id}, a rule of the {rule.gate} gate\n"
-    yield _hanging("Standard    ", rule.standard)
-    yield _hanging("Why         ", rule.why)
-    yield _hanging("What to do  ", rule.remedy)
-    if not rule.waivable:
-        yield _hanging("Exceptions  ", "It cannot be waived or turned off.")
-        return
-    yield _hanging("Exceptions  ", "Only in certification.yml, for all models or for one:")
-    yield f"""
-  rules: {{{rule.id}: warning}}    # or off
-  waivers:
-    - {{model: NAME, rule: {rule.id}, reason: WHY, approver: WHO, expires: YYYY-MM-DD}}"""
-
-
-def _hanging(label: str, text: str) -> str:
-    indent = " " * len(label)
-    return fill(
-        text, _WIDTH, initial_indent=label, subsequent_indent=indent, break_on_hyphens=False
+    write(
+        explanation.of_rule(find(rule)) if rule else explanation.of_all([*all_rules().values()]),
+        None,
     )

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from certification_pipeline.render.entries import hold_of
 from certification_pipeline.report import Finding, Report, Result
-from certification_pipeline.rules import find
+from certification_pipeline.rules import all_rules
 
 _LEVELS = {"error": "error", "warning": "warning", "unknown": "note", "info": "note"}
 
@@ -22,7 +22,7 @@ def log(report: Report, prefix: str = "") -> str:
     """`prefix` is the folder of the repository that the findings' paths start from."""
     # Code scanning ignores SARIF's suppressions, so a waived finding would be an open alert.
     found = [(f, result) for result in report.results for f in result.findings if not f.waiver]
-    rules = list(dict.fromkeys(finding.rule for finding, _ in found))
+    examples = {finding.rule: finding for finding, _ in found}
     doubts = list(_doubts(report))
     holds = [
         {"level": "warning", "message": _message(hold_of(r))} for r in report.results if r.hold
@@ -30,7 +30,7 @@ def log(report: Report, prefix: str = "") -> str:
     driver = {
         "name": "certify",
         "version": version("certification-pipeline"),
-        "rules": [_rule(rule) for rule in rules],
+        "rules": [_rule(finding) for finding in examples.values()],
     }
     run = {
         "tool": {"driver": driver},
@@ -44,8 +44,9 @@ def log(report: Report, prefix: str = "") -> str:
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 
 
-def _rule(rule_id: str) -> Json:
-    rule = find(rule_id)
+def _rule(finding: Finding) -> Json:
+    if not (rule := all_rules().get(finding.rule)):
+        return {"id": finding.rule, "shortDescription": {"text": "A team rule of the policy."}}
     return {
         "id": rule.id,
         "shortDescription": {"text": rule.standard.split(". ")[0].removesuffix(".") + "."},

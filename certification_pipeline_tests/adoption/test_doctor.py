@@ -3,6 +3,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
 import pytest
+import yaml
 
 from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.sample import certified_sample
@@ -33,27 +34,45 @@ def api():
 
 def doctor(folder, *arguments, env=None):
     done = invoke("doctor", "--project-dir", folder, "--format", "json", *arguments, env=env)
-    checks = {check["check"]: check for check in json.loads(done.stdout)["checks"]}
+    made = json.loads(done.stdout)["checks"]
+    checks = {check["check"]: check for check in made if check["status"] != "warning"}
     assert all(check["remedy"] for check in checks.values() if check["status"] == "failed")
-    return done.exit_code, checks
+    return done.exit_code, checks, [c["detail"] for c in made if c["status"] == "warning"]
 
 
 def having(status, checks):
     return [name for name, check in checks.items() if check["status"] == status]
 
 
-def test_all_is_well(tmp_path, api):
-    demo = certified_sample(tmp_path)
-    exit_code, checks = doctor(demo.path, env=api | {"ANTHROPIC_API_KEY": KEY})
+def with_policy(demo, **keys):
+    policy = yaml.safe_load((demo.path / "certification.yml").read_text())
+    policy["certification"] |= {"triage": {"agent": True}} | keys
+    write(demo.path, {"certification.yml": yaml.safe_dump(policy)})
+    return demo
+
+
+def test_what_does_nothing_gets_a_warning_and_fails_nothing(tmp_path, api):
+    waiver = {"rule": "owner", "reason": "Soon", "approver": "audit", "expires": "2099-01-01"}
+    demo = with_policy(
+        certified_sample(tmp_path),
+        waivers=[waiver | {"model": "dim_client"}, waiver | {"model": "dim_clint"}],
+        overrides=[{"models": "models/gone/**"}],
+    )
+    write(demo.path, {"vars.yml": "vars: {rate: 2}"})
+    exit_code, checks, warnings = doctor(demo.path, env=api | {"ANTHROPIC_API_KEY": KEY})
     assert (exit_code, len(having("ok", checks))) == (0, 7), checks
+    assert f"{demo.path}/" in checks["ledger"]["detail"]
+    ignored, waived, overridden = warnings
+    assert "ignores vars.yml" in ignored
+    assert "`dim_clint`. Did you mean `dim_client`?" in waived and "models/gone/**" in overridden
 
 
 def test_each_fault_is_found_in_one_go(tmp_path, api):
-    demo = certified_sample(tmp_path)
+    demo = with_policy(certified_sample(tmp_path))
     (demo.path / "prod.duckdb").unlink()
     git(demo.path, "branch", "--move", "trunk")
     write(tmp_path, {"catalog.json": '{"nodes": {}, "sources": {}}', "ledger.db": "junk" * 100})
-    exit_code, checks = doctor(
+    exit_code, checks, _ = doctor(
         demo.path,
         *("--catalog", tmp_path / "catalog.json", "--ledger", f"sqlite:///{tmp_path}/ledger.db"),
         env=api | {"ANTHROPIC_API_KEY": "a-revoked-key"},
@@ -65,8 +84,9 @@ def test_each_fault_is_found_in_one_go(tmp_path, api):
     assert "ANTHROPIC_API_KEY" in checks["agent"]["remedy"] and "revoked" not in str(checks)
 
 
-def test_what_cannot_be_tested_is_not_called_ok(tmp_path):
+def test_what_cannot_be_tested_is_not_called_ok(tmp_path, api):
     write(tmp_path, {"dbt_project.yml": "name: shop\nprofile: shop\n"})
-    _, checks = doctor(tmp_path)
+    _, checks, _ = doctor(tmp_path, env=api | {"ANTHROPIC_API_KEY": KEY})
     assert having("failed", checks) == ["policy", "git", "dbt"]
     assert having("skipped", checks) == ["warehouse", "catalog", "agent"]
+    assert "`triage.agent: true`" in checks["agent"]["detail"]

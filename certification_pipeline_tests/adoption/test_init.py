@@ -1,6 +1,6 @@
 import pytest
 
-from certification_pipeline.adoption import survey
+from certification_pipeline.adoption import conventions, survey
 from certification_pipeline.policy import load_policy
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
@@ -10,7 +10,16 @@ from certification_pipeline_tests.support import commit, dbt, git
 
 LEGACY = {
     ".gitignore": "*.duckdb\ntarget\nlogs\n.user.yml\n",
-    "dbt_project.yml": "name: shop\nprofile: shop\nvars:\n  test_start_date: '2000-01-01'\n",
+    "dbt_project.yml": """
+name: shop
+profile: shop
+vars:
+  test_start_date: '2000-01-01'
+  history_start: "2000-01-01"
+""",
+    "packages.yml": "packages: [{local: vendor}]",
+    "vendor/dbt_project.yml": "name: vendor",
+    "vendor/models/mart/dim_theirs.sql": "select 1 as theirs_id",
     "profiles.yml": """
 shop:
   target: dev
@@ -21,12 +30,18 @@ shop:
     "tests/generic/own.sql": """
 {% test recent_unique(model, column_name) %}
 select {{ column_name }} from {{ model }} group by 1 having count(*) > 1{% endtest %}
+{% test windowed_unique(model, column_name) %}
+select {{ column_name }} from {{ model }} where current_date >= '{{ var("test_start_date") }}'
+group by 1 having count(*) > 1{% endtest %}
 {% test recent_not_null(model, column_name) %}
 select * from {{ model }} where {{ column_name }} is null{% endtest %}
+{% test old_not_null(model, column_name) %}select * from {{ model }}
+where {{ column_name }} is null and current_date < '{{ var("history_start") }}'{% endtest %}
 {% test not_null_proportion(model, column_name) %}select * from {{ model }} where false{% endtest %}
 """,
     "models/staging/stg_shops.sql": "select 1 as shop_id",
-    "models/mart/orders.sql": "select * from {{ ref('stg_shops') }}",
+    "models/mart/orders.sql": "select * from {{ ref('stg_shops') }} -- {{ var('history_start') }}",
+    "models/mart/orders.yml": "models: [{name: orders, columns: [{name: shop_id}]}]",
     "models/mart/retail/dim_shop.sql": "select shop_id from {{ ref('stg_shops') }}",
     "models/mart/schema.yml": """
 models:
@@ -38,7 +53,8 @@ models:
       - name: shop_id
         description: The shop's number.
         data_type: integer
-        data_tests: [recent_unique, recent_not_null, not_null_proportion]
+        data_tests:
+          [recent_unique, windowed_unique, recent_not_null, old_not_null, not_null_proportion]
 """,
 }
 
@@ -55,14 +71,20 @@ def test_from_a_legacy_project_to_a_first_certificate(tmp_path):
     assert "dim_shop  lacks owner\n  orders    lacks " in done.stdout
     file = tmp_path / "certification.yml"
     policy = load_policy(file)
-    assert (policy.applies_to, policy.branch) == (("models/mart/**",), "master")
+    assert (policy.applies_to, policy.branch) == (("models/mart/**", "!dbt_packages/**"), "master")
     assert (policy.traceability.ticket_pattern, policy.dbt.target) == (r"#\d+", "prod")
-    assert policy.traceability.baseline == baseline and not policy.rules
+    assert policy.traceability.baseline == baseline
+    assert (policy.production.database, policy.triage.agent) == ("prod.duckdb", False)
+    assert "dim_theirs" not in done.stdout and "`triage.agent: true`" in done.stdout
     assert policy.static.test_aliases == {
         "unique_combination_of_columns": ("recent_unique",),
         "not_null": ("recent_not_null",),
     }
-    assert '#   test_start_date: "{window_start}"' in file.read_text()
+    assert policy.dbt.vars == {"test_start_date": "{window_start}"}
+    assert "`history_start`, which stands at a fixed date" in done.stdout
+    assert "`windowed_unique` may select no row" in done.stdout
+    assert policy.rules == {"foreign_key_tests": "warning"}
+    assert "no model meets it yet: `foreign_key_tests`" in done.stdout
 
     owned = LEGACY["models/mart/schema.yml"].replace("{grain:", "{owner: retail, grain:")
     commit(tmp_path, "Own the shops (#14)", {"models/mart/schema.yml": owned})
@@ -90,6 +112,22 @@ def test_the_marts_are_found(paths, covered):
     nodes = {p: Model(p, n, Relation(None, None, n), "shop", p) for p, n in names.items()}
     project = Project("shop", "duckdb", nodes)
     assert {model.path for model in project.under(survey.marts(project))} == set(paths[:covered])
+
+
+@pytest.mark.parametrize(
+    ("names", "allowed"),
+    [
+        (["fct_a", "dim_b", "orders"], None),
+        (["fact_a", "fact_b", "dim_c"], ("fct_", "dim_", "rpt_", "fact_")),
+        (["customers", "orders", "order_items", "order_lines"], ()),
+    ],
+)
+def test_the_naming_rule_is_fitted_to_what_most_names_do(names, allowed):
+    models = [
+        Model(name, name, Relation(None, None, name), path_in_package=f"models/marts/{name}.sql")
+        for name in names
+    ]
+    assert conventions.prefixes(models).get("marts") == allowed
 
 
 @pytest.mark.parametrize(
