@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from certification_pipeline.gates.static.team_rules import as_rule
 from certification_pipeline.ledger.events import Outcome
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.fingerprint import input_files
@@ -87,11 +88,8 @@ def gather(failure: Failure, workspace: Workspace) -> Case:
 
 
 def standards(policy: Policy, written: Mapping[str, str]) -> str:
-    rules = [
-        f"- {rule.id}: {rule.standard}"
-        for rule in all_rules().values()
-        if policy.rules.get(rule.id, "off" if policy.static.turns_off(rule.id) else "on") != "off"
-    ]
+    every = (*all_rules().values(), *map(as_rule, policy.team_rules))
+    rules = [f"- {rule.id}: {rule.standard}" for rule in every if rule.is_on(policy)]
     limits = f"A patch may change {policy.triage.max_patch_lines} lines."
     return "\n".join([*rules, limits, *written.values()])
 

@@ -63,22 +63,6 @@ class StaticPolicy(Section):
     )
     """The rules about SQL that are on."""
 
-    def turns_off(self, rule: str) -> bool:
-        switches = {
-            "naming": self.prefixes,
-            "owner": self.require_owner,
-            "column_docs": self.require_column_docs,
-            "contract": self.require_contract_enforced,
-            "grain_tests": self.required_tests.grain,
-            "foreign_key_tests": self.required_tests.foreign_keys,
-            "status_tests": self.required_tests.status,
-            "incremental_unique_key": self.incremental.require_unique_key,
-            "incremental_partition_filter": self.incremental.require_partition_filter,
-            "hardcoded_relations": rule in self.forbid,
-            "select_star_in_final_cte": rule in self.forbid,
-        }
-        return not switches.get(rule, True)
-
 
 class Requirements(Section):
     name: Names = ()

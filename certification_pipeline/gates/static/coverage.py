@@ -6,7 +6,7 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from certification_pipeline.gates.static.evaluation import parse_expression
+from certification_pipeline.gates.static.expressions import parse_expression
 from certification_pipeline.gates.static.subject import Breach, Subject
 from certification_pipeline.gates.static.weak_tests import weakness_of
 from certification_pipeline.project.nodes import DataTest
@@ -56,6 +56,13 @@ class Coverage:
                 f"Add `{self.required}` to the column's `data_tests`.",
             )
 
+    def of_model(self) -> Iterator[Breach]:
+        label = self.subject.model.label
+        if self._tests:
+            yield from self._judge(self._tests, label)
+        else:
+            yield Breach(f"{label} has no `{self.required}` test.", self.subject.at("data_tests"))
+
     def of_exactly(self, grain: Sequence[str]) -> Iterator[Breach]:
         name = ", ".join(grain)
         if tests := self.on_exactly(grain):
@@ -77,7 +84,9 @@ class Coverage:
         """The strongest of the tests decides."""
         weak = []
         for test in tests:
-            weakness = weakness_of(test, self.family[0], self.subject)
+            weakness = weakness_of(
+                test, self.family[0], test.generic not in self.family, self.subject
+            )
             if weakness is None:
                 return
             weak.append((test, weakness))
@@ -90,7 +99,7 @@ class Coverage:
         else:
             message = f"{title} may miss bad rows: {weakness.reason}."
             remedy = "Make sure that this is meant, or add a test without it."
-            yield Breach(message, self._at(test), name, remedy, severity="warning")
+            yield Breach(message, self._at(test), name, remedy, is_caution=True)
 
     def _at(self, test: DataTest) -> Location:
         return data_test_line(self.subject.project, self.subject.model, test)
@@ -115,7 +124,7 @@ class Coverage:
         """The columns of a uniqueness test, also where it is on `a || '-' || b`."""
         key: set[str] = set()
         for text in test.columns:
-            is_expression = "(" in text or "||" in text
+            is_expression = ("(" in text or "||" in text) and not self.subject.model.column(text)
             joined = parse_expression(text, self.subject.dialect) if is_expression else None
             if joined and all(isinstance(node, _JOINS_COLUMNS) for node in joined.walk()):
                 key.update(column.name.lower() for column in joined.find_all(exp.Column))

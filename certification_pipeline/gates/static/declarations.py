@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from sqlglot import exp
+
 from certification_pipeline.errors import did_you_mean
 from certification_pipeline.gates.static.subject import Breach, Subject
 from certification_pipeline.project.nodes import Column, unquoted
@@ -28,7 +30,7 @@ _NUMERIC = re.compile(
 _ADDITIVITIES = ("additive", "semi_additive", "non_additive")
 
 
-@rule("static", waivable=True)
+@rule("static", waivable=True, on_if=lambda policy: policy.static.prefixes)
 def naming(subject: Subject) -> Iterator[Breach]:
     """A model's name starts with its layer's prefix: by default `stg_` under `staging`, `int_`
     under `intermediate`, and `fct_`, `dim_` or `rpt_` under `marts`.
@@ -48,7 +50,7 @@ def naming(subject: Subject) -> Iterator[Breach]:
         yield Breach(message, Location(model.path, 1), model.name)
 
 
-@rule("static", waivable=True)
+@rule("static", waivable=True, on_if=lambda policy: policy.static.require_owner)
 def owner(subject: Subject) -> Iterator[Breach]:
     """A model has an owner, in `meta.owner` or through its dbt group.
 
@@ -60,7 +62,7 @@ def owner(subject: Subject) -> Iterator[Breach]:
         yield Breach(f"{subject.model.label} has no owner.", subject.at("config", "meta", "owner"))
 
 
-@rule("static", waivable=True)
+@rule("static", waivable=True, on_if=lambda policy: policy.static.require_column_docs)
 def column_docs(subject: Subject) -> Iterator[Breach]:
     """Columns have a description, also those that the SQL returns and the YAML omits. A
     placeholder such as `TODO` is none.
@@ -77,6 +79,8 @@ def column_docs(subject: Subject) -> Iterator[Breach]:
     if (total - len(bare)) / total >= needed:
         return
     share = f"{total - len(bare)} of {total} columns are described, and {needed:.0%} must be."
+    if subject.outputs.star:
+        share = f"The SQL's star may bring in more than the {total} columns that could be checked."
     for column in bare:
         if column.name in subject.omitted:
             message = f"The SQL returns `{column.name}`, which the YAML omits."
@@ -87,7 +91,7 @@ def column_docs(subject: Subject) -> Iterator[Breach]:
         yield Breach(message, subject.at_column(column.name), column.name, evidence=(share,))
 
 
-@rule("static", waivable=True)
+@rule("static", waivable=True, on_if=lambda policy: policy.static.require_contract_enforced)
 def contract(subject: Subject) -> Iterator[Breach]:
     """A model's contract is enforced, and every column has a type.
 
@@ -105,7 +109,10 @@ def contract(subject: Subject) -> Iterator[Breach]:
     for column in subject.columns if model.contract_enforced else ():
         if not (column.data_type or "").strip() and column.name.lower() not in subject.structs:
             message = f"`{column.name}` has no type in the contract."
-            remedy = "List the column in the model's YAML, with its `data_type`."
+            known = _known_type(column.name.lower(), subject)
+            entry = f"`data_type: {known}`" if known else "its `data_type`"
+            remedy = f"List the column in the model's YAML, with {entry}."
+            message += f" It is `{known}`." if known else ""
             yield Breach(message, subject.at_column(column.name), column.name, remedy)
 
 
@@ -140,6 +147,24 @@ def measure_additivity(subject: Subject) -> Iterator[Breach]:
         else:
             problem = "does not say whether it adds up."
         yield Breach(f"`{column.name}` {problem}", subject.at_column(name), column.name)
+
+
+def _known_type(name: str, subject: Subject) -> str | None:
+    """From the SQL's cast, or from the parents' YAML where the column is only handed on."""
+    if subject.query is None or subject.query.find(exp.SetOperation, exp.Pivot):
+        return None
+    aliases = list(subject.query.find_all(exp.Alias))
+    while made := [alias for alias in aliases if alias.alias.lower() == name]:
+        value = made[0].this.unnest()
+        if made[1:] or not isinstance(value, exp.Cast | exp.Column):
+            return None
+        if isinstance(value, exp.Cast):
+            return value.to.sql(subject.dialect).lower()
+        aliases.remove(made[0])
+        name = value.name.lower()
+    parents = subject.project.tables_read(subject.model.parents)
+    types = {column.data_type for parent in parents if (column := parent.column(name))}
+    return types.pop() if len(types) == 1 else None
 
 
 def _is_quantity(column: Column) -> bool:

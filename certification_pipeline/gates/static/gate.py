@@ -1,22 +1,22 @@
 """Runs the rules on one model."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date
 
-from sqlglot import exp
-
 from certification_pipeline.errors import Inconclusive
-from certification_pipeline.gates.static.subject import Breach, Subject
+from certification_pipeline.gates.static.subject import Breach, Subject, why_unread
+from certification_pipeline.gates.static.team_rules import as_rule
 from certification_pipeline.gates.waivers import apply_policy
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
-from certification_pipeline.project.nodes import Model
+from certification_pipeline.project.nodes import CompileFailure, Model
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report import Finding, GateResult
 from certification_pipeline.rules import Rule, rules_of
 from certification_pipeline.sql.parsing import UnparsedSql, dialect_of, parse_query
 from certification_pipeline.sql.source_lines import source_line
 
-_SQL_RULES = ("hardcoded_relations", "select_star_in_final_cte")
 _CODE_OF_FAILURE = {
     "needs_connection": Reason.NEEDS_CONNECTION,
     "not_compiled": Reason.UNPARSED_SQL,
@@ -31,59 +31,69 @@ class _Unreadable(Inconclusive):
         self.line = line
 
 
+def rules_under(policy: Policy) -> list[Rule]:
+    return [*rules_of("static"), *map(as_rule, policy.team_rules)]
+
+
 def check(model: Model, project: Project, policy: Policy, today: date) -> GateResult:
     """`policy` is already narrowed to the model."""
     findings: list[Finding] = []
     doubt: Inconclusive | None = None
-    dialect = dialect_of(project.adapter)
+    bare = Subject(model, project, policy.static, dialect_of(project.adapter), None)
+    forms: list[Subject] = []
+    is_read = True
     try:
-        query = _query(model, project, dialect)
+        forms.extend(_forms(bare))
     except _Unreadable as unreadable:
-        query = None
+        is_read = False
         findings, doubt = _excused_or_not(unreadable, model, policy, today)
 
-    subject = Subject(model, project, policy.static, dialect, query)
-    off = [rule.id for rule in rules_of("static") if _is_off(rule.id, policy)]
-    for rule in rules_of("static"):
-        if rule.id in off:
-            continue
+    rules = rules_under(policy)
+    on = [rule for rule in rules if rule.is_on(policy)]
+    for rule in on:
+        subjects = (forms if "sql" in rule.needs else forms[:1]) or [bare]
         try:
-            found = [_finding(rule, breach) for breach in rule.check(subject)]
+            breaches = dict.fromkeys(breach for form in subjects for breach in rule.check(form))
         except Exception as error:  # the other rules still have their say
             doubt = Inconclusive(Reason.RULE_CRASHED, f"The rule `{rule.id}` crashed: {error!r}.")
             continue
-        # A rule set to `error` blocks on its breaches. Its mere cautions stay warnings.
-        findings += apply_policy((f for f in found if f.severity == "error"), policy, today)
-        findings += (f for f in found if f.severity != "error")
+        findings += apply_policy(
+            (_finding(rule, b) for b in breaches if not b.is_caution), policy, today
+        )
+        findings += (_finding(rule, breach) for breach in breaches if breach.is_caution)
 
-    if query is None and policy.rules.get("unparsed_sql") == "off":
+    off = [rule.id for rule in rules if rule not in on]
+    if not is_read and policy.rules.get("unparsed_sql") == "off":
         off.append("unparsed_sql")
-    why = "Its SQL could not be read." if model.language == "sql" else "It is a Python model."
-    not_run = {rule: why for rule in _SQL_RULES if query is None and rule not in off}
+    why = why_unread(model, project, is_read)
+    not_run = {rule.id: why for rule in on if why and "sql" in rule.needs}
     return GateResult.judge(
         "static", findings, doubt, rules_off=tuple(off), rules_not_run=not_run or None
     )
 
 
-def _is_off(rule: str, policy: Policy) -> bool:
-    level = policy.rules.get(rule)
-    return level == "off" if level else policy.static.turns_off(rule)
-
-
-def _query(model: Model, project: Project, dialect: str) -> exp.Query | None:
+def _forms(bare: Subject) -> Iterator[Subject]:
+    """The model with its full-refresh SQL, then with its incremental SQL if that differs."""
+    model, project, key = bare.model, bare.project, bare.model.unique_id
     if model.language != "sql":
-        return None
-    compiled = project.compiled.get(model.unique_id)
-    if compiled is None:
-        failure = project.why_not_compiled(model.unique_id)
-        code = _CODE_OF_FAILURE.get(failure.kind, Reason.COMPILE_ERROR)
-        raise _Unreadable(code, f"{model.label} is not compiled: {failure.message.rstrip('.')}.")
-    try:
-        return parse_query(compiled, dialect)
-    except UnparsedSql as error:
-        reason = f"The SQL of {model.label} cannot be parsed: {str(error).rstrip('.')}."
-        line = error.line and source_line(model.raw_sql, compiled, error.line)
-        raise _Unreadable(Reason.UNPARSED_SQL, reason, line) from error
+        return
+    if key not in project.compiled:
+        raise _not_compiled(model.label, project.why_not_compiled(key))
+    full = project.compiled[key]
+    for sql in dict.fromkeys((full, project.incremental.get(key, full))):
+        try:
+            yield replace(bare, query=parse_query(sql, bare.dialect), compiled=sql)
+        except UnparsedSql as error:
+            reason = f"The SQL of {model.label} cannot be parsed: {str(error).rstrip('.')}."
+            line = error.line and source_line(model.raw_sql, sql, error.line)
+            raise _Unreadable(Reason.UNPARSED_SQL, reason, line) from error
+    if (failure := project.incremental_failures.get(key)) and failure.kind == "own_code":
+        raise _not_compiled(f"The incremental SQL of {model.label}", failure)
+
+
+def _not_compiled(what: str, failure: CompileFailure) -> _Unreadable:
+    code = _CODE_OF_FAILURE.get(failure.kind, Reason.COMPILE_ERROR)
+    return _Unreadable(code, f"{what} is not compiled: {failure.message.rstrip('.')}.")
 
 
 def _excused_or_not(
@@ -106,7 +116,7 @@ def _excused_or_not(
 def _finding(rule: Rule, breach: Breach) -> Finding:
     return Finding(
         rule=rule.id,
-        severity=breach.severity,
+        severity="warning" if breach.is_caution else rule.severity,
         message=breach.message,
         name=breach.name,
         path=breach.where.path,

@@ -14,14 +14,15 @@ class Outputs:
     names: tuple[str, ...] = ()
     """Those that are certain. An expression with no alias has none."""
     star: exp.Expr | None = None
-    """A star that brings in columns which the model does not name."""
+    """The last star that brings in columns which the model does not name."""
 
 
 _Ctes = ChainMap[str, Outputs]
 
 
-def outputs_of(query: exp.Query) -> Outputs:
-    return _of_query(query, ChainMap())
+def outputs_of(query: exp.Query, spelled_out: Iterable[str] = ()) -> Outputs:
+    """A star over a `schema.table` that is `spelled_out` counts as none."""
+    return _of_query(query, ChainMap({name.lower(): Outputs() for name in spelled_out}))
 
 
 def sources_of(select: exp.Select) -> Iterator[exp.Expr]:
@@ -103,7 +104,7 @@ def _of_star(star: exp.Star, sources: list[exp.Expr], ctes: _Ctes) -> Outputs:
     dropped = {column.name.lower() for column in star.args.get("except_") or ()}
     renamed = {alias.this.name.lower(): alias.alias for alias in star.args.get("rename") or ()}
     names = (renamed.get(n.lower(), n) for n in outputs.names if n.lower() not in dropped)
-    return replace(outputs, names=tuple(names))
+    return Outputs(tuple(names), outputs.star and star)
 
 
 def _of_source(source: exp.Expr, star: exp.Star, ctes: _Ctes) -> Outputs:
@@ -114,7 +115,7 @@ def _of_source(source: exp.Expr, star: exp.Star, ctes: _Ctes) -> Outputs:
     elif not isinstance(source, exp.Table) or isinstance(source.this, exp.GenerateSeries):
         # An UNNEST of structs returns their fields, whatever its alias says.
         outputs = (None if isinstance(source, exp.Unnest) else _renamed(source)) or Outputs()
-    elif source.db or (name := source.name.lower()) not in ctes:
+    elif (name := ".".join(filter(None, (source.db, source.name))).lower()) not in ctes:
         outputs = Outputs(star=star)
     elif name.startswith(EPHEMERAL_PREFIX):  # it is another model that names these
         outputs = replace(ctes[name], star=star)

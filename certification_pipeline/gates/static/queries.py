@@ -1,19 +1,28 @@
 """Rules on a model's SQL."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 
 from sqlglot import exp
 
 from certification_pipeline.gates.static.reads import TableName, name_parts, tables_read
 from certification_pipeline.gates.static.subject import Breach, Subject
 from certification_pipeline.gates.static.typed_names import TypedName, may_spell_out, typed_names
+from certification_pipeline.project.nodes import Hooks
 from certification_pipeline.project.yaml_lines import Location
 from certification_pipeline.rules import rule
+from certification_pipeline.sql.parsing import UnparsedSql, parse
 
 _METADATA_SCHEMAS = {"information_schema", "pg_catalog", "__tables__"}
 
 
-@rule("static", waivable=True)
+@rule(
+    "static",
+    waivable=True,
+    needs=("sql",),
+    on_if=lambda policy: "hardcoded_relations" in policy.static.forbid,
+)
 def hardcoded_relations(subject: Subject) -> Iterator[Breach]:
     """Every table that a model reads comes from `ref()`, `source()` or `this`, in every Jinja
     branch and in its ephemeral parents. Reading the warehouse's own metadata is only a warning.
@@ -27,12 +36,19 @@ def hardcoded_relations(subject: Subject) -> Iterator[Breach]:
     if model.language != "sql":
         return
     reads = list(tables_read(subject.query, subject.dialect)) if subject.query else []
+    temporary = _temporary_tables(subject)
+    reads = [read for read in reads if read.parts not in temporary]
+    reads += (
+        read for of_one in temporary.values() for read in of_one if read.parts not in temporary
+    )
     rendered = {_likeness(read) for read in reads}
     reported = set()
     for author in model, *subject.project.inlined_parents(model.parents):
         if subject.query and not may_spell_out(author.raw_sql, (name for name, _ in rendered)):
             continue
         for name in typed_names(author.raw_sql, subject.dialect):
+            if name.parts in temporary:
+                continue
             if _likeness(name) in rendered or _may_be_unrendered(name, subject):
                 reported.add(name.parts[-1])
                 yield _hardcoded(name, Location(author.path, name.line))
@@ -42,7 +58,12 @@ def hardcoded_relations(subject: Subject) -> Iterator[Breach]:
             yield _hardcoded(read, subject.at_compiled(read.line, read.text))
 
 
-@rule("static", waivable=True)
+@rule(
+    "static",
+    waivable=True,
+    needs=("sql",),
+    on_if=lambda policy: "select_star_in_final_cte" in policy.static.forbid,
+)
 def select_star_in_final_cte(subject: Subject) -> Iterator[Breach]:
     """A model spells out the columns that it returns. `select * from final` is fine where `final`
     names its columns, and so are stars in earlier CTEs.
@@ -55,6 +76,20 @@ def select_star_in_final_cte(subject: Subject) -> Iterator[Breach]:
         line = next((node.meta["line"] for node in star.walk() if "line" in node.meta), None)
         message = f"The columns of {subject.model.label} come from a star, and are not spelled out."
         yield Breach(message, subject.at_compiled(line))
+
+
+def _temporary_tables(subject: Subject) -> dict[tuple[str, ...], list[TableName]]:
+    """Those that the model's header or a pre-hook makes, each with the tables that it reads."""
+    hooks = subject.project.hooks.get(subject.model.unique_id, Hooks())
+    tables = {}
+    for sql in (hook.sql for hook in (hooks.header, *hooks.pre) if hook and hook.sql):
+        with suppress(UnparsedSql):
+            for made in parse(sql, subject.dialect):
+                if made.find(exp.TemporaryProperty) and (table := made.find(exp.Table)):
+                    query = made.find(exp.Query)
+                    reads = tables_read(query, subject.dialect) if query else ()
+                    tables[name_parts(table.name)] = [replace(read, line=None) for read in reads]
+    return tables
 
 
 def _likeness(name: TableName) -> tuple[str, bool]:
@@ -86,4 +121,4 @@ def _undeclared(reads: list[TableName], subject: Subject) -> Iterator[TableName]
 def _hardcoded(name: TableName, where: Location) -> Breach:
     message = f"`{name.text}` is read by name, not through `ref()` or `source()`."
     is_metadata = not _METADATA_SCHEMAS.isdisjoint(name.parts)
-    return Breach(message, where, name.text, severity="warning" if is_metadata else "error")
+    return Breach(message, where, name.text, is_caution=is_metadata)

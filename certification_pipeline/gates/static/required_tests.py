@@ -12,7 +12,7 @@ from certification_pipeline.rules import rule
 from certification_pipeline.sql.parsing import dialect_of
 
 
-@rule("static", waivable=True)
+@rule("static", waivable=True, on_if=lambda policy: policy.static.required_tests.grain)
 def grain_tests(subject: Subject) -> Iterator[Breach]:
     """A model declares its grain (`meta.grain`, else the primary key, else `unique_key`), tests
     that exactly those columns are unique, and tests that none is null. A test that one bad row
@@ -37,7 +37,7 @@ def grain_tests(subject: Subject) -> Iterator[Breach]:
                 yield from coverage.of(column, "is in the grain")
 
 
-@rule("static", waivable=True)
+@rule("static", waivable=True, on_if=lambda policy: policy.static.required_tests.foreign_keys)
 def foreign_key_tests(subject: Subject) -> Iterator[Breach]:
     """A foreign key has a `relationships` test that can fail. That is a column with a foreign key
     constraint, or one named like the one-column grain of another `dim_` model, unless that is
@@ -51,7 +51,7 @@ def foreign_key_tests(subject: Subject) -> Iterator[Breach]:
     yield from _untested(subject, _foreign_keys(subject), tests)
 
 
-@rule("static", waivable=True)
+@rule("static", waivable=True, on_if=lambda policy: policy.static.required_tests.status)
 def status_tests(subject: Subject) -> Iterator[Breach]:
     """A column named `status` or `*_status` has an `accepted_values` test that can fail.
 

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from sqlglot import exp
 
@@ -27,7 +26,8 @@ class Breach:
     remedy: str | None = None
     """Where the rule's own remedy would not fit."""
     evidence: tuple[str, ...] = ()
-    severity: Literal["error", "warning"] = "error"
+    is_caution: bool = False
+    """Whether it is a warning whatever the rule's severity, since it proves no breach."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,13 @@ class Subject:
     dialect: str
     query: exp.Query | None
     """None for a Python model, and for SQL that could not be read."""
+    compiled: str = ""
+    """The query's text: the model's full-refresh SQL, or its incremental SQL."""
 
     @cached_property
     def outputs(self) -> Outputs:
-        return outputs_of(self.query) if self.query else Outputs()
+        this = ".".join(self.model.relation.parts[-2:])
+        return outputs_of(self.query, spelled_out=[this]) if self.query else Outputs()
 
     @cached_property
     def omitted(self) -> dict[str, Column]:
@@ -71,8 +74,7 @@ class Subject:
         return column_line(self.project, self.model, name)
 
     def at_compiled(self, line: int | None, name: str | None = None) -> Location:
-        compiled = self.project.compiled[self.model.unique_id]
-        return Location(self.model.path, source_line(self.model.raw_sql, compiled, line, name))
+        return Location(self.model.path, source_line(self.model.raw_sql, self.compiled, line, name))
 
 
 def parents_of(column: Column) -> list[str]:

@@ -1,22 +1,22 @@
 """The ways in which a test's config keeps bad rows from failing it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from decimal import Decimal
 
-from sqlglot import exp
-
-from certification_pipeline.gates.static.evaluation import (
-    UNKNOWN,
-    Value,
-    evaluate,
+from certification_pipeline.gates.static.expressions import (
+    has_rows,
+    is_same_everywhere,
     parse_expression,
 )
-from certification_pipeline.gates.static.filters import is_never_true
+from certification_pipeline.gates.static.filters import Value, is_never_true
 from certification_pipeline.gates.static.subject import Subject
+from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import DataTest, unquoted
+from certification_pipeline.sql.queries import quoted
 
 _FILTER_ARGUMENTS = ("row_condition", "from_condition")  # of dbt_expectations and dbt_utils
+_READS_VAR = re.compile(r"""\bvar\(\s*['"](\w+)""")
 _BAD_ROW_COUNTS = (1, 2, 3, 1_000_000)  # `error_if: "= 1"` trips on one row, and not on two
 
 
@@ -26,7 +26,7 @@ class Weakness:
     disqualifies: bool = True
 
 
-def weakness_of(test: DataTest, kind: str, subject: Subject) -> Weakness | None:
+def weakness_of(test: DataTest, kind: str, is_alias: bool, subject: Subject) -> Weakness | None:
     """The worst one. `kind` is the test of dbt's own that this one stands for."""
     if not test.enabled:
         return Weakness("it is disabled")
@@ -35,6 +35,8 @@ def weakness_of(test: DataTest, kind: str, subject: Subject) -> Weakness | None:
     if kind == "relationships" and _points_at_itself(test, subject.model.unique_id):
         return Weakness("it compares the column with itself")
     found = [*_thresholds(test, kind, subject.dialect), *_filters(test, kind, subject.dialect)]
+    if is_alias and (names := ", ".join(f"`{name}`" for name in _vars_read(test, subject.project))):
+        found.append(Weakness(f"which rows it looks at may depend on the vars {names}", False))
     return max(found, key=lambda weakness: weakness.disqualifies, default=None)
 
 
@@ -54,44 +56,34 @@ def _thresholds(test: DataTest, kind: str, dialect: str) -> Iterator[Weakness]:
     under = f"under {' and '.join(settings)}"
     # dbt, too, joins the two as text.
     should_error = parse_expression(f"{test.fail_calc} {test.error_if}", dialect)
-    row = _failing_row(test, kind)
     for count in _BAD_ROW_COUNTS:
         seen = count if test.limit is None else min(count, test.limit)
-        trips = _over_rows(should_error, row, seen) if should_error else UNKNOWN
-        if trips is UNKNOWN:
+        failing = f"select {_failing_row(test, kind)} from range({seen})"
+        trips = None
+        if should_error and is_same_everywhere(should_error):
+            trips = has_rows(
+                f"from (select {should_error.sql('duckdb')} as x from ({failing})) where x"
+            )
+        if trips is None:
             yield Weakness(f"{under}, it is not certain that one bad row fails it", False)
         elif not trips:
             rows = "one bad row passes" if count == 1 else f"{count:,} bad rows pass"
             yield Weakness(f"{under}, {rows}")
 
 
-def _failing_row(test: DataTest, kind: str) -> dict[str, Value]:
+def _failing_row(test: DataTest, kind: str) -> str:
     """What is known of the least row that the test's query returns."""
     if kind == "not_null":
-        return {(test.column or "").lower(): None}
-    return {"n_records": Decimal(2 if kind == "unique" else 1)}
+        return f"null::int as {quoted(test.column or '_', 'duckdb')}"
+    return f"{2 if kind == 'unique' else 1} as n_records"
 
 
-def _over_rows(expression: exp.Expr, row: dict[str, Value], count: int) -> Value:
-    """The value of an expression of aggregates, over `count` copies of `row`."""
-
-    def lookup(node: exp.Expr) -> Value:
-        if isinstance(node, exp.Column):
-            return row.get(node.name.lower(), UNKNOWN)
-        if isinstance(node, exp.Star):
-            return True
-        if not isinstance(node, exp.Count | exp.CountIf | exp.Sum | exp.Min | exp.Max | exp.Avg):
-            return UNKNOWN
-        each = evaluate(node.this, lookup) if count and node.this else None
-        if each is UNKNOWN:
-            return UNKNOWN
-        if isinstance(node, exp.Count):
-            return Decimal(0 if node.this and each is None else count)
-        if isinstance(node, exp.CountIf):
-            return Decimal(count if each else 0)
-        return each * count if isinstance(node, exp.Sum) and isinstance(each, Decimal) else each
-
-    return evaluate(expression, lookup)
+def _vars_read(test: DataTest, project: Project) -> list[str]:
+    macros = [project.macros[key] for key in test.macros if key in project.macros]
+    for macro in macros:
+        called = (project.macros[key] for key in macro.macros if key in project.macros)
+        macros += [each for each in called if each not in macros]
+    return sorted({name for macro in macros for name in _READS_VAR.findall(macro.sql)})
 
 
 def _filters(test: DataTest, kind: str, dialect: str) -> Iterator[Weakness]:

@@ -1,0 +1,86 @@
+"""Built-in rules, where a model's SQL or config is out of the ordinary."""
+
+from datetime import timedelta
+
+import pytest
+
+from certification_pipeline.project.nodes import Column, Hook, Hooks, Partitioning
+from certification_pipeline_tests.gates.catalog.checking import TODAY, model, node
+from certification_pipeline_tests.gates.static.judging import findings
+
+
+@pytest.mark.parametrize(
+    ("strategy", "breaks_key", "breaks_filter"),
+    [("merge", False, True), ("append", True, False), ("insert_overwrite", False, False)],
+)
+def test_what_each_strategy_needs(strategy, breaks_key, breaks_filter):
+    config = {"unique_key": ("x",), "partitioning": Partitioning("d")}
+    fct = model(
+        "f", "select 1", materialized="incremental", incremental_strategy=strategy, **config
+    )
+    assert bool(findings("incremental_unique_key", fct)) == breaks_key
+    unfiltered = findings("incremental_partition_filter", fct)
+    assert ["merge's target" in finding.message for finding in unfiltered] == [True] * breaks_filter
+
+
+def test_rules_about_sql_see_the_incremental_branch_and_say_each_thing_once():
+    source = "select x from d.typed\n{% if is_incremental() %}\n{{ newer() }}\n{% endif %}"
+    branch = "where x > (select 1 from d.by_macro) union all select * from `p`.`d`.`fct`"
+    forms = {
+        "compiled": {"fct": "select x from d.typed\n"},
+        "incremental": {"fct": f"select x from d.typed\n\n{branch}\n"},
+    }
+    found = findings("hardcoded_relations", model("fct", source), **forms)
+    assert [(finding.name, finding.line) for finding in found] == [
+        ("d.typed", 1),
+        ("d.by_macro", 3),
+    ]
+    assert findings("select_star_in_final_cte", model("fct", source), **forms) == []
+
+
+@pytest.mark.parametrize(("reads", "found"), [("p.d.raw", []), ("p.d.typed", ["p.d.typed"])])
+def test_a_temporary_table_of_a_pre_hook_is_judged_by_what_it_reads(reads, found):
+    hooks = {"fct": Hooks(pre=(Hook(f"create temp table recent as select x from {reads}", ""),))}
+    fct = model("fct", "select x from recent", parents=("raw",))
+    assert [f.name for f in findings("hardcoded_relations", node("raw"), fct, hooks=hooks)] == found
+
+
+@pytest.mark.parametrize("last", ["*", "a.*", "x,\n  * except (x)"])
+def test_the_stars_finding_is_on_the_last_select(last):
+    sql = f"with a as (\n  select * from {{raw}}\n)\nselect\n  {last}\nfrom a"
+    [finding] = findings("select_star_in_final_cte", node("raw"), model("fct", sql))
+    assert finding.line == sql.count("\n")
+
+
+def test_columns_are_not_counted_where_a_star_hides_some():
+    fct = model("fct", "select *, 1 as x from {raw}")
+    [finding] = findings("column_docs", node("raw"), fct)
+    assert "star may bring in more" in finding.evidence[0]
+
+
+def test_the_contracts_finding_gives_the_type_where_it_is_known():
+    raw = node("raw", Column("id", data_type="int64"), Column("n", data_type="int64"))
+    sql = "with a as (select id as k, cast(n as numeric) as v, n / 2 as n from {raw})"
+    sql += " select k, v, n from a"
+    found = findings("contract", raw, model("fct", sql, contract_enforced=True))
+    assert [f.message.partition("contract.")[2] for f in found] == [
+        " It is `int64`.",
+        " It is `numeric`.",
+        "",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("days", "approver", "why_not"),
+    [(90, "Audit", None), (91, "audit", "max_days"), (1, "me", "approvers")],
+)
+def test_a_waiver_holds_only_within_the_limits(days, approver, why_not):
+    terms = {"model": "fct", "rule": "owner", "reason": "r", "approver": approver}
+    void = terms | {"expires": TODAY + timedelta(999)}
+    policy = {
+        "waivers": [terms | {"expires": TODAY + timedelta(days)}, *[void] * (not why_not)],
+        "waiver_limits": {"max_days": 90, "approvers": ["audit"]},
+    }
+    [finding] = findings("owner", model("fct", "select 1"), policy=policy)
+    assert finding.severity == ("error" if why_not else "warning")
+    assert not why_not or f"waiver_limits.{why_not}" in finding.evidence[0]
