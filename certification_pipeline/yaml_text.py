@@ -1,6 +1,6 @@
 """Users' YAML, read within limits and with its line numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import yaml
@@ -11,10 +11,19 @@ MAX_EXPANDED_NODES = 5_000_000
 MAX_DEPTH = 100
 
 
+def events(text: str | bytes, name: str) -> Iterator[yaml.Event]:
+    """The parser's events, for as long as the document stays within the limits."""
+    try:
+        yield from _within_limits(yaml.parse(text, yaml.CSafeLoader), name)
+    except yaml.YAMLError as error:
+        raise _invalid(name, error) from error
+
+
 def compose(text: str | bytes, name: str) -> yaml.Node | None:
     """The document's tree of nodes, which know their lines. `name` is for messages."""
+    for _ in events(text, name):
+        pass
     try:
-        _refuse_beyond_limits(yaml.parse(text, yaml.CSafeLoader), name)
         node: yaml.Node | None = yaml.compose(text, yaml.CSafeLoader)
     except yaml.YAMLError as error:
         raise _invalid(name, error) from error
@@ -42,7 +51,7 @@ def _invalid(name: str, error: Exception) -> InputError:
     return InputError(f"{name}: not valid YAML: {error}.")
 
 
-def _refuse_beyond_limits(events: Iterable[yaml.Event], name: str) -> None:
+def _within_limits(events: Iterable[yaml.Event], name: str) -> Iterator[yaml.Event]:
     """Count the nodes that aliases would expand to, without expanding them."""
     total = 0
     anchored_size: dict[str | None, int] = {}
@@ -59,3 +68,4 @@ def _refuse_beyond_limits(events: Iterable[yaml.Event], name: str) -> None:
             raise InputError(f"{name} expands to more than {MAX_EXPANDED_NODES:,} YAML nodes.")
         if len(open_collections) > MAX_DEPTH:
             raise InputError(f"{name} is nested more than {MAX_DEPTH} levels deep.")
+        yield event
