@@ -8,9 +8,10 @@ from certification_pipeline.project.git import Repository
 
 
 def current_user() -> str:
-    return (
+    name = (
         os.environ.get("CERTIFY_USER")
         or os.environ.get("GITHUB_ACTOR")
         or Repository(Path()).ask("config", "user.email")
         or getpass.getuser()
     )
+    return os.fsencode(name).decode(errors="replace")  # the environment may hold any bytes

@@ -9,6 +9,7 @@ from typing import Any, Self
 from certification_pipeline.errors import InputError
 
 KEPT_CATALOG = "catalog.json"
+STATE_FOLDER = ".certify"
 
 _PATHS = {"project_dir", "profiles_dir", "policy", "state_dir", "dbt_executable"}
 
@@ -60,7 +61,7 @@ class Settings:
     @property
     def state_path(self) -> Path:
         beside = self.project_home if self.repo else self.project_dir
-        return (self.state_dir or beside / ".certify").resolve()
+        return (self.state_dir or beside / STATE_FOLDER).resolve()
 
     def make_state_dir(self) -> Path:
         """Create the state folder, which git then ignores."""
@@ -75,9 +76,7 @@ class Settings:
             ) from error
         return path
 
-    def ledger_url(self) -> str:
-        if self.ledger:
-            return self.ledger
-        if not self.state_dir:
-            _ = self.project_home  # refuse to start a ledger in a folder that is no project
-        return f"sqlite:///{self.make_state_dir() / 'ledger.db'}"
+    def ledger_url(self) -> str:  # MOVING
+        from importlib import import_module
+
+        return str(import_module("certification_pipeline.ledger.location").ledger_url(self))

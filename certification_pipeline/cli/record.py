@@ -1,19 +1,23 @@
 """The commands that read or add to the ledger."""
 
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
-from typer import Exit, Option, echo
+from typer import Exit, Option
 
 from certification_pipeline.cli import options
+from certification_pipeline.cli.output import progress, write
 from certification_pipeline.errors import InputError
 from certification_pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from certification_pipeline.ledger import Ledger
-    from certification_pipeline.ledger.standing import ModelState
+    from certification_pipeline.ledger.state import ModelState
 
+T = TypeVar("T")
 
 At = Annotated[
     str | None,
@@ -35,17 +39,19 @@ def status(
     output: options.Output = None,
 ) -> None:
     """Show which models hold a certificate, and why the others do not."""
-    from certification_pipeline.cli.output import write
-    from certification_pipeline.ledger import Ledger
+    from certification_pipeline.ledger import LedgerView
     from certification_pipeline.ledger.answers import status_of
     from certification_pipeline.pipeline import branch
     from certification_pipeline.render.ledger_text import status_text
 
     when = _time(at) if at else None
-    is_past = when is not None and when < datetime.now(UTC)
-    with Ledger(settings.ledger_url(), create=not is_past) as book:
-        unseen = None if is_past else branch.observe(settings, book)
-        answer = status_of(book, models or (), when, unseen)
+    past = when if when and when < datetime.now(UTC) else None
+    with LedgerView.of(settings, create=not past) as ledger:
+        if past:
+            unseen = branch.observe_if_unseen_since(past, settings, ledger)
+        else:
+            unseen = branch.observe(settings, ledger)
+        answer = status_of(ledger, models or (), when, unseen)
     is_json = format == options.PlainFormat.json
     write(answer.model_dump_json(indent=2) + "\n" if is_json else status_text(answer), output)
 
@@ -76,54 +82,67 @@ def history(
     format: options.AnswerFormat = options.PlainFormat.text,
     output: options.Output = None,
 ) -> None:
-    """List a model's runs, newest first."""
-    from certification_pipeline.cli.output import write
-    from certification_pipeline.ledger import Ledger
-    from certification_pipeline.ledger.answers import history_of
+    """List a model's runs, holds and lapses, newest first."""
+    from certification_pipeline.ledger import LedgerView
+    from certification_pipeline.ledger.history import history_of
     from certification_pipeline.render.ledger_text import history_text
 
-    with Ledger(settings.ledger_url()) as book:
-        answer = history_of(book, known_model(settings, book, model).subject, limit or None)
+    with LedgerView.of(settings) as ledger:
+        answer = history_of(ledger, known_model(settings, ledger, model).subject, limit or None)
     is_json = format == options.PlainFormat.json
     write(answer.model_dump_json(indent=2) + "\n" if is_json else history_text(answer), output)
 
 
 Why = Annotated[str, Option("--reason", help="Why. It stays on the record, with your name.")]
+Force = Annotated[bool, Option("--force", help="Hold it even in a ledger with no certification.")]
 
 
 @options.shared(*options.RECORD)
-def hold(
-    settings: Settings,
-    model: options.OneModel,
-    reason: Why,
-) -> None:
+def hold(settings: Settings, model: options.OneModel, reason: Why, force: Force = False) -> None:
     """Withdraw a model's label until someone releases it, whatever its runs say."""
     from certification_pipeline.identity import current_user
-    from certification_pipeline.ledger import Ledger
+    from certification_pipeline.ledger import Ledger, LedgerView
+    from certification_pipeline.ledger.selection import select_versions
+    from certification_pipeline.render.plain import lines
 
+    with LedgerView.of(settings) as view:
+        if not force and not any(state.schedule.last_started for state in view.states().values()):
+            _known(select_versions, settings, view, model)
+            raise InputError(
+                f"The ledger {view.name} has no certification runs, so no label depends on it. "
+                "Name the team's ledger with --ledger, or hold the model here with --force."
+            )
     user = current_user()
-    with Ledger(settings.ledger_url()) as book:
-        state = known_model(settings, book, model)
-        book.hold(state.subject, user, reason)
-    echo(f"{user} put {state.name} on hold. It has no label until `certify release {state.name}`.")
+    with Ledger.of(settings) as ledger:
+        states = _known(select_versions, settings, ledger, model)
+        for state in states:
+            ledger.hold(state.subject, user, reason)
+    said = [
+        *(
+            f"{user} put {s.name} on hold. It has no label until `certify release {s.name}`."
+            for s in states
+        ),
+        f"The ledger is {ledger.name}.",
+    ]
+    write(lines(said), None)
 
 
 @options.shared(*options.RECORD)
-def release(
-    settings: Settings,
-    model: options.OneModel,
-    reason: Why,
-) -> None:
+def release(settings: Settings, model: options.OneModel, reason: Why) -> None:
     """End a hold. The label returns only if the model's runs still earn it."""
     from certification_pipeline.identity import current_user
     from certification_pipeline.ledger import Ledger
+    from certification_pipeline.ledger.selection import select_versions
+    from certification_pipeline.render.plain import lines
 
     user = current_user()
-    with Ledger(settings.ledger_url()) as book:
-        state = known_model(settings, book, model)
-        if not book.release(state.subject, user, reason):
-            raise InputError(f"{state.name} is not on hold.")
-    echo(f"{user} released {state.name}. `certify status {state.name}` shows if it has its label.")
+    with Ledger.of(settings, create=False) as ledger:
+        states = _known(select_versions, settings, ledger, model)
+        names = [state.name for state in states if ledger.release(state.subject, user, reason)]
+    if not names:
+        raise InputError(f"{model} is not on hold in the ledger {ledger.name}.")
+    said = (f"{user} released {n}. `certify status {n}` shows if it has its label." for n in names)
+    write(lines([*said, f"The ledger is {ledger.name}."]), None)
 
 
 _DAY = ["%Y-%m-%d"]
@@ -162,20 +181,19 @@ def audit(
     format: options.AnswerFormat = options.PlainFormat.text,
 ) -> None:
     """Verify the ledger's hash chains, and export the evidence."""
-    from certification_pipeline.audit import auditing
+    from certification_pipeline.audit import commands as auditing
     from certification_pipeline.audit.summary import Summary
-    from certification_pipeline.cli.output import progress, write
-    from certification_pipeline.ledger import Ledger
+    from certification_pipeline.ledger import Ledger, LedgerView
 
     earlier = Summary.load(against) if against else None
-    with Ledger(settings.ledger_url(), create=False) as book:
-        for subject in auditing.rebuild(book, earlier) if rebuild else ():
+    with (Ledger if rebuild else LedgerView).of(settings, create=False) as ledger:
+        for subject in auditing.rebuild(ledger, earlier) if rebuild else ():
             progress(f"Rebuilt the stored state of {subject}.")
-        period = auditing.period_of(book, first and first.date(), last and last.date())
+        period = auditing.period_of(ledger, first and first.date(), last and last.date())
         if output is None:
-            summary, exported = auditing.verify(book, earlier), False
+            summary, exported = auditing.verify(ledger, earlier), False
         else:
-            summary, exported = auditing.export(book, output, period, earlier)
+            summary, exported = auditing.export(ledger, output, period, earlier)
     if format == options.PlainFormat.json:
         write(summary.model_dump_json(indent=2) + "\n", None)
     else:
@@ -194,31 +212,41 @@ def publish(
 ) -> None:
     """Make DataHub agree with the ledger, and send the notifications that are due."""
     from certification_pipeline import publish as publishing
-    from certification_pipeline.cli.output import progress
     from certification_pipeline.ledger import Ledger
     from certification_pipeline.ledger.selection import known_models, select
     from certification_pipeline.pipeline import branch
+    from certification_pipeline.render.plain import lines
 
     publishing.require_destination(settings)
-    with Ledger(settings.ledger_url(), create=False) as book:
-        if unseen := branch.observe(settings, book):
+    with Ledger.of(settings, create=False) as ledger:
+        if unseen := branch.observe(settings, ledger):
             progress(unseen)
-        subjects = [s.subject for s in select(known_models(book), models)] if models else None
-        delivery = publishing.publish(book, settings, subjects)
-    print(*delivery.lines(), sep="\n")
+        subjects = [s.subject for s in select(known_models(ledger), models)] if models else None
+        delivery = publishing.publish(ledger, settings, subjects)
+    write(lines(delivery.lines()), None)
     raise Exit(0 if delivery.complete else 3)
 
 
 def known_model(settings: Settings, ledger: "Ledger", selector: str) -> "ModelState":
+    from certification_pipeline.ledger.selection import select_one
+
+    return _known(select_one, settings, ledger, selector)
+
+
+def _known(
+    select: Callable[[Mapping[str, "ModelState"], str], T],
+    settings: Settings,
+    ledger: "Ledger",
+    selector: str,
+) -> T:
     """Looks at the branch only for a name that is new, so a hold needs neither git nor dbt."""
-    from certification_pipeline.ledger.selection import known_models, select_one
+    from certification_pipeline.ledger.selection import known_models
     from certification_pipeline.pipeline import branch
 
-    try:
-        return select_one(known_models(ledger), selector)
-    except InputError:
-        unseen = branch.observe(settings, ledger)
+    with suppress(InputError):
+        return select(known_models(ledger), selector)
+    unseen = branch.observe(settings, ledger)
     known = known_models(ledger)
     if unseen and not known:
-        raise InputError(f"The ledger {ledger.database.name} knows no model yet. {unseen}")
-    return select_one(known, selector)
+        raise InputError(f"The ledger {ledger.name} knows no model yet. {unseen}")
+    return select(known, selector)

@@ -1,14 +1,59 @@
-"""The ledger's answers to `status` and `history`."""
+"""The ledger's answer to `status`."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import Literal
+
+from pydantic import Field
 
 from certification_pipeline.errors import InputError
-from certification_pipeline.ledger.runs import Run
+from certification_pipeline.ledger.events import UsedWaiver
+from certification_pipeline.ledger.heads import Head
 from certification_pipeline.ledger.selection import known_models, select
-from certification_pipeline.ledger.standing import ModelState, minute, standing
+from certification_pipeline.ledger.standing import Standing, minute, standing
+from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.ledger.store import Ledger
-from certification_pipeline.report.labels import History, Label, PastRun, Status
+from certification_pipeline.reasons import Reason
+from certification_pipeline.report.base import Record
+from certification_pipeline.report.claims import CLAIMS, Claims
+
+SOON = timedelta(days=7)
+
+
+class Label(Record):
+    subject: str
+    certified: bool
+    reason: str
+    reason_code: str
+    name: str
+    owner: str | None = None
+    expires_at: datetime | None = None
+    """When the certificate, or a waiver that it used, runs out."""
+    run_id: str | None = None
+    """The run that decided it, if one did."""
+    claims: Claims = Field(default_factory=dict)
+    """What that run showed. Nothing is claimed of code that has changed, or after an expiry."""
+    waivers: tuple[UsedWaiver, ...] = ()
+    """Those that the label rests on."""
+    production_behind: tuple[str, ...] = ()
+    """The unique ids whose production tables the last run found to be behind the code."""
+    awaits: tuple[str, ...] = ()
+    """The changed ancestors on whose rebuilt tables the model has yet to be tested."""
+
+
+class Status(Record):
+    schema_version: Literal[1] = 1
+    at: datetime
+    ledger: str | None = None
+    head: str | None = None
+    """The last head of the branch that was seen. Null in an answer about the past."""
+    notes: tuple[str, ...] = ()
+    """Why the answer may be out of date."""
+    models: tuple[Label, ...] = ()
+
+    @property
+    def expiring_soon(self) -> list[Label]:
+        return [m for m in self.models if m.expires_at and m.expires_at - self.at <= SOON]
 
 
 def status_of(
@@ -20,30 +65,39 @@ def status_of(
     """`unseen` says why the branch could not be looked at just now."""
     known, head, now = known_models(ledger), ledger.last_head(), ledger.now()
     if not known and head is None:
-        raise InputError(f"The ledger {ledger.database.name} knows no model yet. {unseen or ''}")
+        raise InputError(f"The ledger {ledger.name} knows no model yet. {unseen or ''}")
     at = at or now
     states = select(known, selectors) if selectors else list(known.values())
     notes = [unseen] if unseen else []
     if at < now:
-        states = [ledger.state_at(state.subject, at) for state in states]
-    elif head and head.problem:
-        notes.append(f"The head, {head.commit[:8]}, does not parse: {head.problem}")
+        moments = (ledger.moment_at(state.subject, at) for state in states)
+        labels = [_label(moment.state, moment.standing) for moment in moments]
+    else:
+        at_head = set(ledger.nodes_at_head())
+        labels = [_with_scope_explained(label_of(state, at), head, at_head) for state in states]
+        if head and head.problem:
+            notes.append(f"The head, {head.commit[:8]}, does not parse: {head.problem}")
     if unseen and head:
         notes.append(f"This is as of the head that was last seen, at {minute(head.seen_at)}.")
     if at > now:
         notes.append("That time is still to come. This is what holds then if nothing changes.")
     if head and not selectors:
-        states = [state for state in states if state.in_scope]
+        labels = [label for label in labels if label.reason_code != "not_in_scope"]
     return Status(
         at=at,
+        ledger=ledger.name,
         head=head.commit if head and at >= now else None,
         notes=tuple(notes),
-        models=tuple(label_of(state, at) for state in sorted(states, key=lambda s: s.name)),
+        models=tuple(sorted({m.subject: m for m in labels}.values(), key=lambda m: m.name)),
     )
 
 
 def label_of(state: ModelState, at: datetime) -> Label:
-    held = standing(state, at)
+    return _label(state, standing(state, at))
+
+
+def _label(state: ModelState, held: Standing) -> Label:
+    run = state.label.deciding if held.code in ("certified", "failed") else None
     return Label(
         subject=state.subject,
         certified=held.certified,
@@ -53,22 +107,29 @@ def label_of(state: ModelState, at: datetime) -> Label:
         owner=state.model.owner if state.model else None,
         expires_at=held.expires_at,
         run_id=held.run_id,
+        claims=dict.fromkeys(CLAIMS, "unchecked") | (run.claims if run else {}),
+        waivers=run.waivers if run and held.certified else (),
+        production_behind=_behind_the_code(state),
+        awaits=state.schedule.awaits if held.certified else (),
     )
 
 
-def history_of(ledger: Ledger, subject: str, limit: int | None) -> History:
-    runs = ledger.runs(subject, limit and limit + 1)
-    shown = tuple(map(_past_run, runs[:limit]))
-    return History(subject=subject, runs=shown, more=len(runs) > len(shown))
+def _behind_the_code(state: ModelState) -> tuple[str, ...]:
+    run = state.schedule.last_finished
+    if run is None or not state.counts(run):
+        return ()
+    is_waiting = run.reason_code == Reason.WAITING_FOR_PRODUCTION
+    return tuple(sorted({*(run.waiting_for if is_waiting else ()), *run.not_rebuilt}))
 
 
-def _past_run(run: Run) -> PastRun:
-    return PastRun(
-        **run.start.model_dump(include={"run_id", "commit", "fingerprint", "started_by", "link"}),
-        mode=run.mode,
-        verdict=run.verdict,
-        reason=run.outcome.reason if run.outcome else None,
-        started_at=run.started_at,
-        finished_at=run.outcome.finished_at if run.outcome else None,
-        result=run.result,
-    )
+def _with_scope_explained(label: Label, head: Head | None, at_head: set[str]) -> Label:
+    """The model's own chain does not say what has become of it outside `applies_to`."""
+    if label.reason_code != "not_in_scope" or not head or head.ephemeral is None:
+        return label
+    if label.subject in head.ephemeral:
+        reason = "It is ephemeral, so it has no table. It is tested in the models that read it."
+    elif label.subject in at_head:
+        reason = "It is not under the policy's applies_to."
+    else:
+        return label
+    return label.model_copy(update={"reason": reason})

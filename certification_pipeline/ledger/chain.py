@@ -1,13 +1,19 @@
-"""Events as stored text. Each names the hash of the one before it in its subject's chain."""
+"""Events as stored text. Each names the hash of the one before it in its subject's chain.
+
+Each also names the hash of the state that it leads to. So the state that is stored beside a chain
+is checked by reading one event, and folded anew if that event does not vouch for it.
+"""
 
 import hashlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from typing import Any
 
-from pydantic import ValidationError
-from sqlalchemy import ColumnElement, Connection, Row, select
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import Connection, Row, func, select
 
 from certification_pipeline.errors import InputError
 from certification_pipeline.ledger.events import (
@@ -18,12 +24,15 @@ from certification_pipeline.ledger.events import (
     RunStarted,
     Triaged,
 )
-from certification_pipeline.ledger.standing import FOLD_VERSION, ModelState, advance, fold
+from certification_pipeline.ledger.fold import FOLD_VERSION, advance, fold
+from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.ledger.tables import chains, events, upsert
 from certification_pipeline.report.base import Record
 
 PROJECT = "project"
 """The subject of the chain that records heads."""
+
+_HASHED = (events.c.subject, events.c.position, events.c.body, events.c.hash)
 
 
 class Body(Record):
@@ -36,6 +45,7 @@ class Body(Record):
     kind: str
     version: int
     event: dict[str, Any]
+    state_hash: str | None = None
 
     def entry(self) -> Entry:
         kind = KINDS.get((self.kind, self.version))
@@ -59,18 +69,22 @@ def search_columns(event: Event) -> dict[str, Any]:
 
 
 def decode(row: Row[Any]) -> Entry:
-    try:
-        return Body.model_validate_json(row.body).entry()
-    except ValidationError as error:
-        raise InputError(
-            f"Event {row.position} of {row.subject} is damaged. Run `certify audit`."
-        ) from error
+    return _verified(row)[1]
 
 
-def entries(connection: Connection, subject: str, *where: ColumnElement[bool]) -> Iterator[Entry]:
-    query = select(events.c.subject, events.c.position, events.c.body)
-    query = query.where(events.c.subject == subject, *where).order_by(events.c.position)
-    return map(decode, connection.execute(query))
+def entries(connection: Connection, subject: str) -> Iterator[Entry]:
+    query = select(*_HASHED).where(events.c.subject == subject).order_by(events.c.position)
+    previous = None
+    for row in connection.execute(query):
+        body, entry = _verified(row)
+        if body.previous != previous:
+            raise _damaged(subject, f"the event before event {row.position} was edited or removed")
+        previous = row.hash
+        yield entry
+
+
+def encode(state: ModelState) -> str:
+    return _states().dump_json(state, exclude_none=True).decode()
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,13 +96,27 @@ class Tip:
 
 
 def tip(connection: Connection, subject: str) -> Tip:
-    row = connection.execute(select(chains).where(chains.c.subject == subject)).first()
-    return _stored(connection, row) if row else refolded(connection, subject)
+    return tips(connection, subject).get(subject) or Tip(ModelState(subject))
 
 
-def model_tips(connection: Connection) -> dict[str, Tip]:
-    rows = connection.execute(select(chains).where(chains.c.subject != PROJECT)).all()
-    return {row.subject: _stored(connection, row) for row in sorted(rows)}
+def tips(connection: Connection, only: str | None = None) -> dict[str, Tip]:
+    """Of every chain, or of one."""
+    ends = select(
+        events.c.subject, func.max(events.c.position).label("last"), func.count().label("length")
+    ).group_by(events.c.subject)
+    beside = select(chains)
+    if only:
+        ends, beside = ends.where(events.c.subject == only), beside.where(chains.c.subject == only)
+    end = ends.subquery()
+    last_events = select(*_HASHED, end.c.length).join_from(
+        end, events, (events.c.subject == end.c.subject) & (events.c.position == end.c.last)
+    )
+    stored = {row.subject: row for row in connection.execute(beside)}
+    last = {row.subject: row for row in connection.execute(last_events)}
+    return {
+        subject: _tip(connection, subject, last.get(subject), stored.get(subject))
+        for subject in sorted(stored.keys() | last.keys(), key=str)
+    }
 
 
 def refolded(connection: Connection, subject: str) -> Tip:
@@ -98,20 +126,9 @@ def refolded(connection: Connection, subject: str) -> Tip:
     return Tip(fold(subject, entries(connection, subject)), last_hash)
 
 
-def _stored(connection: Connection, row: Row[Any]) -> Tip:
-    if row.fold_version != FOLD_VERSION:
-        return refolded(connection, row.subject)
-    try:
-        return Tip(ModelState.model_validate_json(row.state), row.hash)
-    except ValidationError as error:
-        raise InputError(
-            f"The stored state of {row.subject} is damaged. Run `certify audit`."
-        ) from error
-
-
 def append(connection: Connection, at: datetime, *additions: tuple[Tip, Event]) -> None:
     """Add one event to each of these chains. The connection must hold the write lock."""
-    rows, tips = [], []
+    rows, new_ends = [], []
     for end, event in additions:
         body = Body(
             subject=end.state.subject,
@@ -122,25 +139,58 @@ def append(connection: Connection, at: datetime, *additions: tuple[Tip, Event]) 
             version=event.version,
             event=event.model_dump(mode="json", exclude_none=True),
         )
-        stored = body.model_dump_json()
-        new_end = Tip(advance(end.state, body.entry()), digest(stored))
+        state = advance(end.state, body.entry())
+        stored = body.model_copy(update={"state_hash": digest(encode(state))}).model_dump_json()
+        new_ends.append(Tip(state, digest(stored)))
         place = body.model_dump(include={"subject", "position", "kind", "at"})
-        rows.append(place | search_columns(event) | {"body": stored, "hash": new_end.hash})
-        tips.append(new_end)
+        rows.append(place | search_columns(event) | {"body": stored, "hash": new_ends[-1].hash})
     if rows:
         connection.execute(events.insert(), rows)
-        save(connection, *tips)
+        save(connection, *new_ends)
 
 
-def save(connection: Connection, *tips: Tip) -> None:
+def save(connection: Connection, *ends: Tip) -> None:
     rows = (
         {
             "subject": end.state.subject,
             "position": end.state.position,
             "hash": end.hash,
             "fold_version": FOLD_VERSION,
-            "state": end.state.model_dump_json(exclude_none=True),
+            "state": encode(end.state),
         }
-        for end in tips
+        for end in ends
     )
     upsert(connection, chains, *rows)
+
+
+def _tip(
+    connection: Connection, subject: str, last: Row[Any] | None, stored: Row[Any] | None
+) -> Tip:
+    recorded_length = stored.position if stored and isinstance(stored.position, int) else 0
+    if last is None or last.position != last.length or last.length < recorded_length:
+        raise _damaged(subject, "events are missing or out of order")
+    vouched_for = _verified(last)[0].state_hash
+    if stored and stored.fold_version == FOLD_VERSION and digest(str(stored.state)) == vouched_for:
+        return Tip(_states().validate_json(stored.state), last.hash)
+    return refolded(connection, subject)
+
+
+def _verified(row: Row[Any]) -> tuple[Body, Entry]:
+    with suppress(ValidationError):
+        body = Body.model_validate_json(row.body)
+        is_in_place = (body.subject, body.position) == (row.subject, row.position)
+        if is_in_place and digest(str(row.body)) == row.hash:
+            return body, body.entry()
+    raise _damaged(row.subject, f"event {row.position} was edited")
+
+
+def _damaged(subject: str, how: str) -> InputError:
+    return InputError(
+        f"The ledger is damaged: in the chain of {subject}, {how}. "
+        "`certify audit` lists the damage. Restore the ledger from a backup."
+    )
+
+
+@cache
+def _states() -> TypeAdapter[ModelState]:
+    return TypeAdapter(ModelState)

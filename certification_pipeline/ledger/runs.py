@@ -8,13 +8,23 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from certification_pipeline.ledger import chain, samples
-from certification_pipeline.ledger.events import Entry, Outcome, RunFinished, RunStarted, Triaged
-from certification_pipeline.ledger.standing import summary
+from certification_pipeline.ledger.events import (
+    Entry,
+    Outcome,
+    RunFinished,
+    RunStarted,
+    Triaged,
+    grounds_of,
+)
+from certification_pipeline.ledger.fold import summary
 from certification_pipeline.ledger.tables import events
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report import GateResult, Mode, Result
+from certification_pipeline.report.triage import Triage
 
 MAX_REASON_CHARACTERS = 300
+
+_NOTHING_TO_READ = (Reason.NO_ROWS, Reason.BROKEN_VIEW)
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,8 @@ def read(connection: Connection, run_id: str, now: datetime) -> Run | None:
     for entry in found.values():
         if isinstance(entry.event, RunFinished):
             samples.put_back(connection, entry.event.result, now)
+        elif isinstance(entry.event, Triaged):
+            _put_back_evidence(connection, entry.event, now)
     return assemble(subject, found.values())
 
 
@@ -85,6 +97,42 @@ def finish(connection: Connection, result: Result, now: datetime) -> None:
     chain.append(connection, now, (chain.tip(connection, subject), event))
 
 
+def add_triage(
+    connection: Connection, run_id: str, triage: Triage, failure_key: str | None, now: datetime
+) -> bool:
+    subject, found = events_of(connection, run_id)
+    if RunFinished.kind not in found:
+        raise ValueError(f"Run {run_id} has not finished.")
+    if Triaged.kind in found:
+        return False
+    lasting, evidence_digest = triage.without_rows(), None
+    if lasting != triage:
+        evidence = triage.model_dump(mode="json")["evidence"]
+        evidence_digest = samples.keep_quoted(connection, evidence, found[RunFinished.kind].at)
+    event = Triaged(
+        run_id=run_id,
+        failure_key=failure_key,
+        triage=lasting.model_dump(mode="json"),
+        evidence_digest=evidence_digest,
+    )
+    chain.append(connection, now, (chain.tip(connection, subject), event))
+    return True
+
+
+def earlier_triage(connection: Connection, failure_key: str, now: datetime) -> Triage | None:
+    query = select(events).where(events.c.failure_key == failure_key)
+    row = connection.execute(query.order_by(events.c.at.desc()).limit(1)).first()
+    if row is None or not isinstance(event := chain.decode(row).event, Triaged):
+        return None
+    _put_back_evidence(connection, event, now)
+    return Triage.model_validate(event.triage)
+
+
+def _put_back_evidence(connection: Connection, event: Triaged, now: datetime) -> None:
+    if event.evidence_digest and (kept := samples.find(connection, event.evidence_digest, now)):
+        event.triage["evidence"] = kept
+
+
 def _outcome(start: RunStarted, entry: Entry, result: Result, now: datetime) -> Outcome:
     run = dict(summary(start, entry))
     if result.mode != "certification":
@@ -95,13 +143,18 @@ def _outcome(start: RunStarted, entry: Entry, result: Result, now: datetime) -> 
         run["waived_until"] = _end_of(min(last_days)) if last_days else None
     sandboxes = [gate.sandbox for gate in result.gates if gate.sandbox]
     doubt = next((gate for gate in result.gates if gate.status == "inconclusive"), None)
+    reason_code = doubt.reason_code if doubt and result.verdict == "inconclusive" else None
+    is_missing = any(getattr(sandbox, "table_missing", False) for sandbox in sandboxes)
     return Outcome(
         **run,
+        **grounds_of(result),
         verdict=result.verdict,
         finished_at=now,
         reason=_reason(result, doubt),
-        reason_code=doubt.reason_code if doubt and result.verdict == "inconclusive" else None,
+        reason_code=reason_code,
         waiting_for=tuple(subject for sandbox in sandboxes for subject in sandbox.waiting_for),
+        not_rebuilt=tuple(subject for sandbox in sandboxes for subject in sandbox.not_rebuilt),
+        nothing_to_read=is_missing or any(g.reason_code in _NOTHING_TO_READ for g in result.gates),
         had_catalog=_had_catalog(result.gate("catalog")),
         bytes_billed=sum(sandbox.bytes_billed or 0 for sandbox in sandboxes),
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
+from certification_pipeline.ledger.chain import digest
 from certification_pipeline.ledger.tables import samples, upsert
 
 KEPT_FOR = timedelta(days=30)
@@ -22,8 +23,24 @@ def take_out(connection: Connection, result: dict[str, Any], now: datetime) -> N
 
 def put_back(connection: Connection, result: dict[str, Any], now: datetime) -> None:
     for sample in _samples_in(result):
-        kept = (samples.c.digest == sample["digest"]) & (samples.c.expires_at > now)
-        sample["rows"] = json.loads(connection.scalar(select(samples.c.rows).where(kept)) or "[]")
+        sample["rows"] = find(connection, sample["digest"], now)
+
+
+def keep_quoted(connection: Connection, quotes: list[Any], sampled_at: datetime) -> str:
+    """Returns their digest. To quote the same rows again does not prolong their life."""
+    text = json.dumps(quotes)
+    name = digest(text)
+    if not connection.scalar(select(samples.c.digest).where(samples.c.digest == name)):
+        upsert(
+            connection, samples, {"digest": name, "rows": text, "expires_at": sampled_at + KEPT_FOR}
+        )
+    return name
+
+
+def find(connection: Connection, name: str, now: datetime) -> list[Any]:
+    """Nothing once they have expired."""
+    kept = (samples.c.digest == name) & (samples.c.expires_at > now)
+    return list(json.loads(connection.scalar(select(samples.c.rows).where(kept)) or "[]"))
 
 
 def purge(connection: Connection, now: datetime) -> None:

@@ -1,14 +1,13 @@
 """Everything that the rest of the product asks of the ledger."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
-from itertools import takewhile
-from typing import Self
+from typing import ClassVar, Self
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, func, select
 
 from certification_pipeline.errors import InputError
-from certification_pipeline.ledger import chain, heads, runs, samples
+from certification_pipeline.ledger import chain, heads, runs, samples, spending
 from certification_pipeline.ledger.database import Database
 from certification_pipeline.ledger.events import (
     Entry,
@@ -19,19 +18,34 @@ from certification_pipeline.ledger.events import (
     Released,
     RunFinished,
     RunStarted,
-    Triaged,
 )
-from certification_pipeline.ledger.heads import Head, HeadChange, ParsedHead
+from certification_pipeline.ledger.heads import Head
+from certification_pipeline.ledger.location import ledger_url
+from certification_pipeline.ledger.new_head import (
+    Commits,
+    Known,
+    ParsedHead,
+    Update,
+    parsed_update,
+    unparsed_update,
+)
 from certification_pipeline.ledger.runs import Run
-from certification_pipeline.ledger.standing import ModelState, fold
+from certification_pipeline.ledger.spending import Budget, Reservation
+from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.ledger.tables import blobs, events, upsert
+from certification_pipeline.ledger.timeline import Moment, moment_at
 from certification_pipeline.policy import Policy
 from certification_pipeline.report import Mode, Result
 from certification_pipeline.report.triage import Triage
+from certification_pipeline.settings import Settings
+
+_NO_COMMITS = Commits()
 
 
 class Ledger:
     """Each method is one transaction. Any number of threads and processes may share a ledger."""
+
+    read_only: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -40,8 +54,21 @@ class Ledger:
         create: bool = True,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
-        self.database = Database(url, create)
+        self.database = Database(url, create=create, read_only=self.read_only)
+        self.name = self.database.name
         self.now = clock
+
+    @classmethod
+    def of(cls, settings: Settings, *, create: bool = True) -> Self:
+        return cls(ledger_url(settings), create=create)
+
+    @property
+    def id(self) -> str | None:
+        """From the hash of the first head, so a backup or a move to PostgreSQL keeps it."""
+        first = (events.c.subject == chain.PROJECT) & (events.c.position == 1)
+        with self.database.read() as connection:
+            found: str | None = connection.scalar(select(events.c.hash).where(first))
+        return found and found[:16]
 
     def __enter__(self) -> Self:
         return self
@@ -58,8 +85,8 @@ class Ledger:
         with self.database.read() as connection:
             return heads.last(connection)
 
-    def models_at_head(self) -> list[str]:
-        """Every model of the last head that parsed, under `applies_to` or not."""
+    def nodes_at_head(self) -> list[str]:
+        """Every node of the last head that parsed, under `applies_to` or not."""
         with self.database.read() as connection:
             return list(heads.stored_fingerprints(connection))
 
@@ -68,14 +95,36 @@ class Ledger:
         with self.database.write() as connection:
             return heads.confirm(connection, commit, seen_at)
 
-    def record_head(self, commit: str, seen_at: datetime, parsed: ParsedHead) -> HeadChange:
-        """`seen_at` is when the branch was read, not when the parse ended."""
-        with self.database.write() as connection:
-            return heads.record_parsed(connection, self.now(), Head(commit, seen_at), parsed)
+    def record_head(
+        self, commit: str, seen_at: datetime, parsed: ParsedHead, commits: Commits = _NO_COMMITS
+    ) -> bool:
+        """`seen_at` is when the branch was read. False if a head seen later stays the head."""
+        head = Head(commit, seen_at)
+        return self._apply(lambda known: parsed_update(known, head, parsed, commits))
 
-    def record_unparsed_head(self, commit: str, seen_at: datetime, problem: str) -> HeadChange:
+    def record_unparsed_head(
+        self, commit: str, seen_at: datetime, problem: str, commits: Commits = _NO_COMMITS
+    ) -> bool:
+        head = Head(commit, seen_at, problem or "no reason")
+        return self._apply(lambda known: unparsed_update(known, head, commits))
+
+    def _apply(self, decide: Callable[[Known], Update]) -> bool:
         with self.database.write() as connection:
-            return heads.record_unparsed(connection, self.now(), commit, seen_at, problem)
+            tips = chain.tips(connection)
+            known = self._known(connection, tips)
+            update = decide(known)
+            additions = (
+                (tips.get(subject) or chain.Tip(ModelState(subject)), event)
+                for subject, event in sorted(update.events.items())
+            )
+            chain.append(connection, known.now, *additions)
+            if update.head:
+                heads.save(connection, update.head, update.fingerprints)
+        return update.head is not None
+
+    def _known(self, connection: Connection, tips: dict[str, chain.Tip]) -> Known:
+        fingerprints = heads.stored_fingerprints(connection)
+        return Known(heads.last(connection), fingerprints, _model_states(tips), self.now())
 
     # Runs
 
@@ -119,13 +168,31 @@ class Ledger:
             return runs.read(connection, run_id, self.now())
 
     def runs(self, subject: str, limit: int | None = None) -> list[Run]:
-        """Latest started first, with rehearsals and unfinished runs."""
-        query = select(events.c.run_id).order_by(events.c.position.desc()).limit(limit)
-        query = query.where(events.c.subject == subject, events.c.kind == RunStarted.kind)
+        """Latest started first, with rehearsals, unfinished runs and those under former names."""
+        run_ids = self._run_ids(subject)[:limit]
         with self.database.read() as connection:
-            run_ids: Sequence[str] = connection.scalars(query).all()
             return [run for id_ in run_ids if (run := runs.read(connection, id_, self.now()))]
 
+    def results(self, subject: str) -> Iterator[Result]:
+        """Of the model's certifications, latest started first. Each is read when asked for."""
+        for run in map(self.run, self._run_ids(subject)):
+            if run and run.result and run.mode == "certification":
+                yield run.result
+
+    def _run_ids(self, subject: str) -> Sequence[str]:
+        starts = select(events.c.run_id).where(events.c.kind == RunStarted.kind)
+        starts = starts.order_by(events.c.position.desc())
+        with self.database.read() as connection:
+            found = list(connection.scalars(starts.where(events.c.subject == subject)))
+            for name in reversed(chain.tip(connection, subject).state.formerly):
+                its_own = (events.c.subject == name.subject) & (events.c.position <= name.through)
+                former = list(connection.scalars(starts.where(its_own)))
+                # After a rename and back, the older runs under this name belong further down.
+                found = [id_ for id_ in found if name.subject != subject or id_ not in former]
+                found += former
+        return list(dict.fromkeys(found))
+
+    # MOVING
     def bytes_billed_since(self, since: datetime) -> int:
         """By every run that finished since then, rehearsals included."""
         total = select(func.sum(events.c.bytes_billed))
@@ -133,47 +200,50 @@ class Ledger:
         with self.database.read() as connection:
             return int(connection.scalar(total) or 0)
 
+    # END
     def purge_samples(self) -> None:
         """Delete expired sample rows. Finishing a run does so too."""
         with self.database.write() as connection:
             samples.purge(connection, self.now())
 
+    # Daily budgets
+
+    def reserve(self, budget: Budget, wanted: int, limit: int) -> Reservation:
+        """Take up to `wanted` of what is left of `limit` in this UTC day."""
+        with self.database.write() as connection:
+            return spending.reserve(connection, budget, wanted, limit, self.now())
+
+    def settle(self, reservation: Reservation, spent: int) -> None:
+        with self.database.write() as connection:
+            spending.settle(connection, reservation, spent)
+
     # What follows a run
 
     def record_triage(self, run_id: str, triage: Triage, failure_key: str | None = None) -> bool:
         """False if the run already has an answer, which stays."""
-        answer = triage.model_dump(mode="json")
-        event = Triaged(run_id=run_id, failure_key=failure_key, triage=answer)
         with self.database.write() as connection:
-            subject, found = runs.events_of(connection, run_id)
-            if RunFinished.kind not in found:
-                raise ValueError(f"Run {run_id} has not finished.")
-            if Triaged.kind in found:
-                return False
-            chain.append(connection, self.now(), (chain.tip(connection, subject), event))
-            return True
+            return runs.add_triage(connection, run_id, triage, failure_key, self.now())
 
     def earlier_triage(self, failure_key: str) -> Triage | None:
         """The latest answer that was recorded with this key."""
-        query = select(events).where(events.c.failure_key == failure_key)
         with self.database.read() as connection:
-            row = connection.execute(query.order_by(events.c.at.desc()).limit(1)).first()
-        event = chain.decode(row).event if row else None
-        return Triage.model_validate(event.triage) if isinstance(event, Triaged) else None
+            return runs.earlier_triage(connection, failure_key, self.now())
 
     def record_published(self, subject: str, destination: str, through: int, label: str) -> bool:
         """False if this delivery, or one that went further, is already on record."""
         event = Published(destination=destination, through=through, label=label)
 
         def is_news(state: ModelState) -> bool:
-            last = state.published.get(destination)
+            last = state.delivery.published.get(destination)
             return last is None or (last != event and last.through <= through)
 
         return self._append_if(subject, event, is_news)
 
     def record_notified(self, subject: str, about: str) -> bool:
         """False if that is what the owner last heard."""
-        return self._append_if(subject, Notified(about=about), lambda s: s.notified != about)
+        return self._append_if(
+            subject, Notified(about=about), lambda s: s.delivery.notified != about
+        )
 
     # People
 
@@ -184,7 +254,7 @@ class Ledger:
     def release(self, subject: str, by: str, reason: str) -> bool:
         """False if the model is not on hold."""
         event = Released(by=by, reason=_stated(reason))
-        return self._append_if(subject, event, lambda state: state.hold is not None)
+        return self._append_if(subject, event, lambda state: state.label.hold is not None)
 
     def _append_if(self, subject: str, event: Event, wanted: Callable[[ModelState], bool]) -> bool:
         with self.database.write() as connection:
@@ -201,13 +271,21 @@ class Ledger:
             return chain.tip(connection, subject).state
 
     def states(self) -> dict[str, ModelState]:
-        """Of every model ever recorded, in scope or not. The cost does not grow with history."""
+        """Of every model ever recorded, in scope or not. It reads one event of each."""
         with self.database.read() as connection:
-            return {subject: end.state for subject, end in chain.model_tips(connection).items()}
+            return _model_states(chain.tips(connection))
 
     def state_at(self, subject: str, time: datetime) -> ModelState:
-        """From the events that had been recorded by then."""
-        return fold(subject, takewhile(lambda entry: entry.at <= time, self.entries(subject)))
+        return self.moment_at(subject, time).state
+
+    def moment_at(self, subject: str, time: datetime) -> Moment:
+        """From the events that had been recorded by then, under the name that it had then."""
+        own = moment_at(subject, self.entries(subject), time)
+        former = (
+            moment_at(name.subject, self.entries(name.subject)[: name.through], time)
+            for name in reversed(self.state(subject).formerly)
+        )
+        return own if own.state.in_scope else next((m for m in former if m.state.in_scope), own)
 
     def entries(self, subject: str) -> list[Entry]:
         """The model's whole chain."""
@@ -228,7 +306,13 @@ class Ledger:
             return content
 
 
+def _model_states(tips: dict[str, chain.Tip]) -> dict[str, ModelState]:
+    return {subject: end.state for subject, end in tips.items() if subject != chain.PROJECT}
+
+
 def _stated(reason: str) -> str:
+    if reason != reason.encode(errors="replace").decode():
+        raise InputError("The reason has a byte that is not UTF-8. Nothing was recorded.")
     if not reason.strip():
         raise InputError("The reason is blank. Say why, for whoever reads the ledger later.")
     return reason.strip()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row, Text, cast, func, select, union
+from sqlalchemy import Integer, Row, Select, Table, Text, cast, func, select, union
 
 from certification_pipeline.ledger import chain, heads
 from certification_pipeline.ledger.store import Ledger
@@ -24,12 +24,13 @@ class StoredChain:
 
 def subjects(ledger: Ledger) -> set[str]:
     with ledger.database.read() as connection:
-        return set(connection.scalars(union(select(events.c.subject), select(chains.c.subject))))
+        named = (select(cast(table.c.subject, Text)) for table in (events, chains))
+        return set(connection.scalars(union(*named)))
 
 
 def first_time(ledger: Ledger) -> datetime | None:
     first = select(func.min(events.c.at))
-    with ledger.database.read() as connection, suppress(ValueError):  # an audit names that row
+    with ledger.database.read() as connection, suppress(TypeError, ValueError):  # audit names it
         time: datetime | None = connection.scalar(first)
         return time
     return None
@@ -37,15 +38,13 @@ def first_time(ledger: Ledger) -> datetime | None:
 
 def stored_chain(ledger: Ledger, subject: str) -> StoredChain:
     """One snapshot a chain, so that a long audit does not keep writers waiting."""
-    # As text, because SQLite lets an edit put anything into a time column.
-    columns = (cast(c, Text).label(c.name) if c.name == "at" else c for c in events.c)
-    rows = select(*columns).where(events.c.subject == subject).order_by(events.c.position)
+    rows = _as_declared(events).where(events.c.subject == subject).order_by(events.c.position)
     with ledger.database.read() as connection:
         return StoredChain(
             subject,
             connection.execute(rows).all(),
-            connection.execute(select(chains).where(chains.c.subject == subject)).first(),
-            connection.execute(select(head)).first() if subject == chain.PROJECT else None,
+            connection.execute(_as_declared(chains).where(chains.c.subject == subject)).first(),
+            connection.execute(_as_declared(head)).first() if subject == chain.PROJECT else None,
         )
 
 
@@ -57,3 +56,10 @@ def rebuild(ledger: Ledger, subject: str) -> None:
             last, fingerprints = heads.replay(chain.entries(connection, subject))
             if last:
                 heads.save(connection, last, fingerprints)
+
+
+def _as_declared(table: Table) -> Select[Any]:
+    """SQLite lets an edit put anything into any column. All but the integers are read as text."""
+    return select(
+        *(c if isinstance(c.type, Integer) else cast(c, Text).label(c.name) for c in table.c)
+    )

@@ -19,8 +19,10 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
-REVISION = "0001"
+REVISION = "0002"
 """The newest migration."""
+READABLE_REVISIONS = ("0001", REVISION)
+"""Those that a command that only reads can answer from, with no migration."""
 VERSION_TABLE = "certify_version"
 
 
@@ -84,6 +86,15 @@ samples = Table(
     Column("rows", Text, nullable=False),
     Column("expires_at", UtcTime, nullable=False),
     Index("certify_samples_by_expiry", "expires_at"),
+)
+
+spending = Table(
+    "certify_spending",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("budget", Text, nullable=False),
+    Column("at", UtcTime, nullable=False),
+    Column("amount", BigInteger, nullable=False),
 )
 
 blobs = Table(

@@ -1,16 +1,20 @@
 """Records the head of the policy's branch, which is what makes a label follow the code."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 
-from certification_pipeline.errors import Inconclusive
-from certification_pipeline.ledger import Ledger, ParsedHead
-from certification_pipeline.ledger.events import ModelAtHead
+from certification_pipeline import yaml_text
+from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.ledger import Head, Ledger, ParsedHead
+from certification_pipeline.ledger.events import Change, ModelAtHead, Retirement
+from certification_pipeline.ledger.new_head import Commits
 from certification_pipeline.policy import POLICY_FILE
 from certification_pipeline.project.fingerprint import fingerprints
+from certification_pipeline.project.git import Repository
 from certification_pipeline.project.layout import BrokenProject
+from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.origin import Origin
 from certification_pipeline.project.outline import Outline
 from certification_pipeline.project.workspace import Workspace, open_commit
@@ -27,15 +31,17 @@ class SeenHead:
     at: datetime
 
 
-def sight(origin: Origin, ledger: Ledger) -> SeenHead:
+def look_up(origin: Origin, ledger: Ledger) -> SeenHead:
     branch = origin.branch()
     at = ledger.now()
     commit = origin.head(branch)
     origin.fetch(branch, commit)
-    return SeenHead(origin, branch, commit, at)
+    head = SeenHead(origin, branch, commit, at)
+    _require_own_ledger(head, ledger)
+    return head
 
 
-def last_sighting(origin: Origin, ledger: Ledger) -> SeenHead | None:
+def last_seen(origin: Origin, ledger: Ledger) -> SeenHead | None:
     """The recorded head, if this machine has its commit."""
     head, outline = ledger.last_head(), last_outline(ledger)
     if head and outline and origin.repository.resolve(head.commit):
@@ -49,18 +55,32 @@ def observe(settings: Settings, ledger: Ledger) -> str | None:
     if origin is None:
         return "The project is not in a git repository."
     try:
-        head = sight(origin, ledger)
+        head = look_up(origin, ledger)
     except Inconclusive as unseen:
         return unseen.reason
     record_if_new(settings, head, ledger)
     return None
 
 
+def observe_if_unseen_since(time: datetime, settings: Settings, ledger: Ledger) -> str | None:
+    """For a question about the past, which an auditor may ask with a ledger and no project."""
+    last = ledger.last_head()
+    if last and time <= last.seen_at:
+        return None
+    try:
+        return observe(settings, ledger)
+    except (Inconclusive, InputError) as error:
+        return str(error)
+
+
 def record_if_new(settings: Settings, head: SeenHead, ledger: Ledger) -> None:
-    if ledger.confirm_head(head.commit, head.at):
+    """A head that did not parse is read again, as the fault may have been the last reader's."""
+    last = ledger.last_head()
+    if ledger.confirm_head(head.commit, head.at) and not (last and last.problem):
         return
+    _require_own_ledger(head, ledger)
     if head.origin.repository.read(head.commit, POLICY_FILE) is None:
-        ledger.record_unparsed_head(head.commit, head.at, f"It has no {POLICY_FILE}.")
+        _record_unparsed(head, ledger, f"It has no {POLICY_FILE}.")
         return
     production = replace(settings, target=None, policy=None)
     with suppress(BrokenProject), open_head(production, head, ledger):
@@ -77,7 +97,7 @@ def open_head(
             opening = open_commit(settings, head.origin.repository, head.commit)
             workspace = stack.enter_context(opening)
         except BrokenProject as error:
-            ledger.record_unparsed_head(head.commit, head.at, str(error))
+            _record_unparsed(head, ledger, str(error))
             raise
         prints = fingerprints(workspace.project, workspace.policy)
         _record(workspace, prints, head, ledger)
@@ -93,7 +113,8 @@ def _record(
     workspace: Workspace, prints: Mapping[str, str], head: SeenHead, ledger: Ledger
 ) -> None:
     project = workspace.project
-    models = [m for m in project.under(workspace.policy.applies_to) if not m.is_ephemeral]
+    under_policy = project.under(workspace.policy.applies_to)
+    models = [model for model in under_policy if not model.is_ephemeral]
     in_scope = {
         m.unique_id: ModelAtHead(
             fingerprint=prints[m.unique_id],
@@ -105,7 +126,97 @@ def _record(
         )
         for m in models
     }
-    parsed = ParsedHead(fingerprints=prints, in_scope=in_scope, descendants=project.descendants)
-    if not ledger.record_head(head.commit, head.at, parsed).superseded:
+    ephemeral = tuple(model.unique_id for model in under_policy if model.is_ephemeral)
+    parsed = ParsedHead(prints, in_scope, project.descendants, project.name, ephemeral)
+    _require_a_model_in_common(parsed, head, ledger)
+    commits = _traced(_commits(head, ledger), workspace, models, head, ledger)
+    if ledger.record_head(head.commit, head.at, parsed, commits):
         outline = Outline.of(workspace.manifest_path, project, models, head.branch, head.commit)
         ledger.put_blob(_OUTLINE, outline.encode())
+
+
+def _record_unparsed(head: SeenHead, ledger: Ledger, problem: str) -> None:
+    ledger.record_unparsed_head(head.commit, head.at, problem, _commits(head, ledger))
+
+
+def _commits(head: SeenHead, ledger: Ledger) -> Commits:
+    """Those since the last recorded head. A shallow clone or a forced push may hide them."""
+    last = ledger.last_head()
+    span = f"{last.commit}..{head.commit}" if last else ""
+    listed = span and head.origin.repository.ask(
+        "rev-list", "--first-parent", "--timestamp", "--parents", span
+    )
+    if not last or not listed:
+        return Commits()
+    lines = listed.splitlines()
+    time, _, *parents = lines[-1].split()
+    if parents[:1] != [last.commit]:
+        return Commits(last.commit)
+    first_at = datetime.fromtimestamp(int(time), UTC)
+    return Commits(last.commit, first_at, shows_reverts=len(lines) > 1 and not last.problem)
+
+
+def _traced(
+    commits: Commits, workspace: Workspace, models: Sequence[Model], head: SeenHead, ledger: Ledger
+) -> Commits:
+    """With the commit that changed each model, and the one that retired each that is gone."""
+    from certification_pipeline.gates.traceability import check_retired, first_changes
+
+    if commits.since is None:
+        return commits
+    project, span = workspace.project, (head.origin.repository, head.commit, commits.since)
+    changes = {}
+    with suppress(Inconclusive):  # the head is recorded even so, and is named in their place
+        changes = {
+            subject: (Change(commit=first.commit, path=first.path), first.at)
+            for subject, first in first_changes(project, models, *span).items()
+        }
+    staying = {model.unique_id for model in models}
+    gone = {
+        subject: state.model.path
+        for subject, state in ledger.states().items()
+        if state.in_scope and subject not in staying and state.model and state.model.path
+    }
+    traced = check_retired(project, gone, workspace.policy, *span) if gone else {}
+    retirements = {
+        subject: Retirement(**dict(result.commits[0]))
+        for subject, result in traced.items()
+        if result.commits
+    }
+    return replace(commits, changes=changes, retirements=retirements)
+
+
+def _require_own_ledger(head: SeenHead, ledger: Ledger) -> None:
+    """The project has the recorded name, or had it at the recorded head and is renamed since."""
+    if not (last := ledger.last_head()):
+        return
+    names = {last.project} if last.project else {n.split(".")[1] for n in ledger.nodes_at_head()}
+    commits = (head.commit, last.commit)
+    if names and not any(_project_name(head.origin.repository, c) in names for c in commits):
+        raise _another_project(ledger, last)
+
+
+def _require_a_model_in_common(parsed: ParsedHead, head: SeenHead, ledger: Ledger) -> None:
+    """Two repositories' projects may have one name."""
+    last, known = ledger.last_head(), ledger.nodes_at_head()
+    is_unrelated = known and parsed.fingerprints.keys().isdisjoint(known)
+    if last and is_unrelated and not head.origin.repository.resolve(last.commit):
+        raise _another_project(ledger, last)
+
+
+def _project_name(repository: Repository, commit: str) -> str | None:
+    with suppress(InputError):
+        settings = yaml_text.load(repository.read(commit, "dbt_project.yml") or b"", "")
+        return str(settings.get("name")) if isinstance(settings, dict) else None
+    return None
+
+
+def _another_project(ledger: Ledger, last: Head) -> InputError:
+    which = f"another project, `{last.project}`" if last.project else "another project"
+    return InputError(
+        f"The ledger {ledger.name} belongs to {which}. Give each project its own with --ledger. "
+        f"If this project was only renamed, fetch its history as far as {last.commit[:8]}."
+    )
+
+
+sight, last_sighting = look_up, last_seen  # MOVING

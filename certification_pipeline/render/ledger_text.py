@@ -1,9 +1,17 @@
 """What `status` and `history` print."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
+from certification_pipeline.ledger.answers import Label, Status
+from certification_pipeline.ledger.history import History, PastEvent, PastRun
 from certification_pipeline.ledger.standing import minute
-from certification_pipeline.report.labels import History, Label, PastRun, Status
+from certification_pipeline.ledger.state import name_of
+from certification_pipeline.render.plain import lines as lines  # MOVING
+from certification_pipeline.render.plain import table
+from certification_pipeline.report.claims import sentence
+
+_NAMES_SHOWN = 5
 
 
 def status_text(status: Status) -> str:
@@ -12,32 +20,61 @@ def status_text(status: Status) -> str:
     closing = [f"{held:,} of {len(status.models):,} certified{where}, as of {minute(status.at)}."]
     if soon := status.expiring_soon:
         closing.append(f"Expiring within a week: {', '.join(model.name for model in soon)}.")
-    return lines([*_aligned(list(map(_label, status.models))), "", *closing, *status.notes])
+    closing.append(f"The ledger is {status.ledger}.")
+    labels = table(row for model in status.models for row in _label(model))
+    return lines([*labels, "", *_claims(status.models), *closing, *status.notes])
 
 
 def history_text(history: History) -> str:
-    if not history.runs:
+    dated = [(run.started_at, _run(run)) for run in history.runs]
+    dated += [(event.at, _event(event)) for event in history.events]
+    if not dated:
         return lines([f"{history.subject} has no runs yet."])
-    header = ("started", "verdict", "mode", "commit", "by", "")
+    rows = [(minute(at), *cells) for at, cells in sorted(dated, reverse=True)]
+    header = ("time", "what", "mode", "commit", "by", "tickets", "")
     more = ["", "There are older runs. --limit 0 shows them all."] if history.more else []
-    return lines([history.subject, "", *_aligned([header, *map(_run, history.runs)]), *more])
+    return lines([history.subject, "", *table([header, *rows]), *more])
 
 
-def lines(texts: Sequence[str]) -> str:
-    """Users' text can neither steer the terminal nor pass for a line of its own."""
-    return "".join("".join(c if c.isprintable() else " " for c in text) + "\n" for text in texts)
-
-
-def _label(model: Label) -> tuple[str, ...]:
+def _label(model: Label) -> Iterator[tuple[str, str, str]]:
     until = f" Valid until {minute(model.expires_at)}." if model.expires_at else ""
-    return "certified" if model.certified else "not certified", model.name, model.reason + until
+    yield "certified" if model.certified else "not certified", model.name, model.reason + until
+    yield from (("", "", remark) for remark in _remarks(model))
+
+
+def _remarks(model: Label) -> Iterator[str]:
+    for waiver in model.waivers:
+        yield (
+            f"It rests on a waiver of `{waiver.rule}` by {waiver.approver}, "
+            f"until {waiver.expires}: {waiver.reason}"
+        )
+    if behind := model.production_behind:
+        yield f"Production is behind the code. Rebuild {_some(map(name_of, behind))}."
+    if model.awaits:
+        yield f"It is due a run on the rebuilt {_some(map(name_of, model.awaits))}."
+
+
+def _claims(models: Sequence[Label]) -> Iterator[str]:
+    """What the labels mean, once for all the models of which the same was shown."""
+    names = defaultdict(list)
+    for model in (model for model in models if model.certified):
+        names[sentence(model.claims, "held"), sentence(model.claims, "unchecked")].append(
+            model.name
+        )
+    for sentences, alike in names.items():
+        yield from (f"{_some(alike)}:", *(f"  {each}" for each in sentences if each), "")
 
 
 def _run(run: PastRun) -> tuple[str, ...]:
-    cells = (run.verdict, run.mode, run.commit and run.commit[:8], run.started_by)
-    return minute(run.started_at), *(cell or "-" for cell in cells), run.reason or ""
+    cells = (run.mode, run.commit and run.commit[:8], run.started_by, _some(run.tickets))
+    return run.verdict, *(cell or "-" for cell in cells), run.reason or ""
 
 
-def _aligned(rows: Sequence[tuple[str, ...]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+def _event(event: PastEvent) -> tuple[str, ...]:
+    return event.kind, "-", "-", event.by or "-", "-", event.reason
+
+
+def _some(names: Iterable[str]) -> str:
+    every = list(names)
+    more = f" and {len(every) - _NAMES_SHOWN:,} more" if every[_NAMES_SHOWN:] else ""
+    return ", ".join(every[:_NAMES_SHOWN]) + more

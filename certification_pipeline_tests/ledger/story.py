@@ -5,6 +5,7 @@ from itertools import count
 
 from certification_pipeline.ledger import Ledger, ParsedHead
 from certification_pipeline.ledger.events import ModelAtHead
+from certification_pipeline.ledger.new_head import Commits
 from certification_pipeline.ledger.standing import standing
 from certification_pipeline.policy import Policy
 from certification_pipeline.report import Finding, GateResult, Result
@@ -69,7 +70,9 @@ class Story:
 
     def head(self, seen_at=None, commit=None, **fingerprints):
         commit = commit or self.new_commit()
-        return self.ledger.record_head(commit, seen_at or self.tick(), parsed(**fingerprints))
+        seen_at, last = seen_at or self.tick(), self.ledger.last_head()
+        commits = Commits(last and last.commit, first_at=seen_at)
+        return self.ledger.record_head(commit, seen_at, parsed(**fingerprints), commits)
 
     def broken_head(self, problem="Bad YAML."):
         return self.ledger.record_unparsed_head(self.new_commit(), self.tick(), problem)

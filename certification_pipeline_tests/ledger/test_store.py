@@ -9,8 +9,9 @@ from sqlalchemy import select, text
 
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger import Ledger, chain, tables
-from certification_pipeline.ledger.answers import history_of, status_of
+from certification_pipeline.ledger.answers import status_of
 from certification_pipeline.ledger.events import Event, Held
+from certification_pipeline.ledger.history import history_of
 from certification_pipeline.report import GateResult
 from certification_pipeline.report.sandbox import DataTestResult, Sample, SandboxEvidence
 from certification_pipeline_tests.ledger.story import START, Story, uid

@@ -1,0 +1,158 @@
+"""All that a model's events add up to. Its size does not depend on how many they are.
+
+Every run in it is a certification: a rehearsal leaves no trace here.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from certification_pipeline.ledger.events import (
+    Change,
+    FormerName,
+    HeadUnparsed,
+    Hold,
+    ModelAtHead,
+    Outcome,
+    Published,
+    Retirement,
+    RunSummary,
+)
+from certification_pipeline.report import Verdict
+
+Cause = Literal["code", "policy", "upgrade", "rename"]
+
+
+@dataclass(frozen=True)
+class CodeVersion:
+    """The unbroken series of heads in which the model has had its present fingerprint."""
+
+    commit: str
+    seen_at: datetime
+    position: int
+    cause: Cause
+    """Why the fingerprint is new."""
+    change: Change | None = None
+
+
+@dataclass(frozen=True)
+class LabelState:
+    """What the label depends on."""
+
+    code: CodeVersion | None = None
+    """None while the model is not under `applies_to` at the head."""
+    interrupted_at: datetime | None = None
+    """When a head that was reported late had another fingerprint."""
+    unparsed: HeadUnparsed | None = None
+    hold: Hold | None = None
+    deciding: Outcome | None = None
+    """The latest started of the runs that granted or withdrew the label of the present code."""
+    last_certified: Outcome | None = None
+    had_catalog: bool = False
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.deciding.verdict if self.deciding else None
+
+
+@dataclass(frozen=True)
+class Request:
+    """The head that last called for a new run."""
+
+    commit: str
+    at: datetime
+    position: int
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """What decides when the model is run next."""
+
+    request: Request | None = None
+    due: bool = False
+    """No run has started in answer to `request`."""
+    awaits: tuple[str, ...] = ()
+    """The ancestors that changed, until the model is certified on their rebuilt tables."""
+    last_started: RunSummary | None = None
+    last_finished: Outcome | None = None
+    """The latest started of the finished runs."""
+    inconclusive_runs: int = 0
+    """How many in a row since `request`."""
+
+    @property
+    def unfinished(self) -> RunSummary | None:
+        """The latest run, if it is still going or was killed."""
+        started = self.last_started
+        return started if started and started.is_later_than(self.last_finished) else None
+
+    @property
+    def waiting_for(self) -> tuple[str, ...]:
+        """The tables that must be built before a run can give a verdict."""
+        finished = self.last_finished
+        return finished.waiting_for if finished and self.inconclusive_runs else ()
+
+
+@dataclass(frozen=True)
+class Deliveries:
+    """What the catalog and the owner have been told."""
+
+    published: dict[str, Published] = field(default_factory=dict)
+    """The last delivery to each destination."""
+    notified: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelState:
+    subject: str
+    position: int = 0
+    """That of the last event."""
+    model: ModelAtHead | None = None
+    """As last seen in scope. It outlives a removal, so that the dataset can lose its tag."""
+    formerly: tuple[FormerName, ...] = ()
+    """Oldest first."""
+    renamed_to: str | None = None
+    retirement: Retirement | None = None
+    label: LabelState = LabelState()
+    schedule: Schedule = Schedule()
+    untriaged: tuple[Outcome, ...] = ()
+    """The latest failures with no answer yet, and the last run if it is inconclusive."""
+    delivery: Deliveries = field(default_factory=Deliveries)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.subject)
+
+    @property
+    def in_scope(self) -> bool:
+        return self.label.code is not None
+
+    def counts(self, run: RunSummary) -> bool:
+        """Whether the run was made on the present fingerprint, with no other one seen since."""
+        code, interrupted_at = self.label.code, self.label.interrupted_at
+        return (
+            code is not None
+            and self.model is not None
+            and run.fingerprint == self.model.fingerprint
+            and run.position > code.position
+            and (interrupted_at is None or run.started_at > interrupted_at)
+        )
+
+    # MOVING
+    def __getattr__(self, name: str) -> Any:
+        for part in (self.label, self.schedule, self.delivery):
+            if not name.startswith("_") and hasattr(part, name.replace("tenure", "code")):
+                return getattr(part, name.replace("tenure", "code"))
+        raise AttributeError(name)
+
+    @staticmethod
+    def model_validate_json(text: str) -> "ModelState":
+        from pydantic import TypeAdapter
+
+        return TypeAdapter(ModelState).validate_json(text)
+
+    # END
+
+
+def name_of(subject: str) -> str:
+    """A unique id without its package. It keeps the version, if there is one."""
+    return subject.split(".", 2)[-1]
