@@ -149,10 +149,10 @@ class _Setup:
         return f"{catalog.info.source} knows {len(known)} of the {len(tried)} tables tried."
 
     def ledger(self) -> str:
-        with Ledger(self.settings.ledger_url()) as ledger:
+        with Ledger.of(self.settings) as ledger:
             with ledger.database.write():
                 pass
-            return f"{ledger.database.name} opens, and knows {len(ledger.states()):,} models."
+            return f"{ledger.name} opens, and knows {len(ledger.states()):,} models."
 
     def agent(self) -> str:
         if not self.policy.triage.agent:

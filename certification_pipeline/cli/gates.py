@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 
 from certification_pipeline.cli import options
 from certification_pipeline.cli.output import emit, progress, write
+from certification_pipeline.errors import InputError
 from certification_pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -172,10 +173,12 @@ def explain(
     rule: Annotated[str | None, Argument(help="A rule's id. Default: list them all.")] = None,
 ) -> None:
     """Say what a rule requires, why, and how to meet it."""
+    from certification_pipeline.pipeline.selection import policy_of
     from certification_pipeline.render import explanation
-    from certification_pipeline.rules import all_rules, find
 
-    write(
-        explanation.of_rule(find(rule)) if rule else explanation.of_all([*all_rules().values()]),
-        None,
-    )
+    try:
+        policy = policy_of(settings)
+    except InputError as error:  # whoever is mending the policy needs the rules most
+        progress(f"Team rules are left out. {error}")
+        policy = None
+    write(explanation.of_rule(rule, policy) if rule else explanation.of_all(policy), None)

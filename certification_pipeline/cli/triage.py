@@ -66,7 +66,7 @@ def _add(settings: Settings, model: str, label: str, cases: Path) -> None:
     from certification_pipeline.triage.evaluation import Labelled, category_named
 
     category = category_named(label)
-    with Ledger(settings.ledger_url(), create=False) as ledger:
+    with Ledger.of(settings, create=False) as ledger:
         case = latest_case(settings, ledger, known_model(settings, ledger, model).subject)
     path = cases / f"{case.result.name}-{(case.result.run_id or '')[:8]}.json"
     write(Labelled(label=category, case=case).model_dump_json(indent=1) + "\n", path)
@@ -93,7 +93,7 @@ def guard(
     from certification_pipeline.pipeline.triage import guarded, latest_case
     from certification_pipeline.triage.guard import task
 
-    with Ledger(settings.ledger_url(), create=False) as ledger:
+    with Ledger.of(settings, create=False) as ledger:
         case = latest_case(settings, ledger, known_model(settings, ledger, model).subject)
         triage = guarded(settings, ledger, case, answer)
     if triage is None:

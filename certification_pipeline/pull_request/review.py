@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from certification_pipeline.catalogs.opening import is_server
 from certification_pipeline.errors import Inconclusive, InputError
-from certification_pipeline.ledger import Ledger
+from certification_pipeline.ledger import LedgerView
 from certification_pipeline.ledger.standing import standing
 from certification_pipeline.pipeline import sql
 from certification_pipeline.pipeline.check import (
@@ -126,7 +126,7 @@ def _holding_a_label(settings: Settings, subjects: Sequence[str]) -> list[str] |
     if not settings.ledger:
         return None
     try:
-        with Ledger(settings.ledger, create=False) as ledger:
+        with LedgerView.of(settings) as ledger:
             return [key for key in subjects if standing(ledger.state(key), ledger.now()).certified]
     except (Inconclusive, InputError):
         return None

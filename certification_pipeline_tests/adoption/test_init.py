@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from certification_pipeline.adoption import conventions, survey
@@ -9,7 +11,7 @@ from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.support import commit, dbt, git
 
 LEGACY = {
-    ".gitignore": "*.duckdb\ntarget\nlogs\n.user.yml\n",
+    ".gitignore": "*.duckdb\ntarget\nlogs\n.user.yml\ndbt_packages\npackage-lock.yml\n",
     "dbt_project.yml": """
 name: shop
 profile: shop
@@ -88,6 +90,7 @@ def test_from_a_legacy_project_to_a_first_certificate(tmp_path):
 
     owned = LEGACY["models/mart/schema.yml"].replace("{grain:", "{owner: retail, grain:")
     commit(tmp_path, "Own the shops (#14)", {"models/mart/schema.yml": owned})
+    shutil.copytree(tmp_path / "vendor", tmp_path / "dbt_packages/vendor")  # as `dbt deps` would
     dbt(tmp_path, "run", "--target", "prod")
     done = invoke("run", "dim_shop", "--project-dir", tmp_path)
     assert done.stdout.startswith("certified"), done

@@ -10,6 +10,7 @@ from certification_pipeline.report import GATES, Finding
 from certification_pipeline.rules import rules_of
 from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.shop import CLIENTS, ORDERS, POLICY
+from certification_pipeline_tests.support import write
 
 DAY = date(2030, 1, 31)
 
@@ -69,3 +70,14 @@ def test_explain_suggests_the_nearest_rule():
     done = invoke("explain", "grain_test")
     assert done.exit_code == 2
     assert "Did you mean `grain_tests`?" in done.stderr
+
+
+def test_explain_knows_a_teams_own_rule(tmp_path):
+    rule = "{id: money_is_exact, description: Money is exact., require: {tags: [exact]}}"
+    write(tmp_path, {POLICY: f"certification: {{applies_to: ['**'], team_rules: [{rule}]}}"})
+    assert (
+        "Money is exact." in invoke("explain", "money_is_exact", "--project-dir", tmp_path).stdout
+    )
+    write(tmp_path, {POLICY: "certification: ["})
+    done = invoke("explain", "--project-dir", tmp_path)
+    assert "  owner\n" in done.stdout and "Team rules are left out" in done.stderr

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 import yaml
 
+from certification_pipeline.ledger.location import ledger_url
 from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.fakes.github import NUMBER, GitHub
 from certification_pipeline_tests.sample import ACCRUALS, ACCRUALS_SQL, certified_sample, edited
@@ -150,7 +151,7 @@ def test_the_sandbox_catches_a_fan_out_and_moves_no_label(demo, tmp_path, github
     rules = "  rules: {select_star_in_final_cte: warning}\n  sandbox:"
     runner.base = commit(demo.path, "FIN-9", edited(demo, POLICY, "  sandbox:", rules))
     commit(demo.path, "FIN-9: Fan out", {ACCRUALS_SQL: twice})
-    ledger = demo.settings.ledger_url()
+    ledger = ledger_url(demo.settings)
 
     done = runner.command("--sandbox", "--ledger", ledger)
 
