@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from certification_pipeline.report.sandbox import Sample
@@ -11,6 +11,8 @@ from certification_pipeline.report.sandbox import Sample
 MASK = "***"
 MAX_VALUE_CHARACTERS = 200
 MAX_ERROR_CHARACTERS = 1000
+SHORTEST_SECRET = 6
+"""A shorter value occurs by chance, so it is masked only where it stands as a value."""
 
 # An error can quote a value in any shape, or be nothing but a value. So a word is shown only if
 # it is the query's own or is known to be the warehouse's.
@@ -29,6 +31,7 @@ _WAREHOUSE_WORDS = re.compile(
 )
 _WORD = re.compile(r"can't|[^\s'\"`:,;()\[\]{}!?]+")
 _QUOTED = re.compile(r"(?<!\w)(['\"]).*\1", re.DOTALL)
+_ESCAPED = {"'": r"[\\']?'", '"': r'[\\"]?"', "\\": r"\\{1,2}", "\n": r"(?:\s|\\n)"}
 _MASKS = re.compile(rf"{re.escape(MASK)}(?:\W+{re.escape(MASK)})+")
 
 
@@ -42,6 +45,17 @@ def mask_error(message: str, sql: str = "") -> str:
 
     opening = message[:MAX_ERROR_CHARACTERS].partition("\n")[0]
     return _MASKS.sub(MASK, _WORD.sub(shown, _QUOTED.sub(MASK, opening)))
+
+
+def mask_values(text: str, values: Iterable[str]) -> str:
+    """Each value is masked in any case, and as a literal would escape it."""
+    for value in sorted(filter(None, map(str.strip, values)), key=len, reverse=True):
+        pattern = "".join(_ESCAPED.get(character) or re.escape(character) for character in value)
+        if len(value) < SHORTEST_SECRET:
+            edge = "'" if len(value) < 4 else r"\W"  # a `1` outside quotes could be anyone's
+            pattern = rf"(?<={edge}){pattern}(?={edge}|$)"
+        text = re.sub(pattern, MASK, text, flags=re.IGNORECASE)
+    return text
 
 
 def masked_sample(rows: Sequence[Mapping[str, Any]], shown: Collection[str]) -> Sample | None:

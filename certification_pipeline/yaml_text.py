@@ -1,6 +1,6 @@
 """Users' YAML, read within limits and with its line numbers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import yaml
@@ -41,6 +41,15 @@ def construct(node: yaml.Node | None, name: str) -> Any:
 
 def load(text: str | bytes, name: str) -> Any:
     return construct(compose(text, name), name)
+
+
+def map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """The same document, with each text in it changed. Keys stay."""
+    if isinstance(value, dict):
+        return {key: map_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _invalid(name: str, error: Exception) -> InputError:

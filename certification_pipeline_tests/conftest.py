@@ -48,6 +48,14 @@ def _connect_to_loopback_only(self, address):
 socket.socket.connect = _connect_to_loopback_only
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _dbt_starts_at_once():
+    from certification_pipeline_tests import warm_dbt
+
+    with warm_dbt.in_use():
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _live_tests_may_leave_the_machine(request, monkeypatch):
     if request.node.get_closest_marker("live"):

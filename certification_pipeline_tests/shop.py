@@ -9,7 +9,6 @@ from pathlib import Path
 
 import duckdb
 
-from certification_pipeline.project.dbt import Dbt
 from certification_pipeline.project.workspace import open_working_tree
 from certification_pipeline.settings import Settings
 from certification_pipeline_tests.commands import invoke
@@ -142,10 +141,7 @@ def manifest():
 
 
 def replay_dbt(monkeypatch):
-    """Give dbt's recorded answers, for tests of what lies around dbt."""
-    compiled = _read()[0].compiled
-    monkeypatch.setattr(Dbt, "parse", lambda *_: manifest())
-    monkeypatch.setattr(Dbt, "compile", lambda _, key, **__: compiled[key])
+    """Each test now gets dbt's own answers, from a process that starts at once."""
 
 
 class Shop:

@@ -2,24 +2,46 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from certification_pipeline import logs
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.project.git import git_environment
+from certification_pipeline.project.nodes import Relation
 from certification_pipeline.project.target import Target
 from certification_pipeline.reasons import Reason
+from certification_pipeline.settings import Settings
+
+Variables = Mapping[str, Any]
+Connection = Mapping[str, Any] | Callable[[Any], Mapping[str, Any]]
+"""A warehouse's read-only profile output, with which alone dbt may connect. Or a function that
+gives it, for the node on whose behalf dbt compiles."""
+Columns = Mapping[Relation, Sequence[tuple[str, str]]]
+"""Names and types, which dbt is told in place of what production has."""
 
 SETUP_SECONDS = 1800
 
-# Where these point or what they select is decided here, whatever the user's shell says.
-_OVERRULED = ("PROFILE", "TARGET", "EMPTY", "SAMPLE", "DEFER", "STATE", "FAVOR_STATE", "WRITE_JSON")
-_SECRET_WORDS = ("password", "secret", "token", "key")
+# By its path, since the environment may not have this package.
+_LOAD_WORKER = """\
+import importlib.util, sys
+spec = importlib.util.spec_from_file_location("dbt_worker", sys.argv[1])
+sys.modules[spec.name] = worker = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(worker)
+worker.main()
+"""
+# A pull request's macros could print these.
+_WITHHELD = re.compile(
+    r"(ANTHROPIC|CERTIFY|DATAHUB)_\w+|(ACTIONS|DAGSTER|GH|GITHUB|INPUT)_\w*(TOKEN|PASSWORD|SECRET)"
+)
+_SUPPORTED = "dbt Core 1.x, from 1.8 on. dbt 2 and dbt Fusion have no Python API to drive."
 
 
 class DbtError(Exception):
@@ -29,89 +51,127 @@ class DbtError(Exception):
         self.message = message
         self.classes = classes
 
+    def __str__(self) -> str:
+        return self.message
+
+    @property
+    def unset_variable(self) -> str | None:
+        missing = re.search(r"Env var required but not provided: '(\w+)'", self.message)
+        return missing[1] if missing else None
+
 
 class Dbt:
-    def __init__(self, scratch: Path, executable: Path | None) -> None:
+    def __init__(self, scratch: Path, settings: Settings) -> None:
         self.scratch = scratch
         self.target_path = scratch / "target"
-        self._python = _python_beside(executable) if executable else sys.executable
-        self._secrets: dict[str, str] = {}
+        self.manifest_path = self.target_path / "manifest.json"
+        self.version = ""
+        self.env_values: set[str] = set()
+        """What `env_var` has read so far."""
+        self._settings = settings
         self._process: subprocess.Popen[str] | None = None
-        self._parse_arguments: list[str] = []
+        self._parsed: set[str] = set()
+        self._turn = threading.RLock()
 
-    def use_profile(self, target: Target, output: Mapping[str, Any]) -> None:
-        """Write the only profile that dbt will see. Its secrets travel in the environment."""
-        outputs = {target.name: self._without_secrets(dict(output), secret=False)}
-        profile = {target.profile: {"target": target.name, "outputs": outputs}}
-        (self.scratch / "profiles.yml").write_text(json.dumps(profile, default=str))
+    @property
+    def release(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.version)[:2]))
 
-    def deps(self, root: Path, variables: Mapping[str, Any]) -> None:
-        self._ask(SETUP_SECONDS, do="invoke", arguments=["deps", *self._flags(root, variables)])
+    def render(self, variables: Variables, value: Mapping[str, Any], unset: str | None) -> Any:
+        """Entries of `profiles.yml`. `unset` stands in for a missing environment variable."""
+        request = {"value": value, "variables": variables, "unset": unset}
+        return self._ask(SETUP_SECONDS, "render", **request)["rendered"]
 
-    def parse(self, root: Path, variables: Mapping[str, Any]) -> Path:
-        self._parse_arguments = ["parse", *self._flags(root, variables), "--write-json"]
-        self._parse_arguments += ["--target-path", str(self.target_path)]
-        self._ask(SETUP_SECONDS, do="invoke", arguments=self._parse_arguments)
-        return self.target_path / "manifest.json"
+    def deps(self, root: Path, variables: Variables) -> None:
+        with logs.step("dbt deps"):
+            self._ask(SETUP_SECONDS, "deps", arguments=self._flags(root, variables))
+
+    def parse(self, root: Path, target: Target, variables: Variables) -> dict[str, Any]:
+        """Only the first parse writes `manifest.json`. Later ones are for other vars."""
+        written = self.manifest_path.exists()
+        arguments = [*self._flags(root, variables), "--target-path", str(self.target_path)]
+        with logs.step("dbt parse"):
+            answer = self._ask(
+                SETUP_SECONDS,
+                "parse",
+                key=_json(variables),
+                arguments=[*arguments, "--no-write-json" if written else "--write-json"],
+                profile=target.profile,
+                target=target.name,
+                output=target.output,
+            )
+        self._parsed.add(_json(variables))
+        return answer
 
     def compile(
-        self, unique_id: str, *, connection: Mapping[str, Any] | None, seconds: float
-    ) -> str:
-        if self._process is None:  # an earlier model ran out of time, and took the process along
-            self._ask(SETUP_SECONDS, do="invoke", arguments=self._parse_arguments)
-        return str(
-            self._ask(seconds, do="compile", unique_id=unique_id, connection=connection)["sql"]
-        )
-
-    def start(self) -> "subprocess.Popen[str]":
-        if self._process is None:
-            overruled = {f"DBT_{e}{name}" for name in _OVERRULED for e in ("", "ENGINE_")}
-            env = {k: v for k, v in git_environment().items() if k not in {*overruled, "LC_ALL"}}
-            with (self.scratch / "dbt.stderr").open("w") as stderr:
-                self._process = subprocess.Popen(
-                    # -P: the script's folder holds a dbt.py that would hide the real one.
-                    [self._python, "-P", Path(__file__).with_name("dbt_worker.py")],
-                    cwd=self.scratch,
-                    env=env | self._secrets | {"PYTHONUTF8": "1"},
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=stderr,
-                    text=True,
-                )
-        return self._process
+        self, root: Path, target: Target, variables: Variables, seconds: float, **request: Any
+    ) -> dict[str, Any]:
+        with self._turn:
+            if _json(variables) not in self._parsed:  # or an earlier node took the process along
+                self.parse(root, target, variables)
+            with logs.step(f"dbt compile {request['unique_id']}"):
+                return self._ask(seconds, "compile", key=_json(variables), **request)
 
     def close(self) -> None:
-        if self._process:
-            with self._process as process:
+        process, self._process, self._parsed = self._process, None, set()
+        if process:
+            with suppress(BrokenPipeError), process:
                 process.kill()
-            self._process = None
 
-    def _flags(self, root: Path, variables: Mapping[str, Any]) -> list[str]:
+    def _start(self) -> None:
+        named = self._settings.dbt_executable
+        environment = {
+            name: value
+            for name, value in git_environment().items()
+            if name != "LC_ALL" and not _is_withheld(name, self._settings)
+        }
+        python = _python_beside(named) if named else sys.executable
+        self._process = _spawn(python, self.scratch, environment | {"PYTHONUTF8": "1"})
+        self.version = self._exchange(SETUP_SECONDS, {})["version"] or ""
+        if not (1, 8) <= self.release < (2,):
+            found = f"dbt {self.version}" if self.version else "not dbt Core"
+            raise InputError(f"{named or 'The installed dbt'} is {found}. Use {_SUPPORTED}")
+
+    def _flags(self, root: Path, variables: Variables) -> list[str]:
         return [
             *("--project-dir", str(root), "--profiles-dir", str(self.scratch)),
-            *("--vars", json.dumps(variables, default=str)),
+            *("--vars", _json(variables)),
             *("--log-path", str(self.scratch), "--log-level", "none", "--log-level-file", "none"),
             *("--no-send-anonymous-usage-stats", "--no-use-colors"),
         ]
 
-    def _ask(self, seconds: float, **request: Any) -> dict[str, Any]:
-        process = self.start()
-        assert process.stdin and process.stdout
+    def _ask(self, seconds: float, do: str, **request: Any) -> dict[str, Any]:
+        with self._turn:
+            if self._process is None:
+                self._start()
+            answer = self._exchange(seconds, {"do": do, **request})
+        self.env_values = self.env_values | set(answer["env_values"])
+        if "error" in answer:
+            error = DbtError(answer["error"], tuple(answer["classes"]))
+            if (name := error.unset_variable) and _is_withheld(name, self._settings):
+                raise InputError(
+                    f"The project reads {name}, which is kept from dbt so that no macro can print "
+                    "it. Give dbt its own variable, with a name that starts with DBT_."
+                )
+            raise error
+        return answer
+
+    def _exchange(self, seconds: float, request: dict[str, Any]) -> dict[str, Any]:
+        process = self._process
+        assert process and process.stdin and process.stdout
         deadline = threading.Timer(seconds, process.kill)
-        deadline.start()
+        deadline.daemon = True
         try:
-            os.write(process.stdin.fileno(), json.dumps(request, default=str).encode() + b"\n")
+            deadline.start()
+            print(_json(request), file=process.stdin, flush=True)
             line = process.stdout.readline()
         except BrokenPipeError:
             line = ""
         finally:
             deadline.cancel()
-        if not line:
+        if not line.endswith("\n"):
             raise self._stopped(seconds)
-        answer: dict[str, Any] = json.loads(line)
-        if "error" in answer:
-            raise DbtError(answer["error"], tuple(answer["classes"]))
-        return answer
+        return dict(json.loads(line))
 
     def _stopped(self, seconds: float) -> Inconclusive:
         self.close()
@@ -122,28 +182,35 @@ class Dbt:
             f"dbt crashed: {cause}" if cause else f"dbt gave no answer within {seconds:g} s.",
         )
 
-    def _without_secrets(self, value: Any, *, secret: bool) -> Any:
-        if isinstance(value, dict):
-            return {
-                key: self._without_secrets(
-                    item, secret=secret or any(word in str(key).lower() for word in _SECRET_WORDS)
-                )
-                for key, item in value.items()
-            }
-        if isinstance(value, list):
-            return [self._without_secrets(item, secret=secret) for item in value]
-        if not secret or not isinstance(value, str):
-            return value
-        # dbt blanks the values of DBT_ENV_SECRET_ variables in its errors, and a short
-        # one would blank ordinary text.
-        name = f"{'DBT_ENV_SECRET_' if len(value) >= 8 else ''}CERTIFY_{len(self._secrets)}"
-        self._secrets[name] = value
-        return f"{{{{ env_var('{name}') }}}}"
+
+def _is_withheld(name: str, settings: Settings) -> bool:
+    """Whether an environment variable is kept from dbt: our tokens, and the ledger's address."""
+    ledger = settings.ledger or ""
+    is_the_ledger = bool(ledger) and os.environ.get(name) == ledger
+    is_its_password = name == "PGPASSWORD" and ledger.startswith("postgres")
+    return bool(_WITHHELD.fullmatch(name)) or is_the_ledger or is_its_password
+
+
+def _spawn(python: str, scratch: Path, environment: dict[str, str]) -> "subprocess.Popen[str]":
+    with (scratch / "dbt.stderr").open("w") as stderr:
+        return subprocess.Popen(
+            [python, "-c", _LOAD_WORKER, Path(__file__).with_name("dbt_worker") / "__init__.py"],
+            cwd=scratch,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            text=True,
+        )
 
 
 def _python_beside(executable: Path) -> str:
     found = shutil.which(executable)
     python = found and shutil.which("python", path=Path(found).resolve().parent)
     if not python:
-        raise InputError(f"{executable} is not the `dbt` of a Python environment.")
+        raise InputError(f"{executable} is not the `dbt` of a Python environment. Use {_SUPPORTED}")
     return python
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, default=str)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar, cast
@@ -19,6 +19,7 @@ from certification_pipeline.project.nodes import (
     Node,
     Relation,
 )
+from certification_pipeline.redaction import mask_values
 
 T = TypeVar("T")
 
@@ -40,13 +41,17 @@ class Project:
     """The SQL of each incremental model where `is_incremental()` is true."""
     incremental_failures: Mapping[str, CompileFailure] = field(default_factory=dict)
     hooks: Mapping[str, Hooks] = field(default_factory=dict)
-    """Of the compiled models that have any."""
+    """Of the compiled models that have any, in the order in which they run."""
+    incremental_hooks: Mapping[str, Hooks] = field(default_factory=dict)
+    """The same, where `is_incremental()` is true."""
     unit_tests: Mapping[str, CompiledUnitTest | CompileFailure] = field(default_factory=dict)
     queried: frozenset[str] = frozenset()
     """The models and tests that ran a query while they compiled, and so saw production."""
     inspected: Mapping[str, frozenset[Relation]] = field(default_factory=dict)
-    """For each test, the relations whose given columns it asked for while it compiled."""
+    """For each model or test, the relations whose given columns it asked for while it compiled."""
     flags: Flags = field(default_factory=Flags)
+    secrets: frozenset[str] = field(default=frozenset(), repr=False)
+    """The values that `env_var` gave."""
 
     @cached_property
     def models(self) -> dict[str, Model]:
@@ -61,6 +66,10 @@ class Project:
     def why_not_compiled(self, unique_id: str) -> CompileFailure:
         missing = CompileFailure("not_compiled", "the manifest holds no compiled SQL for it")
         return self.compile_failures.get(unique_id, missing)
+
+    def mask(self, text: str) -> str:
+        """For SQL or a message that is about to be shown or stored."""
+        return mask_values(text, self.secrets)
 
     def ancestors(self, unique_ids: Iterable[str]) -> set[str]:
         return _reachable(unique_ids, self._parents)
@@ -120,6 +129,22 @@ class Project:
 
     def _is_ephemeral(self, unique_id: str) -> bool:
         return unique_id in self.models and self.models[unique_id].is_ephemeral
+
+
+def with_built_sources(nodes: Mapping[str, Node]) -> dict[str, Node]:
+    """A source whose relation the project itself builds gets that node as its parent."""
+    linked = dict(nodes)
+    builders = {
+        str(node.relation).lower(): key
+        for key, node in nodes.items()
+        if node.kind in ("seed", "snapshot") or (isinstance(node, Model) and not node.is_ephemeral)
+    }
+    for key, node in sorted(nodes.items()):
+        if node.kind == "source" and (builder := builders.get(str(node.relation).lower())):
+            above = _reachable([builder], lambda k: linked[k].parents if k in linked else ())
+            if key not in above:  # a model may read its own last build, or a descendant's
+                linked[key] = replace(node, parents=(builder,))
+    return linked
 
 
 def _reachable(starts: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:

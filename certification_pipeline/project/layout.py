@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from jinja2 import TemplateError
+from jinja2.sandbox import SandboxedEnvironment
+
 from certification_pipeline import yaml_text
 from certification_pipeline.errors import InputError
 from certification_pipeline.project.files import PACKAGE_FILES, source_folders
-from certification_pipeline.project.profiles import render
 
 
 class BrokenProject(InputError):
@@ -63,6 +65,19 @@ class Layout:
 
     def _at(self, path: str) -> Path:
         return Path(os.path.normpath(self.root / path))
+
+
+def render(text: str) -> str:
+    """A path or version that may come from the environment. dbt reports what is wrong with it."""
+    jinja = SandboxedEnvironment()
+    jinja.filters["as_text"] = str
+    try:
+        return jinja.from_string(text).render(
+            env_var=lambda name, default="": os.environ.get(name, default),
+            var=lambda _, default="": default,
+        )
+    except (TemplateError, TypeError):
+        return text
 
 
 def _document(path: Path) -> dict[str, Any]:

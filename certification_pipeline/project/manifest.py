@@ -13,7 +13,7 @@ import msgspec
 
 from certification_pipeline.errors import InputError
 from certification_pipeline.project import manifest_schema as raw
-from certification_pipeline.project.graph import Project
+from certification_pipeline.project.graph import Project, with_built_sources
 from certification_pipeline.project.nodes import (
     Column,
     Constraint,
@@ -82,16 +82,17 @@ class _Reader:
 
     def project(self, root: Path | None) -> Project:
         entries = self.manifest.nodes | self.manifest.sources | (self.manifest.functions or {})
+        nodes = {
+            key: self._node(entry)
+            for key, entry in entries.items()
+            if entry.resource_type in get_args(NodeKind)
+            and _decode_switch(entry.config).enabled is not False  # dbt 2.0 lists these too
+        }
         return Project(
             name=self.name,
             adapter=self.manifest.metadata.adapter_type or "",
             root=root,
-            nodes={
-                key: self._node(entry)
-                for key, entry in entries.items()
-                if entry.resource_type in get_args(NodeKind)
-                and _decode_switch(entry.config).enabled is not False  # dbt 2.0 lists these too
-            },
+            nodes=with_built_sources(nodes),
             compiled={key: e.compiled_code for key, e in entries.items() if e.compiled_code},
             exposures=tuple(
                 Exposure(key, e.name, e.type or "", _owner(e), e.url, e.depends_on.nodes)
@@ -187,8 +188,12 @@ class _Reader:
 
     def _tests(self) -> Iterator[tuple[str, DataTest]]:
         for entry, enabled in self._with_disabled(self.manifest.nodes, "test"):
-            for subject in self._subjects(entry):
-                yield subject, self._test(entry, enabled, subject if entry.test_metadata else None)
+            owners = self._owners(entry)
+            for owner in owners:
+                yield owner, self._test(entry, enabled, owner)
+            if others := set(entry.depends_on.nodes) - owners:
+                test = self._test(entry, enabled, min(owners, default=entry.file_key_name))
+                yield from ((other, test) for other in others if enabled or not entry.test_metadata)
 
     def _test(self, entry: raw.Entry, enabled: bool, attached_to: str | None) -> DataTest:
         config = _decode_test_config(entry.config)
@@ -225,12 +230,10 @@ class _Reader:
         defining = (key for key in test.depends_on.macros if key.endswith(f".test_{generic.name}"))
         return generic.namespace or next((key.split(".")[1] for key in defining), None)
 
-    def _subjects(self, test: raw.Entry) -> set[str]:
-        """A `relationships` test depends on both of its ends, but belongs to one."""
-        if test.attached_node:
-            return {test.attached_node}
-        if not test.test_metadata:
-            return set(test.depends_on.nodes)
+    def _owners(self, test: raw.Entry) -> set[str]:
+        """A `relationships` test depends on both of its ends, but is declared under one."""
+        if test.attached_node or not test.test_metadata:
+            return {test.attached_node} if test.attached_node else set()
         # Before schema v9, and when a test is disabled, only its place in the YAML tells.
         section, _, name = (test.file_key_name or "").partition(".")
         if section == "sources":

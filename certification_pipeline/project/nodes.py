@@ -1,5 +1,6 @@
 """A dbt project's parts, with the differences between manifest versions ironed out."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -9,6 +10,8 @@ from certification_pipeline import globs
 
 NodeKind = Literal["model", "source", "seed", "snapshot", "function"]
 
+_QUOTED_NAME = re.compile(r'"(?:[^"]|"")+"|`(?:[^`]|``)+`')
+_LISTED_NAME = re.compile(rf"(?:{_QUOTED_NAME.pattern}|[^,])+")
 _COLUMN_LISTS = ("combination_of_columns", "column_list", "column_names", "columns")
 
 
@@ -45,7 +48,7 @@ class Constraint:
 @dataclass(frozen=True, slots=True)
 class Column:
     name: str
-    """Without quotes. A nested column is `parent.child`."""
+    """Without quotes. Unless it is `quoted`, `parent.child` is a nested column."""
     description: str = ""
     data_type: str | None = None
     meta: Mapping[str, Any] = field(default_factory=dict)
@@ -157,7 +160,7 @@ class Node:
     partitioning: Partitioning | None = None
     parents: tuple[str, ...] = ()
     tests: tuple[DataTest, ...] = ()
-    """Its own data tests, also disabled ones. A singular test belongs to each model it reads."""
+    """The data tests that read it, wherever they are declared, and its own disabled ones."""
     freshness: Freshness | None = None
 
     @property
@@ -219,6 +222,10 @@ class Model(Node):
     @property
     def is_ephemeral(self) -> bool:
         return self.materialized == "ephemeral"
+
+    @property
+    def is_incremental(self) -> bool:
+        return self.materialized == "incremental"
 
     @property
     def grain(self) -> tuple[str, ...]:
@@ -311,14 +318,15 @@ class Flags:
 
 def unquoted(name: str) -> str:
     name = name.strip()
-    quoted = len(name) > 2 and name[0] == name[-1] and name[0] in '"`' and name[0] not in name[1:-1]
-    return name[1:-1] if quoted else name
+    if not _QUOTED_NAME.fullmatch(name):
+        return name
+    return name[1:-1].replace(name[0] * 2, name[0])
 
 
 def column_list(value: Any) -> tuple[str, ...]:
     """Column names as people write them: a list, one name, or names with commas between."""
     if isinstance(value, str):
-        value = [value] if "(" in value else value.split(",")
+        value = [value] if "(" in _QUOTED_NAME.sub("", value) else _LISTED_NAME.findall(value)
     if not isinstance(value, list | tuple):
         return ()
     return tuple(unquoted(name) for name in value if isinstance(name, str) and name.strip())

@@ -1,6 +1,6 @@
 """As much of a commit's manifest as an orchestrator needs to name its models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,7 +8,9 @@ import msgspec
 
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
+from certification_pipeline.yaml_text import map_texts
 
+_RENDERED = {"config", "meta", "description", "columns", "constraints", "freshness", "external"}
 _BULKY = {"raw_code", "compiled_code", "unrendered_config", "doc_blocks", "refs", "sources"}
 
 
@@ -43,8 +45,8 @@ class Outline(msgspec.Struct, frozen=True):
         slim = {
             "metadata": whole.metadata,
             "groups": whole.groups,
-            "nodes": _slimmed(whole.nodes, wanted),
-            "sources": _slimmed(whole.sources, wanted),
+            "nodes": _slimmed(whole.nodes, wanted, project.mask),
+            "sources": _slimmed(whole.sources, wanted, project.mask),
         }
         return cls(branch, commit, owners, msgspec.Raw(msgspec.json.encode(slim)))
 
@@ -56,10 +58,13 @@ class Outline(msgspec.Struct, frozen=True):
         return msgspec.json.encode(self)
 
 
-def _slimmed(nodes: dict[str, msgspec.Raw], wanted: set[str]) -> dict[str, Any]:
+def _slimmed(
+    nodes: dict[str, msgspec.Raw], wanted: set[str], mask: Callable[[str], str]
+) -> dict[str, Any]:
     slim = {}
     for key in sorted(wanted & nodes.keys()):
         node = {k: v for k, v in msgspec.json.decode(nodes[key]).items() if k not in _BULKY}
         parents = node.get("depends_on", {}).get("nodes", ())
+        node |= {part: map_texts(node[part], mask) for part in _RENDERED & node.keys()}
         slim[key] = node | {"depends_on": {"nodes": [p for p in parents if p in wanted]}}
     return slim

@@ -9,8 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from certification_pipeline.project.files import LOCK_FILE, PACKAGE_FILES
-from certification_pipeline.project.layout import Layout
-from certification_pipeline.project.profiles import render
+from certification_pipeline.project.layout import Layout, render
 
 
 def needs_packages(layout: Layout) -> bool:
@@ -46,5 +45,5 @@ def _cache_key(layout: Layout) -> str:
         for path in (folder / name for name in PACKAGE_FILES):
             digest.update(b"\0" + (path.read_bytes() if path.is_file() else b""))
     for package in layout.packages:  # a version may come from the environment
-        digest.update(repr(render([package.get("version"), package.get("revision")], "")).encode())
+        digest.update(render(f"{package.get('version')} {package.get('revision')}").encode())
     return digest.hexdigest()[:32]

@@ -1,26 +1,26 @@
-"""Finds the dbt profile and picks its target, without importing dbt."""
+"""Finds the dbt profile and picks its target. dbt renders it."""
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
-from jinja2 import TemplateError
-from jinja2.sandbox import SandboxedEnvironment
-
 from certification_pipeline import yaml_text
 from certification_pipeline.errors import InputError, did_you_mean
+from certification_pipeline.project.dbt import DbtError
 from certification_pipeline.project.target import Target
+
+Render = Callable[[Mapping[str, Any], str | None], Mapping[str, Any]]
+"""Renders entries of a profile. The text stands in for a missing environment variable."""
 
 # These end up in compiled SQL. The others only matter to a connection.
 _NAMING_KEYS = {"type", "project", "database", "dbname", "catalog", "dataset", "schema", "path"}
-_CONVERTED = re.compile(r"\|\s*(as_number|as_bool|as_native|int|float)\b")
 
 
 def find_profiles(given: Path | None, project_folders: Iterable[Path]) -> Path:
-    named = given or os.environ.get("DBT_PROFILES_DIR")
+    named = given or _dbt_setting("PROFILES_DIR")
     folders = [Path(named)] if named else [*project_folders, Path.home() / ".dbt"]
     for folder in folders:
         if (folder / "profiles.yml").is_file():
@@ -30,51 +30,59 @@ def find_profiles(given: Path | None, project_folders: Iterable[Path]) -> Path:
 
 
 def shell_target() -> str | None:
-    return os.environ.get("DBT_TARGET") or None
+    return _dbt_setting("TARGET")
 
 
 def load_target(
-    path: Path, profile_name: str, target_name: str | None, base_dir: Path, *, offline: bool
+    path: Path, profile_name: str, target_name: str | None, base_dir: Path, render: Render
 ) -> Target:
-    """With `offline`, variables that only a connection needs may be unset."""
+    """Variables that only a connection needs may be unset: `Target.incomplete` then says so."""
     profiles = _mapping(yaml_text.load(path.read_bytes(), path.name))
-    profile = _entry(profiles, render(profile_name), "profiles.yml has no profile")
-    name = target_name or render(profile.get("target", "default"))
-    output = _entry(_mapping(profile.get("outputs")), name, "The dbt profile has no target")
+    profile_name = _rendered(render, "profile", profile_name or _dbt_setting("PROFILE") or "")
+    profile = _entry(profiles, profile_name, "profiles.yml has no profile")
+    name = target_name or _rendered(render, "target", profile.get("target", "default"))
+    written = _entry(_mapping(profile.get("outputs")), name, "The dbt profile has no target")
+    output, incomplete = _output(written, render)
     if "type" not in output:
         raise InputError(f"The dbt target `{name}` has no `type`.")
-    rendered = {
-        key: render(value, unset="0" if offline and key not in _NAMING_KEYS else None)
-        for key, value in output.items()
-    }
-    if rendered["type"] == "bigquery" and not rendered.keys() & {"project", "database"}:
+    if output["type"] == "bigquery" and not output.keys() & {"project", "database"}:
         # dbt would go looking for credentials to learn it.
         raise InputError(f"The dbt target `{name}` must name its BigQuery `project`.")
-    return Target(render(profile_name), name, rendered, base_dir)
+    if keyfile := output.get("keyfile"):  # dbt runs in the project's folder, and we do not
+        output["keyfile"] = str(base_dir / Path(str(keyfile)).expanduser())
+    return Target(profile_name, name, output, base_dir, incomplete)
 
 
-def render(value: Any, unset: str | None = None) -> Any:
-    """Render the Jinja that dbt allows in a profile. `unset` stands in for a missing variable."""
-    if isinstance(value, dict):
-        return {key: render(item, unset) for key, item in value.items()}
-    if isinstance(value, list):
-        return [render(item, unset) for item in value]
-    if not isinstance(value, str) or not ("{{" in value or "{%" in value):
-        return value
+def _output(written: Mapping[str, Any], render: Render) -> tuple[dict[str, Any], str | None]:
+    output, incomplete = {}, None
+    for key, value in written.items():
+        try:
+            output[key] = _rendered(render, key, value)
+        except InputError as fault:
+            if key in _NAMING_KEYS:
+                raise
+            incomplete = incomplete or str(fault)
+            if not re.search("fromjson|fromyaml", str(value)):  # which no stand-in would suit
+                with suppress(DbtError):
+                    output |= render({key: value}, "0")
+    return output, incomplete
 
-    def env_var(name: str, default: Any = unset) -> Any:
-        if (found := os.environ.get(name, default)) is None:
-            raise InputError(f"dbt needs the environment variable {name}, which is not set.")
-        return found
 
-    jinja = SandboxedEnvironment(keep_trailing_newline=True)
-    jinja.filters |= dict.fromkeys(("as_number", "as_bool", "as_native", "as_text"), str)
+def _rendered(render: Render, key: str, value: Any) -> Any:
     try:
-        text = jinja.from_string(value).render(env_var=env_var, var=lambda _, default: default)
-        return yaml.safe_load(text) if _CONVERTED.search(value) else text
-    except (TemplateError, TypeError, yaml.YAMLError) as error:
-        # The error's own text could quote a secret.
-        raise InputError(f"Cannot render profiles.yml ({type(error).__name__}).") from error
+        return render({key: value}, None)[key]
+    except DbtError as error:  # its own text could quote a secret
+        if unset := error.unset_variable:
+            why = f"dbt needs the environment variable {unset}, which is not set."
+        elif var := re.search(r"Required var '(\w+)'", error.message):
+            why = f"profiles.yml needs the var `{var[1]}`. Give it under `dbt.vars` in the policy."
+        else:
+            why = f"dbt cannot render `{key}` in profiles.yml. `dbt debug` says why."
+        raise InputError(why) from None
+
+
+def _dbt_setting(name: str) -> str | None:
+    return os.environ.get(f"DBT_ENGINE_{name}") or os.environ.get(f"DBT_{name}") or None
 
 
 def _mapping(value: Any) -> Mapping[str, Any]:

@@ -1,39 +1,44 @@
 """A scratch copy of a project with its policy, its target and one dbt process."""
 
-import os
-import shutil
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
-from zoneinfo import ZoneInfo
 
+import msgspec
+
+from certification_pipeline import logs
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.policy import POLICY_FILE, Policy, default_policy, load_policy
-from certification_pipeline.project import checkout, packages, profiles
-from certification_pipeline.project.dbt import Dbt, DbtError
+from certification_pipeline.project import checkout, packages, parse_cache, profiles
+from certification_pipeline.project.compiling import Compilation
+from certification_pipeline.project.dbt import Columns, Connection, Dbt, DbtError, Variables
+from certification_pipeline.project.files import VARS_FILE
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.layout import BrokenProject, Layout
 from certification_pipeline.project.manifest import load_manifest
-from certification_pipeline.project.nodes import CompileFailure, Model, Relation
+from certification_pipeline.project.nodes import CompileFailure, Flags, Model, Node
+from certification_pipeline.project.scratch import scratch_folder
 from certification_pipeline.project.target import Target
+from certification_pipeline.project.variables import dbt_variables
 from certification_pipeline.reasons import Reason
-from certification_pipeline.redaction import mask_error
+from certification_pipeline.redaction import SHORTEST_SECRET, mask_error, mask_values
 from certification_pipeline.settings import Settings
 
-Connection = Mapping[str, Any]
-"""A warehouse's read-only profile output, with which alone dbt may connect."""
-
 Harden = Callable[[Target, Policy], Mapping[str, Any] | None]
-"""Gives the read-only profile output with which dbt may connect, or None if it must not."""
 
 _FAULTS_OF_THE_MACHINE = {"EnvVarMissingError", "DbtProfileError", "OSError", "MemoryError"}
-_PARTIAL_PARSE = "partial_parse.msgpack"
+_FIRST_TO_READ_VARS_FILE = (1, 12)
+
+
+@dataclass(frozen=True)
+class Versions:
+    dbt: str
+    adapter: str
 
 
 @dataclass(frozen=True)
@@ -41,68 +46,65 @@ class Workspace:
     policy: Policy
     has_policy_file: bool
     target: Target
+    """Good for names. `production_target` gives one that is good for connecting."""
     project: Project
     manifest_path: Path
     dbt: Dbt
-    production_target: Callable[[], Target]
-    hardened: Connection | None = None
+    versions: Versions
+    warnings: tuple[str, ...]
+    """What the user should know of how dbt read the project."""
+    opened_at: datetime
+
+    def production_target(self) -> Target:
+        if self.target.incomplete:
+            raise InputError(self.target.incomplete)
+        return self.target
 
     def compile(
         self,
-        nodes: Iterable[Any],
+        nodes: Iterable[str],
         connection: Connection | None = None,
-        *,
-        connect: bool = False,
-        tests: bool = False,
+        columns: Columns | None = None,
     ) -> Project:
-        """Compile these unique ids and their ancestors. One that fails does not stop the others."""
-        asked = {getattr(node, "unique_id", node) for node in nodes}
-        connection = self.hardened if connect else connection
-        ids = asked | self.project.ancestors(asked)
-        wanted = [k for k, m in self.project.models.items() if k in ids and m.language == "sql"]
-        project = self._with(self.project, wanted, connection)
-        models = [project.models[key] for key in asked] if tests else []
-        return self.compile_tests(project, models, {}, connection)
+        """These unique ids, and the models among their ancestors.
+
+        Only those named get their incremental form, or a seed's query.
+        """
+        compilation = Compilation(self.project, self._ask, connection, columns or {})
+        compilation.add_nodes(nodes)
+        return self._finished(compilation)
 
     def compile_tests(
         self,
         project: Project,
         models: Iterable[Model],
-        columns: Mapping[Relation, Sequence[tuple[str, str]]],
+        columns: Columns,
         connection: Connection | None = None,
     ) -> Project:
-        tests = {test.unique_id: 0 for model in models for test in model.tests if test.enabled}
-        return self._with(project, list(tests), connection)
+        """Adds these models' data tests and unit tests, which see `columns` while they compile."""
+        compilation = Compilation(project, self._ask, connection, columns)
+        compilation.add_tests(models)
+        return self._finished(compilation)
 
-    def _with(self, project: Project, wanted: list[str], connection: Connection | None) -> Project:
-        # What fails with no connection can only have failed in its own code.
-        outcomes = {key: self._compile(key, None) for key in wanted}
-        if connection:
-            for key, outcome in outcomes.items():
-                if isinstance(outcome, CompileFailure) and outcome.kind == "needs_connection":
-                    outcomes[key] = self._compile(key, connection)
-        compiled = {key: sql for key, sql in outcomes.items() if isinstance(sql, str)}
-        failures = {key: why for key, why in outcomes.items() if not isinstance(why, str)}
-        return replace(
-            project,
-            compiled={**project.compiled, **compiled},
-            compile_failures={**project.compile_failures, **failures},
-        )
+    def _ask(self, node: Node, **request: Any) -> Mapping[str, Any]:
+        assert self.project.root
+        policy = self.policy.narrowed(node.is_meant_by) if isinstance(node, Model) else self.policy
+        variables = dbt_variables(policy, self.opened_at)
+        seconds = policy.sandbox.compile_timeout_seconds
+        return self.dbt.compile(self.project.root, self.target, variables, seconds, **request)
 
-    def _compile(self, unique_id: str, connection: Connection | None) -> str | CompileFailure:
-        seconds = self.policy.sandbox.compile_timeout_seconds
-        try:
-            return self.dbt.compile(unique_id, connection=connection, seconds=seconds)
-        except Inconclusive as stopped:
-            return CompileFailure("not_compiled", stopped.reason)
-        except DbtError as error:
-            message = _one_line(error, self.project.root)
-            if connection:
-                return CompileFailure("warehouse", mask_error(message))
-            if "connection never acquired" in message:
-                return CompileFailure("needs_connection", "it queries the warehouse to compile")
-            own = "CompilationError" in error.classes
-            return CompileFailure("own_code" if own else "not_compiled", message)
+    def _finished(self, compilation: Compilation) -> Project:
+        secrets = _secrets(self.dbt, self.project, self.target)
+
+        def explained(failure: CompileFailure) -> CompileFailure:
+            message = _one_line(failure.message, self.project.root, secrets)
+            if failure.kind in ("warehouse", "writes"):  # it may quote a row
+                message = mask_error(message)
+            if "Required var" in message:
+                message = " ".join([message, *self.warnings])
+            return CompileFailure(failure.kind, message)
+
+        return replace(compilation.result(explained), secrets=secrets)
 
 
 def open_commit(
@@ -112,7 +114,7 @@ def open_commit(
     harden: Harden | None = None,
     policy: Policy | None = None,
 ) -> AbstractContextManager[Workspace]:
-    return _open(settings, partial(checkout.export_commit, repository, commit), harden, policy)
+    return _open(settings, partial(checkout.export_commit, repository, commit), policy)
 
 
 def open_working_tree(
@@ -124,36 +126,42 @@ def open_working_tree(
     """`folder` holds a variant of the project, which is read in its place."""
     copy = partial(checkout.copy_working_tree, folder or settings.project_home)
     settings = replace(settings, target=settings.target or profiles.shell_target())
-    return _open(settings, copy, harden, policy)
+    return _open(settings, copy, policy)
 
 
 @contextmanager
 def _open(
     settings: Settings,
     lay_out: Callable[[Path], Layout],
-    harden: Harden | None,
     policy: Policy | None,
 ) -> Iterator[Workspace]:
-    with tempfile.TemporaryDirectory(prefix="certify-") as folder:
-        scratch = Path(folder).resolve()
-        layout = lay_out(scratch / "tree")
+    with scratch_folder() as scratch, closing(Dbt(scratch, settings)) as dbt:
+        with logs.step("Copy the project"):
+            layout = lay_out(scratch / "tree")
         found = policy or _read_policy(settings, layout.root)
-        policy = found or default_policy()
-        home = settings.project_home
-        load_target = partial(
-            profiles.load_target,
-            profiles.find_profiles(settings.profiles_dir, [layout.root, home]),
+        policy, now = found or default_policy(), datetime.now(UTC)
+        variables = dbt_variables(policy, now)
+        target = profiles.load_target(
+            profiles.find_profiles(settings.profiles_dir, [layout.root, settings.project_home]),
             layout.profile,
             settings.target or policy.dbt.target,
-            home,
+            settings.project_home,
+            partial(dbt.render, variables),
         )
-        target, production = load_target(offline=True), partial(load_target, offline=False)
-        output = harden(production(), policy) if harden else None
-        with closing(Dbt(scratch, settings.dbt_executable)) as dbt:
-            dbt.use_profile(target, target.output)
-            manifest = _parse(dbt, layout, _variables(policy), settings)
-            project = load_manifest(manifest, layout.root, layout.installed_packages())
-            yield Workspace(policy, bool(found), target, project, manifest, dbt, production, output)
+        logs.hide(target.secrets)
+        _install_packages(dbt, layout, variables, settings)
+        project, versions = _parse(dbt, layout, target, variables, settings)
+        yield Workspace(
+            policy=policy,
+            has_policy_file=bool(found),
+            target=target,
+            project=project,
+            manifest_path=dbt.manifest_path,
+            dbt=dbt,
+            versions=versions,
+            warnings=_warnings(dbt, layout),
+            opened_at=now,
+        )
 
 
 def _read_policy(settings: Settings, root: Path) -> Policy | None:
@@ -167,48 +175,56 @@ def _read_policy(settings: Settings, root: Path) -> Policy | None:
         raise BrokenProject(str(error)) from error
 
 
-def _parse(dbt: Dbt, layout: Layout, variables: Mapping[str, Any], settings: Settings) -> Path:
+def _install_packages(dbt: Dbt, layout: Layout, variables: Variables, settings: Settings) -> None:
     if packages.needs_packages(layout):
         try:
             cache = settings.make_state_dir() / "packages"
             packages.install_packages(layout, cache, partial(dbt.deps, layout.root, variables))
         except DbtError as error:
-            reason = f"`dbt deps` failed: {_one_line(error, layout.root)}"
-            raise Inconclusive(Reason.DBT_DEPS_FAILED, reason) from error
-    kept, working = settings.state_path / _PARTIAL_PARSE, dbt.target_path / _PARTIAL_PARSE
-    dbt.target_path.mkdir()
-    with suppress(OSError):
-        shutil.copyfile(kept, working)
+            said = _one_line(error.message, layout.root, dbt.env_values)
+            raise Inconclusive(Reason.DBT_DEPS_FAILED, f"`dbt deps` failed: {said}") from None
+
+
+def _parse(
+    dbt: Dbt, layout: Layout, target: Target, variables: Variables, settings: Settings
+) -> tuple[Project, Versions]:
+    parse_cache.restore(settings.state_path, dbt.target_path)
     try:
-        manifest = dbt.parse(layout.root, variables)
+        parsed = dbt.parse(layout.root, target, variables)
     except DbtError as error:
         kind = InputError if _FAULTS_OF_THE_MACHINE & set(error.classes) else BrokenProject
-        raise kind(f"dbt cannot parse the project: {_one_line(error, layout.root)}") from error
-    with suppress(OSError):  # only a cache, and `check` makes no state folder for it
-        staged = shutil.copyfile(working, kept.with_suffix(f".{os.getpid()}"))
-        Path(staged).replace(kept)
-    return manifest
+        said = _one_line(error.message, layout.root, dbt.env_values | target.secrets)
+        sentences = ["dbt cannot parse the project:", said, *_warnings(dbt, layout)]
+        raise kind(" ".join(sentences)) from None
+    project = load_manifest(dbt.manifest_path, layout.root, layout.installed_packages())
+    secrets = _secrets(dbt, project, target)
+    parse_cache.keep(settings.state_path, dbt.target_path, filter(_is_long, secrets))
+    project = replace(project, flags=msgspec.convert(parsed["flags"], Flags), secrets=secrets)
+    return project, Versions(dbt.version, parsed["adapter_version"])
 
 
-def _variables(policy: Policy) -> dict[str, Any]:
-    today = datetime.now(UTC).astimezone(ZoneInfo(policy.sandbox.time_zone)).date()
-    dates = {
-        "{today}": today,
-        "{yesterday}": today - timedelta(days=1),
-        "{window_start}": today - timedelta(days=policy.sandbox.partitions_to_test - 1),
-    }
-
-    def filled(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: filled(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [filled(item) for item in value]
-        for template, day in dates.items():
-            value = value.replace(template, str(day)) if isinstance(value, str) else value
-        return value
-
-    return {name: filled(value) for name, value in policy.dbt.vars.items()}
+def _warnings(dbt: Dbt, layout: Layout) -> tuple[str, ...]:
+    if dbt.release < _FIRST_TO_READ_VARS_FILE and (layout.root / VARS_FILE).exists():
+        return (
+            f"dbt {dbt.version} ignores vars.yml, which dbt reads from 1.12 on. "
+            "Name the dbt that builds production with --dbt-executable.",
+        )
+    return ()
 
 
-def _one_line(error: DbtError, root: Path | None) -> str:
-    return " ".join(error.message.replace(f"{root}/", "").replace(str(root), ".").split())
+def _secrets(dbt: Dbt, project: Project, target: Target) -> frozenset[str]:
+    """What `env_var` gave, less what every report shows anyway as part of a name."""
+    names = "\n".join([target.name, *(str(node.relation) for node in project.nodes.values())])
+    values = {value for value in dbt.env_values if value.strip() and value not in names}
+    secrets = frozenset(value for value in values if value.lower() not in ("true", "false"))
+    logs.hide(filter(_is_long, secrets))
+    return secrets
+
+
+def _is_long(secret: str) -> bool:
+    return len(secret) >= SHORTEST_SECRET
+
+
+def _one_line(message: str, root: Path | None, secrets: Iterable[str]) -> str:
+    relative = message.replace(f"{root}/", "").replace(str(root), ".")
+    return " ".join(mask_values(relative, secrets).split())

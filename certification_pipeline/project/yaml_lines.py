@@ -14,7 +14,7 @@ import yaml
 from certification_pipeline import yaml_text
 from certification_pipeline.errors import InputError
 from certification_pipeline.project.graph import Project
-from certification_pipeline.project.nodes import DataTest, Model, unquoted
+from certification_pipeline.project.nodes import DataTest, Model, Node, UnitTest, unquoted
 
 
 class Location(NamedTuple):
@@ -30,23 +30,30 @@ def model_line(project: Project, model: Model, *keys: str) -> Location:
 
 def column_line(project: Project, model: Model, column: str) -> Location:
     """The column's entry, or the list that it is missing from."""
-    if entry := _column(project, model, column):
+    if entry := _column(_entries(project, model), column):
         return _location(model, entry.node)
     return model_line(project, model, "columns")
 
 
-def data_test_line(project: Project, model: Model, test: DataTest) -> Location:
+def unit_test_line(project: Project, test: UnitTest) -> Location:
+    entry = _document(project, test.path)["unit_tests"].named.get(test.name.lower())
+    return _at(test.path, entry.node if entry else None)
+
+
+def data_test_line(project: Project, node: Node, test: DataTest) -> Location:
+    """Where it is declared, which may be under another node than the one that it reads."""
     if test.generic is None:
         return Location(test.path, 1)
-    column = _column(project, model, test.column) if test.column else None
-    holders = [*filter(None, [column]), *_entries(project, model)]
+    entries = _entries_in(project, test.path, project.nodes.get(test.attached_to or "", node))
+    column = _column(entries, test.column) if test.column else None
+    holders = [*filter(None, [column]), *entries]
     written = [item for holder in holders for item in holder.tests.get(test.generic, ())]
     if not written:
-        return _location(model, holders[0].node) if holders else Location(test.path)
+        return _at(test.path, holders[0].node if holders else None)
     # The manifest does not say which entry a test came from, so take the one most like it.
     facts = {*_words([test.arguments, test.name, test.where, test.severity, test.error_if])}
     likest = max(written, key=lambda item: len(item.words & facts) - len(item.words - facts))
-    return _location(model, likest.node)
+    return _at(test.path, likest.node)
 
 
 class _Entry:
@@ -106,16 +113,26 @@ class _Entry:
 
 
 def _entries(project: Project, model: Model) -> list[_Entry]:
-    """The entry of the model's version, which wins, and then the model's own."""
-    if not (project.root and model.yaml_path):
+    return _entries_in(project, model.yaml_path, model) if model.yaml_path else []
+
+
+def _entries_in(project: Project, path: str, node: Node) -> list[_Entry]:
+    """The entry of a model's version, which wins, and then the node's own."""
+    listed, name = _document(project, path)[f"{node.kind}s"], node.name.lower()
+    if node.kind == "source":
+        source, _, name = name.partition(".")
+        listed = listed.named.get(source, _Entry(None))["tables"]
+    if not (entry := listed.named.get(name)):
         return []
+    version = node.version if isinstance(node, Model) else None
+    return [*(v for v in entry["versions"].items if v["v"].text == version), entry]
+
+
+def _document(project: Project, path: str) -> _Entry:
     documents = project.derived(_documents)
-    if model.yaml_path not in documents:
-        documents[model.yaml_path] = _read(project.root / model.yaml_path)
-    entry = documents[model.yaml_path]["models"].named.get(model.name.lower())
-    if entry is None:
-        return []
-    return [*(v for v in entry["versions"].items if v["v"].text == model.version), entry]
+    if path not in documents:
+        documents[path] = _read(project.root / path) if project.root else _Entry(None)
+    return documents[path]
 
 
 def _documents(project: Project) -> dict[str, _Entry]:
@@ -130,13 +147,17 @@ def _read(path: Path) -> _Entry:
         return _Entry(None)
 
 
-def _column(project: Project, model: Model, name: str) -> _Entry | None:
-    found = (entry["columns"].named.get(name.lower()) for entry in _entries(project, model))
+def _column(entries: list[_Entry], name: str) -> _Entry | None:
+    found = (entry["columns"].named.get(name.lower()) for entry in entries)
     return next(filter(None, found), None)
 
 
 def _location(model: Model, node: yaml.Node | None) -> Location:
-    return Location(model.yaml_path or model.path, node.start_mark.line + 1 if node else None)
+    return _at(model.yaml_path or model.path, node)
+
+
+def _at(path: str, node: yaml.Node | None) -> Location:
+    return Location(path, node.start_mark.line + 1 if node else None)
 
 
 def _words(value: Any) -> Iterator[str]:

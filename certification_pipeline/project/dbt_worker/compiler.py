@@ -1,0 +1,157 @@
+"""Compiles one node of a parsed project, as `dbt build` would just before it ran it."""
+
+import csv
+from copy import deepcopy
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dbt import compilation
+from dbt.adapters.factory import get_adapter
+from dbt.context.providers import generate_runtime_model_context
+from dbt.parser.unit_tests import UnitTestManifestLoader
+
+from .access import Access, Failure
+
+MAX_SEED_BYTES = 2**20
+
+# dbt's own macros ask the warehouse, and `full_refresh: false` would defeat `--full-refresh`.
+_IS_INCREMENTAL_MODEL = "model.config.materialized == 'incremental'"
+_SWITCHES = {
+    "is_incremental": f"{_IS_INCREMENTAL_MODEL} and certify_incremental is true",
+    "should_full_refresh": f"(certify_incremental is false) if {_IS_INCREMENTAL_MODEL}"
+    " else config.get('full_refresh') is true",
+}
+
+
+class Compiler:
+    def __init__(self, manifest: Any, config: Any) -> None:
+        self._manifest = manifest
+        self._config = config
+        for node in manifest.nodes.values():  # dbt keeps a file's byte-order mark
+            node.raw_code = node.raw_code.removeprefix("\ufeff")
+        for macro in manifest.macros.values():
+            if answer := _SWITCHES.get(macro.name):
+                body = "{{ return(" + answer + ") }}"
+                macro.macro_sql = "{% macro " + macro.name + "() %}" + body + "{% endmacro %}"
+
+    @property
+    def adapter(self) -> Any:
+        """Each parse replaces it."""
+        return get_adapter(self._config)
+
+    def compile(self, unique_id: str, incremental: bool, access: Access) -> dict[str, Any]:
+        extra = {
+            "certify_incremental": incremental,
+            "get_columns_in_relation": self.adapter.get_columns_in_relation,
+        }
+        try:
+            if unique_id in self._manifest.unit_tests:
+                return {"unit_test": access.attempt(partial(self._unit_test, unique_id, access))}
+            node = self._manifest.nodes[unique_id]
+            if node.resource_type == "seed":
+                seed = access.attempt(partial(self._seed, node))
+                return {"seed": seed, "hooks": self._hooks(node, extra, access)}
+            node = access.attempt(partial(self._node, node, extra))
+            return {"sql": node.compiled_code, "hooks": self._hooks(node, extra, access)}
+        except Failure as failure:
+            return {"failure": {"kind": failure.kind, "message": str(failure)}}
+
+    def _node(self, node: Any, extra: dict[str, Any]) -> Any:
+        # dbt compiles in place and only once, and keeps an ephemeral model for its children.
+        if not node.is_ephemeral_model:
+            node = deepcopy(node)
+        elif node.extra_ctes_injected:
+            return node
+        if getattr(node.config, "incremental_strategy", None) == "microbatch":
+            _set_batch(node, extra["certify_incremental"])
+        compiler = compilation.Compiler(self._config)
+        return compiler.compile_node(node, self._manifest, extra, write=False)
+
+    def _context(self, node: Any) -> dict[str, Any]:
+        return generate_runtime_model_context(node, self._config, self._manifest)
+
+    def _hooks(self, node: Any, extra: dict[str, Any], access: Access) -> dict[str, Any] | None:
+        if node.resource_type == "test" or node.is_ephemeral_model:
+            return None
+        header, pre, post = (node.config.get(k) for k in ("sql_header", "pre_hook", "post_hook"))
+        if not (header or pre or post):
+            return None
+        context = self._context(node)
+        context.update(extra)
+
+        def rendered(hooks: list[Any], *, before: bool) -> list[dict[str, Any]]:
+            # Those outside the transaction run first and last. BigQuery has none, and skips them.
+            run = [hook for hook in hooks if hook.transaction or self.adapter.type() != "bigquery"]
+            run.sort(key=lambda hook: hook.transaction == before)
+            return [{"source": h.sql, "sql": _hook(h.sql, context, access, before)} for h in run]
+
+        return {
+            "header": {"source": header, "sql": header.strip()} if header else None,
+            "pre": rendered(pre, before=True),
+            "post": rendered(post, before=False),
+        }
+
+    def _seed(self, node: Any) -> dict[str, Any]:
+        """The types that dbt would infer, and the cells as text, as the warehouse loads them."""
+        if node.checksum.name == "path":  # how dbt marks a seed that is too large to hash
+            raise ValueError(f"the seed is over the limit of {MAX_SEED_BYTES:,} bytes")
+        context = self._context(node)
+        table = context["load_agate_table"]()
+        declared = context.get("duckdb__seed_column_type", self.adapter.Column.translate_type)
+        types = [
+            declared(node.config.column_types[name])
+            if name in node.config.column_types
+            else self.adapter.convert_type(table, position)
+            for position, name in enumerate(table.column_names)
+        ]
+        with Path(table.original_abspath).open(encoding="utf-8-sig", newline="") as file:
+            rows = list(filter(None, csv.reader(file, delimiter=node.config.delimiter)))[1:]
+        return {"columns": list(zip(table.column_names, types, strict=True)), "rows": rows}
+
+    def _unit_test(self, unique_id: str, access: Access) -> dict[str, Any]:
+        manifest = UnitTestManifestLoader(self._manifest, self._config, {unique_id}).load()
+        compiler = compilation.Compiler(self._config)
+        test: Any = manifest.nodes[unique_id]
+        sql = compiler.compile_node(test, manifest, {}, write=False).compiled_code
+        rows, expected = test.config.expected_rows, test.config.expected_sql
+        if not rows:
+            nothing = f"select * from (\n{sql}\n) as actual limit 0"
+            return {"sql": sql, "expected_sql": expected or nothing, "columns": None}
+        context = generate_runtime_model_context(test, self._config, manifest)
+        model = self._manifest.nodes[test.tested_node_unique_id]
+        if access.knows(model):
+            columns = self.adapter.get_columns_in_relation(model)
+        else:
+            empty = context["get_empty_subquery_sql"](sql)
+            columns = self.adapter.get_column_schema_from_query(empty)
+        named = {column.name.lower(): column for column in columns}
+        expected = context["get_expected_sql"](
+            rows,
+            {name: column.data_type for name, column in named.items()},
+            {name: column.quoted for name, column in named.items()},
+        )
+        compared = [named[name.lower()].name for name in rows[0]]
+        return {"sql": sql, "expected_sql": expected.strip(), "columns": compared}
+
+
+def _hook(source: str, context: dict[str, Any], access: Access, before: bool) -> str | None:
+    """A post-hook gets no connection: it would see production, and not what was just built."""
+    try:
+        render = partial(context["render"], source)
+        return str(access.attempt(render, connect=before, hook=True)).strip()
+    except Failure as failure:
+        if "This can happen when calling a macro that does not exist" in str(failure):
+            raise
+        return None
+
+
+def _set_batch(node: Any, incremental: bool) -> None:
+    """One batch in place of all that dbt would run: from `begin`, or else only the newest."""
+    from dbt.contracts.graph.nodes import BatchContext  # dbt 1.8 has neither
+    from dbt.materializations.incremental.microbatch import MicrobatchBuilder
+
+    builder = MicrobatchBuilder(node, incremental, event_time_start=None, event_time_end=None)
+    end = builder.build_end_time()
+    start = builder.build_start_time(end)
+    node.batch = BatchContext(builder.batch_id(start, node.config.batch_size), start, end)

@@ -1,0 +1,128 @@
+"""What the dbt process can be asked."""
+
+import gc
+import os
+from importlib import import_module
+from typing import Any
+
+from dbt.adapters.factory import get_adapter_by_type
+from dbt.cli import requires
+from dbt.cli.main import dbtRunner
+from dbt.config.profile import Profile
+from dbt.config.renderer import ProfileRenderer
+from dbt.flags import get_flags, set_flags
+from dbt_common.context import get_invocation_context, set_invocation_context
+
+from .access import Access, credentials_of
+from .compiler import Compiler
+
+# The commit decides these, whatever the user's shell says. `env_var` still reads them.
+_OVERRULED = (
+    *("PROFILE", "TARGET", "DEFER", "STATE", "FAVOR_STATE", "EMPTY", "SAMPLE", "WRITE_JSON"),
+    *("WARN_ERROR", "WARN_ERROR_OPTIONS", "PARTIAL_PARSE_FILE_DIFF", "PARTIAL_PARSE_FILE_PATH"),
+)
+
+
+class _Environment(dict[str, str]):
+    """Notes the values that `env_var` reads."""
+
+    def __init__(self) -> None:
+        super().__init__(os.environ)
+        self.read: set[str] = set()
+
+    def __getitem__(self, name: str) -> str:
+        self.read.add(value := super().__getitem__(name))
+        return value
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._environment = _Environment()
+        for name in _OVERRULED:
+            for prefix in "DBT_", "DBT_ENGINE_":
+                os.environ.pop(prefix + name, None)
+        self._compilers: dict[str, Compiler] = {}
+        requires.set_flags = self._set_flags_of_a_build  # type: ignore[attr-defined, assignment]
+
+    def answer(self, do: str, **request: Any) -> dict[str, Any]:
+        try:
+            answer: dict[str, Any] = getattr(self, do)(**request)
+        except Exception as error:
+            answer = {"error": str(error), "classes": [k.__name__ for k in type(error).__mro__]}
+        return answer | {"env_values": sorted(self._environment.read)}
+
+    def render(self, value: Any, variables: dict[str, Any], unset: str | None) -> dict[str, Any]:
+        """A part of `profiles.yml`. `unset` stands in for a missing environment variable."""
+        set_invocation_context(self._environment)
+        renderer = ProfileRenderer(variables)
+        env_var = renderer.context["env_var"]
+        renderer.context["env_var"] = lambda var, default=unset: env_var(var, default)
+        return {"rendered": renderer.render_data(value)}
+
+    def deps(self, arguments: list[str]) -> dict[str, Any]:
+        _invoke(["deps", *arguments])
+        return {}
+
+    def parse(
+        self, key: str, arguments: list[str], profile: str, target: str, output: dict[str, Any]
+    ) -> dict[str, Any]:
+        """The profile is handed over in memory, so that its secrets reach no file."""
+
+        def given_profile(*_: Any, **__: Any) -> Profile:
+            threads = output.get("threads") or 1
+            return Profile.from_credentials(credentials_of(output), threads, profile, target)
+
+        Profile.render = given_profile  # type: ignore[method-assign]
+        manifest = _invoke(["parse", *arguments])
+        gc.freeze()
+        gc.enable()
+        for name in manifest.env_vars.keys() & self._environment.keys():  # a cached parse read them
+            self._environment.read.add(self._environment[name])
+        adapter = get_adapter_by_type(manifest.metadata.adapter_type)
+        self._compilers[key] = Compiler(manifest, adapter.config)
+        return {"adapter_version": _adapter_version(adapter.type()), "flags": _verdict_flags()}
+
+    def compile(
+        self,
+        key: str,
+        unique_id: str,
+        incremental: bool,
+        connection: dict[str, Any] | None,
+        columns: list[tuple[list[str], list[tuple[str, str]]]],
+    ) -> dict[str, Any]:
+        compiler = self._compilers[key]
+        with Access(compiler.adapter, connection, columns) as access:
+            return compiler.compile(unique_id, incremental, access) | access.report()
+
+    def _set_flags_of_a_build(self, flags: Any) -> None:
+        """Macros branch on these, also while they are parsed."""
+        if flags.WHICH == "parse":
+            for name, value in ("which", "build"), ("full_refresh", False):
+                object.__setattr__(flags, name, value)
+                object.__setattr__(flags, name.upper(), value)
+        set_flags(flags)
+        get_invocation_context()._env = self._environment
+
+
+def _invoke(arguments: list[str]) -> Any:
+    outcome = dbtRunner().invoke(arguments)
+    if not outcome.success:
+        raise outcome.exception or RuntimeError(f"`dbt {arguments[0]}` failed.")
+    return outcome.result
+
+
+def _adapter_version(adapter: str) -> str:
+    try:
+        return str(import_module(f"dbt.adapters.{adapter}.__version__").version)
+    except ModuleNotFoundError:
+        return str(import_module(f"dbt.adapters.{adapter}.__about__").version)
+
+
+def _verdict_flags() -> dict[str, Any]:
+    flags = get_flags()
+    options, names = flags.WARN_ERROR_OPTIONS, flags.WARN_ERROR_OPTIONS._valid_error_names
+    return {
+        "warn_error": bool(flags.WARN_ERROR),
+        "errors": [name for name in names if options.includes(name)],
+        "silenced": [name for name in names if options.silenced(name)],
+    }
