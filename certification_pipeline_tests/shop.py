@@ -140,10 +140,6 @@ def manifest():
     return _read()[1]
 
 
-def replay_dbt(monkeypatch):
-    """Each test now gets dbt's own answers, from a process that starts at once."""
-
-
 class Shop:
     """The project as one commit with production built, and the commands that a user runs on it."""
 

@@ -29,8 +29,6 @@ from certification_pipeline.reasons import Reason
 from certification_pipeline.redaction import SHORTEST_SECRET, mask_error, mask_values
 from certification_pipeline.settings import Settings
 
-Harden = Callable[[Target, Policy], Mapping[str, Any] | None]
-
 _FAULTS_OF_THE_MACHINE = {"EnvVarMissingError", "DbtProfileError", "OSError", "MemoryError"}
 _FIRST_TO_READ_VARS_FILE = (1, 12)
 
@@ -111,7 +109,6 @@ def open_commit(
     settings: Settings,
     repository: Repository,
     commit: str,
-    harden: Harden | None = None,
     policy: Policy | None = None,
 ) -> AbstractContextManager[Workspace]:
     return _open(settings, partial(checkout.export_commit, repository, commit), policy)
@@ -119,7 +116,6 @@ def open_commit(
 
 def open_working_tree(
     settings: Settings,
-    harden: Harden | None = None,
     policy: Policy | None = None,
     folder: Path | None = None,
 ) -> AbstractContextManager[Workspace]:

@@ -15,7 +15,6 @@ from certification_pipeline_tests.shop import (
     ORDERS_SQL,
     PROJECT,
     Shop,
-    replay_dbt,
 )
 from certification_pipeline_tests.support import commit, dbt, git, write
 
@@ -72,10 +71,8 @@ def test_packages_are_installed_once_and_a_local_one_is_read_afresh(tmp_path, mo
     assert git(tmp_path, "status", "--porcelain") == ""
 
 
-def test_files_saved_on_windows_are_certified_with_the_same_fingerprint(shop, monkeypatch):
-    with monkeypatch.context() as replaying:
-        replay_dbt(replaying)
-        plain = shop.orders(command="check")["fingerprint"]
+def test_files_saved_on_windows_are_certified_with_the_same_fingerprint(shop):
+    plain = shop.orders(command="check")["fingerprint"]
     texts = {path: text for path, text in FILES.items() if path != ".gitignore"}
     commit(shop.folder, "FIN-2", {p: "\ufeff" + t.replace("\n", "\r\n") for p, t in texts.items()})
     result = shop.orders()
