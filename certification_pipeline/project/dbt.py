@@ -29,9 +29,12 @@ Columns = Mapping[Relation, Sequence[tuple[str, str]]]
 
 SETUP_SECONDS = 1800
 
-# By its path, since the environment may not have this package.
+# By its path, since the environment may not have this package. The working folder leaves
+# `sys.path`, or dbt would import a project's `dbt_*.py` as a plugin.
 _LOAD_WORKER = """\
-import importlib.util, sys
+import sys
+sys.path = [folder for folder in sys.path if folder]
+import importlib.util
 spec = importlib.util.spec_from_file_location("dbt_worker", sys.argv[1])
 sys.modules[spec.name] = worker = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(worker)
