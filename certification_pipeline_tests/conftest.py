@@ -50,7 +50,7 @@ socket.socket.connect = _connect_to_loopback_only
 
 @pytest.fixture(autouse=True, scope="session")
 def _dbt_starts_at_once():
-    from certification_pipeline_tests import warm_dbt
+    from certification_pipeline_tests.project import warm_dbt
 
     with warm_dbt.in_use():
         yield

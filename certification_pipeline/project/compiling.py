@@ -62,11 +62,11 @@ class Compilation:
                 answer = self._compile(node.unique_id, node, node, incremental=True)
                 self._incremental[node.unique_id] = answer
 
-    def add_tests(self, models: Iterable[Model]) -> None:
-        for model in models:
-            for test in (*model.tests, *model.unit_tests):
+    def add_tests(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            for test in (*node.tests, *(node.unit_tests if isinstance(node, Model) else ())):
                 if test.enabled and test.unique_id not in self._answers:
-                    self._answers[test.unique_id] = self._compile(test.unique_id, model, model)
+                    self._answers[test.unique_id] = self._compile(test.unique_id, node, node)
 
     def result(self, explain: Callable[[CompileFailure], CompileFailure]) -> Project:
         """What an earlier step said of a node is replaced."""

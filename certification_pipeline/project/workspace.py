@@ -75,13 +75,13 @@ class Workspace:
     def compile_tests(
         self,
         project: Project,
-        models: Iterable[Model],
+        nodes: Iterable[Node],
         columns: Columns,
         connection: Connection | None = None,
     ) -> Project:
-        """Adds these models' data tests and unit tests, which see `columns` while they compile."""
+        """Adds these nodes' data tests and unit tests, which see `columns` while they compile."""
         compilation = Compilation(project, self._ask, connection, columns)
-        compilation.add_tests(models)
+        compilation.add_tests(nodes)
         return self._finished(compilation)
 
     def _ask(self, node: Node, **request: Any) -> Mapping[str, Any]:
