@@ -124,6 +124,7 @@ class _Setup:
     def dbt(self) -> str:
         with open_working_tree(self.settings, policy=self.policy) as workspace:
             self.workspace, project = workspace, workspace.project
+        self.warnings += (("dbt", warning) for warning in workspace.warnings)
         self.warnings += (("policy", entry) for entry in _unmatched(self.policy, project))
         models = select(project, self.policy, ())
         return f"It parses {len(project.models):,} models, {len(models):,} under applies_to."
