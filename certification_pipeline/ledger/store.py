@@ -183,10 +183,10 @@ class Ledger:
         starts = select(events.c.run_id).where(events.c.kind == RunStarted.kind)
         starts = starts.order_by(events.c.position.desc())
         with self.database.read() as connection:
-            found = list(connection.scalars(starts.where(events.c.subject == subject)))
+            found: list[str] = list(connection.scalars(starts.where(events.c.subject == subject)))
             for name in reversed(chain.tip(connection, subject).state.formerly):
                 its_own = (events.c.subject == name.subject) & (events.c.position <= name.through)
-                former = list(connection.scalars(starts.where(its_own)))
+                former: list[str] = list(connection.scalars(starts.where(its_own)))
                 # After a rename and back, the older runs under this name belong further down.
                 found = [id_ for id_ in found if name.subject != subject or id_ not in former]
                 found += former

@@ -15,8 +15,9 @@ def test_a_label_lapses_on_a_commit_and_a_revert_needs_a_new_run(shop):
     assert shop.labels() == {ORDERS: "certified", CLIENTS: "certified"}
     changed = shop.commit()
     assert shop.labels() == {ORDERS: "code_changed", CLIENTS: "certified"}
-    assert f"Its code changed at {changed[:8]}" in " ".join(shop.certify("status").stdout.split())
-    git(shop.folder, "revert", "--no-edit", "HEAD")
+    shop.commit("README.md", "", "Unrelated.")
+    assert f"Its code changed at {changed[:8]}, in {ORDERS_SQL}," in shop.certify("status").stdout
+    git(shop.folder, "revert", "--no-edit", changed)
     assert shop.labels()[ORDERS] == "code_changed"
 
 
@@ -47,7 +48,7 @@ def test_history_lists_each_run_newest_first(shop):
         ("passed", "rehearsal", shop.first),
         ("certified", "certification", shop.first),
     ]
-    assert all(run["started_by"] and run["fingerprint"].startswith("v1:") for run in runs)
+    assert all(run["started_by"] and run["fingerprint"].startswith("v2:") for run in runs)
     latest = shop.answer("history", ORDERS, "--limit", 1)
     assert (latest["runs"], latest["more"]) == (runs[:1], True)
     assert untraced[:8] in shop.certify("history", "fct_orders").stdout

@@ -68,10 +68,10 @@ class Story:
     def new_commit(self):
         return f"{next(self.numbers):08x}" * 5
 
-    def head(self, seen_at=None, commit=None, **fingerprints):
+    def head(self, seen_at=None, commit=None, committed_at=None, **fingerprints):
         commit = commit or self.new_commit()
         seen_at, last = seen_at or self.tick(), self.ledger.last_head()
-        commits = Commits(last and last.commit, first_at=seen_at)
+        commits = Commits(last and last.commit, first_at=committed_at or seen_at)
         return self.ledger.record_head(commit, seen_at, parsed(**fingerprints), commits)
 
     def broken_head(self, problem="Bad YAML."):

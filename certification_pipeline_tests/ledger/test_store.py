@@ -8,12 +8,13 @@ from alembic.migration import MigrationContext
 from sqlalchemy import select, text
 
 from certification_pipeline.errors import Inconclusive, InputError
-from certification_pipeline.ledger import Ledger, chain, tables
+from certification_pipeline.ledger import Ledger, LedgerView, chain, tables
 from certification_pipeline.ledger.answers import status_of
 from certification_pipeline.ledger.events import Event, Held
 from certification_pipeline.ledger.history import history_of
 from certification_pipeline.report import GateResult
-from certification_pipeline.report.sandbox import DataTestResult, Sample, SandboxEvidence
+from certification_pipeline.report.sandbox import DataTestResult, Sample
+from certification_pipeline.report.triage import Evidence, Triage
 from certification_pipeline_tests.ledger.story import START, Story, uid
 
 FEES = uid("fct_fees")
@@ -107,24 +108,39 @@ def test_sample_rows_stay_out_of_the_chain_and_expire(story):
     assert stored(story, tables.samples.c.rows) == ""
 
 
-def test_billed_bytes_add_up_since_a_time_with_rehearsals(story):
-    def billing(count):
-        sandbox = SandboxEvidence(warehouse="bigquery", bytes_billed=count)
-        return [GateResult(gate="sandbox", status="passed", sandbox=sandbox)]
-
+def test_rows_that_triage_quotes_expire_with_the_samples_even_if_the_answer_is_reused(story):
+    quote = Evidence(source="query_rows", ref="unique", excerpt="client-4711")
+    answer = Triage(decided_by="agent", summary="A client is doubled.", evidence=(quote,))
     story.head(fct_fees="a")
-    story.run(gates=billing(7))
-    since = story.tick()
-    story.run(gates=billing(2**40))
-    story.run(verdict="passed", mode="rehearsal", gates=billing(1))
-    assert story.ledger.bytes_billed_since(since) == 2**40 + 1
+    story.ledger.record_triage(story.run(verdict="failed").run_id, answer, "same failure")
+    story.wait(days=29)
+    again = story.run(verdict="failed").run_id
+    story.ledger.record_triage(again, story.ledger.earlier_triage("same failure"))
+    assert story.ledger.run(again).result.triage == answer
+    story.wait(days=1)
+    assert story.ledger.run(again).result.triage == answer.without_rows()
+    story.ledger.purge_samples()
+    assert "client-4711" not in stored(story, tables.events.c.body)
+    assert stored(story, tables.samples.c.rows) == ""
+
+
+def test_two_processes_share_a_daily_budget(story):
+    with Ledger(story.url, clock=story.tick) as other:
+        first = story.ledger.reserve("bytes", wanted=2**40, limit=2**40 + 5)
+        assert (first.amount, other.reserve("bytes", 2**40, 2**40 + 5).amount) == (2**40, 5)
+        assert other.reserve("bytes", 2**40, 2**40 + 5).amount == 0
+        assert other.reserve("agent_calls", 1, 1).amount == 1
+        story.ledger.settle(first, 2**40 - 7)
+        assert other.reserve("bytes", 2**40, 2**40 + 5).amount == 7
+        story.wait(days=1)
+        assert other.reserve("bytes", 2**40, 2**40 + 5).amount == 2**40
 
 
 @pytest.mark.parametrize("reason", ["'); drop table certify_events; --", "naïve 💸 \0 %s :x"])
 def test_a_reason_stays_text(story, reason):
     story.head(fct_fees="a")
     story.ledger.hold(FEES, "ann", reason)
-    assert story.state().hold.reason == reason
+    assert story.state().label.hold.reason == reason
 
 
 def test_the_migrations_make_the_declared_schema(story):
@@ -145,6 +161,17 @@ def test_a_ledger_of_a_later_release_is_refused(story):
 def test_a_reader_makes_no_ledger(url):
     with pytest.raises(InputError, match="There is no ledger"):
         Ledger(url, create=False)
+
+
+def test_a_role_that_can_only_read_gets_its_answer(postgres):
+    story = Story(postgres.new_database())
+    with story.ledger:
+        story.head(fct_fees="a")
+        story.run()
+    reader = f"{story.url}&options=-c default_transaction_read_only%3Don"
+    with LedgerView(reader, clock=story.tick) as view:
+        assert view.confirm_head(view.last_head().commit, story.tick())
+        assert status_of(view).models[0].certified
 
 
 def test_an_outage_of_the_server_is_inconclusive_and_passes(postgres):
