@@ -10,7 +10,7 @@ from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
 
 # A key that is added to the policy counts unless it is listed here.
-LEFT_OUT: dict[str, Any] = {
+_LEFT_OUT: dict[str, Any] = {
     # These cannot change what a label says.
     "applies_to": True,
     "branch": True,
@@ -28,6 +28,8 @@ LEFT_OUT: dict[str, Any] = {
     },
     "dbt": {"vars"},
     "waivers": True,
+    "waiver_limits": True,
+    "team_rules": True,
 }
 
 
@@ -39,21 +41,21 @@ def policy_parts(policy: Policy, project: Project, models: Iterable[Model]) -> I
     for model in models:
         if model.unique_id in under_policy:  # in no fingerprint: history tells a retirement by it
             yield part(("under policy", model.unique_id), None)
-        own = policy.narrowed(model.is_meant_by)
-        # Leaving defaults out lets a later release add a key without withdrawing every label.
-        settings = own.model_dump(exclude_defaults=True, exclude=LEFT_OUT)
-        if not own.waivers:
-            settings.pop("waiver_limits", None)
-        pointed_at = {node for test in model.tests for node in test.parents} - {model.unique_id}
-        for content in (
-            *(setting for setting in settings.items() if setting[1] != {}),
-            *(
-                waiver.model_dump(exclude_defaults=True, exclude={"model"})
-                for waiver in own.waivers
-            ),
-            *(lag for lag in own.sandbox.landing_lag.items() if late[lag[0]] & pointed_at),
-        ):
-            yield part(("policy", model.unique_id), plain(content))
+        for setting in _settings(policy.narrowed(model.is_meant_by), model, late):
+            yield part(("policy", model.unique_id), plain(setting))
+
+
+def _settings(own: Policy, model: Model, late: dict[str, set[str]]) -> Iterator[object]:
+    """Leaving defaults out lets a later release add a key without withdrawing every label."""
+    written = own.model_dump(exclude_defaults=True, exclude=_LEFT_OUT)
+    yield from (section for section in written.items() if section[1] != {})
+    for rule in own.team_rules:
+        yield rule.model_dump(exclude_defaults=True, exclude={"description", "models"})
+    for waiver in own.waivers:
+        yield waiver.model_dump(exclude_defaults=True, exclude={"model"})
+        yield own.waiver_limits.model_dump(exclude_defaults=True)
+    pointed_at = {node for test in model.tests for node in test.parents} - {model.unique_id}
+    yield from (lag for lag in own.sandbox.landing_lag.items() if late[lag[0]] & pointed_at)
 
 
 def _landing_with(name: str, project: Project) -> set[str]:
