@@ -1,9 +1,11 @@
 """Fingerprints and build digests of every kind of node, and the policy's own half."""
 
 import pytest
+import yaml
 
 from certification_pipeline.policy import load_policy
 from certification_pipeline.project.fingerprint import build_digests, changed_nodes, fingerprints
+from certification_pipeline.project.fingerprint.documents import load
 from certification_pipeline.project.git import Repository
 from certification_pipeline_tests.gates.traceability import bank
 from certification_pipeline_tests.gates.traceability.bank import (
@@ -64,6 +66,10 @@ BUILD_EDITS = {
         *(MACROS, "", "{% macro duckdb__create_table_as() %}{% endmacro %}"),
         BUILT,
     ),
+    "a snapshot strategy": (
+        *(MACROS, "", "{% macro snapshot_our_strategy() %}{% endmacro %}"),
+        {ACCOUNT_HISTORY, RATE_HISTORY},
+    ),
     "a macro with a Jinja suffix": (
         "macros/a.sql.j2",
         "",
@@ -92,6 +98,7 @@ VERDICT_EDITS = {
     "a type with no contract": (MARTS, "data_type: int\n", "data_type: text\n", {FEES}),
     "a folder's owner": (PROJECT, "view}", "view, +meta: {owner: x}}", {STAGING, INLINED}),
     "warnings as errors": (PROJECT, "use_colors", "warn_error", ALL),
+    "how tests run": (MACROS, "", "{% materialization test %}{% endmaterialization %}", ALL),
     "on-run-end": (PROJECT, "", "on-run-end: [select 1]", ALL),
 }
 TEAM_RULE = "team_rules: [{id: exact, description: Exact., models: %s, require: {access: public}}]"
@@ -207,3 +214,21 @@ def test_a_byte_that_is_not_utf_8_counts(folder):
     before = prints(folder)
     (folder / FEES_SQL).write_bytes(b"select '\xe8'")
     assert differing(before, prints(folder)) == {FEES}
+
+
+def test_yaml_is_read_as_dbts_library_reads_it():
+    text = """\
+a: &a {x: 1, y: '1', z: [no, "no", ~, 1_000, 1.0, .inf, !!str 2], empty: }
+b: &b {x: 2, w: &word text}
+merged: {<<: [*a, *b], y: *word}
+once: {x: 3, <<: *b}
+blocks:
+- |
+  true
+- >-
+  folded
+  text
+twice: 1
+twice: 2
+"""
+    assert load(text.encode(), "a.yml") == yaml.safe_load(text)

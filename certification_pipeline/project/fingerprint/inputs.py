@@ -28,10 +28,7 @@ from certification_pipeline.project.nodes import DataTest, Model, Node
 from certification_pipeline.reasons import Reason
 
 _OF_EVERY_BUILD = (EVERY_BUILD, ("folders", "macro"), ("search order", "dbt"))
-_OF_EVERY_VERDICT = (
-    *(EVERY_VERDICT, PACKAGES, ("folders", "test")),
-    *(("macro", "materialization_test"), ("macro", "materialization_unit")),
-)
+_OF_EVERY_VERDICT = (EVERY_VERDICT, ("folders", "test"), PACKAGES)
 
 
 class Inputs:
@@ -90,6 +87,8 @@ class Inputs:
         if node.kind != "source":
             build += [*_OF_EVERY_BUILD, ("folders", node.kind), *self._inlined(node.parents)]
             build += (("own config", name) for name in _names(node))
+            materialized = node.materialized if isinstance(node, Model) else node.kind
+            build.append(("macro", f"materialization_{materialized}"))
         if node.package != self.project.name:
             build += [("vars of", node.package), PACKAGES]
         referred_to_as = _names(node)
@@ -139,16 +138,12 @@ def _names(node: Node) -> list[str]:
 
 def _model_build(model: Model) -> Iterator[Key]:
     yield from levels("config", "models", *model.fqn)
-    yield ("macro", f"materialization_{model.materialized}")
     yield ("macro", f"get_incremental_{model.incremental_strategy}_sql")
     if model.contract_enforced:
         yield from (("contract", name) for name in _names(model))
 
 
 def _metadata(node: Node) -> Iterator[Key]:
-    if node.kind == "source":
-        yield ("source entry", node.name)
-        return
     yield ("path", code_key(node)[1])
     yield from (("entry", name) for name in _names(node))
     if isinstance(node, Model):

@@ -48,14 +48,18 @@ def uses(text: str) -> frozenset[Key]:
     return frozenset(_uses(list(_tokens(text))))
 
 
-def value_uses(value: Any) -> frozenset[Key]:
+def value_uses(value: Any) -> set[Key]:
     """What the strings in a YAML value use. A test's `to: ref('x')` needs no braces."""
-    if isinstance(value, str):
-        if _CALL_WITHOUT_BRACES.match(value):
-            return uses(f"{{{{ {value} }}}}")
-        return uses(value) if "{" in value else frozenset()
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return frozenset[Key]().union(*map(value_uses, items))
+    found: set[Key] = set()
+    pending = [value]
+    for item in pending:
+        if isinstance(item, dict | list):
+            pending += item.values() if isinstance(item, dict) else item
+        elif isinstance(item, str) and _CALL_WITHOUT_BRACES.match(item):
+            found |= uses(f"{{{{ {item} }}}}")
+        elif isinstance(item, str) and "{" in item:
+            found |= uses(item)
+    return found
 
 
 def _tokens(text: str) -> Iterator[Token]:

@@ -38,19 +38,7 @@ def link(key: Key, *uses: Key) -> Part:
 
 
 def digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
-
-
-def plain(value: Any, *, sort_keys: bool = True) -> Any:
-    """A YAML value as JSON can hold it."""
-    if isinstance(value, dict):
-        keys = sorted(value, key=str) if sort_keys else value
-        return {str(key): plain(value[key], sort_keys=sort_keys) for key in keys}
-    if isinstance(value, list | tuple):
-        return [plain(item, sort_keys=sort_keys) for item in value]
-    if isinstance(value, set):
-        return sorted(map(str, value))
-    return value if isinstance(value, str | int | float | None) else str(value)
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def levels(kind: str, *names: str) -> list[Key]:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from certification_pipeline.policy import POLICY_FILE, Policy
-from certification_pipeline.project.fingerprint.parts import Part, part, plain
+from certification_pipeline.policy.base import Section
+from certification_pipeline.project.fingerprint.parts import Part, part
 from certification_pipeline.project.fingerprint.settings import var_parts
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
@@ -42,20 +43,23 @@ def policy_parts(policy: Policy, project: Project, models: Iterable[Model]) -> I
         if model.unique_id in under_policy:  # in no fingerprint: history tells a retirement by it
             yield part(("under policy", model.unique_id), None)
         for setting in _settings(policy.narrowed(model.is_meant_by), model, late):
-            yield part(("policy", model.unique_id), plain(setting))
+            yield part(("policy", model.unique_id), setting)
 
 
 def _settings(own: Policy, model: Model, late: dict[str, set[str]]) -> Iterator[object]:
-    """Leaving defaults out lets a later release add a key without withdrawing every label."""
-    written = own.model_dump(exclude_defaults=True, exclude=_LEFT_OUT)
-    yield from (section for section in written.items() if section[1] != {})
+    yield from (section for section in _written(own, _LEFT_OUT).items() if section[1] != {})
     for rule in own.team_rules:
-        yield rule.model_dump(exclude_defaults=True, exclude={"description", "models"})
+        yield _written(rule, {"description", "models"})
     for waiver in own.waivers:
-        yield waiver.model_dump(exclude_defaults=True, exclude={"model"})
-        yield own.waiver_limits.model_dump(exclude_defaults=True)
+        yield _written(waiver, {"model"})
+        yield _written(own.waiver_limits)
     pointed_at = {node for test in model.tests for node in test.parents} - {model.unique_id}
     yield from (lag for lag in own.sandbox.landing_lag.items() if late[lag[0]] & pointed_at)
+
+
+def _written(section: Section, left_out: Any = None) -> dict[str, Any]:
+    """Leaving defaults out lets a later release add a key without withdrawing every label."""
+    return section.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
 
 
 def _landing_with(name: str, project: Project) -> set[str]:

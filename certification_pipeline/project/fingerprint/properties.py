@@ -1,22 +1,28 @@
 """The parts of the YAML files that describe nodes, tests and groups."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from certification_pipeline.project.fingerprint import jinja
-from certification_pipeline.project.fingerprint.parts import Key, Part, levels, part, plain
+from certification_pipeline.project.fingerprint.documents import (
+    Entry,
+    listed,
+    mapping,
+    mappings,
+    without,
+)
+from certification_pipeline.project.fingerprint.parts import Key, Part, levels, part
 from certification_pipeline.project.fingerprint.places import Place
-
-Entry = dict[Any, Any]
 
 METADATA = frozenset(
     {"description", "docs", "persist_docs", "meta", "tags", "labels", "group", "access", "grants"}
     | {"deprecation_date", "freshness", "loaded_at_field", "loaded_at_query", "loader"}
+    | {"semantic_model", "derived_semantics", "agg_time_dimension", "metrics", "time_spine"}
 )
 """The settings that change no row or column of a table."""
 
-_TESTS = ("data_tests", "tests")
-_NOT_SETTINGS = {"name", "config", "columns", "tables", *_TESTS}
+_NOT_SETTINGS = {"name", "config", "columns", "tables", "data_tests", "tests"}
+_IN_A_CONTRACT = ("name", "data_type", "quote", "constraints")
 
 
 def property_parts(place: Place, document: Entry) -> Iterator[Part]:
@@ -41,28 +47,12 @@ def property_parts(place: Place, document: Entry) -> Iterator[Part]:
 
 
 def yaml_part(key: Key, value: Any, uses: Iterable[Key] = (), also: Iterable[Key] = ()) -> Part:
-    return part(key, plain(value), jinja.value_uses(value).union(uses), also)
+    return part(key, value, jinja.value_uses(value).union(uses), also)
 
 
 def tests_reading(uses: Iterable[Key]) -> list[Key]:
     """`dbt build` runs a test on each model that it reads, wherever it was declared."""
     return [("tests reading", name) for kind, name in uses if kind == "ref"]
-
-
-def mapping(value: Any) -> Entry:
-    return value if isinstance(value, dict) else {}
-
-
-def mappings(value: Any) -> list[Entry]:
-    return [item for item in listed(value) if isinstance(item, dict)]
-
-
-def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def without(entry: Entry, keys: Collection[str]) -> Entry:
-    return {key: value for key, value in entry.items() if key not in keys}
 
 
 def _versions(place: Place, entry: Entry) -> Iterator[Part]:
@@ -77,13 +67,11 @@ def _versions(place: Place, entry: Entry) -> Iterator[Part]:
 
 def _node(place: Place, name: str, entry: Entry) -> Iterator[Part]:
     group = mapping(entry.get("config")).get("group") or entry.get("group")
-    yield yaml_part(("entry", name), entry, [("group", str(group))])
-    yield from _data_tests(place, name, entry)
+    yield from _entry(place, name, entry, [("group", str(group))])
     if settings := _build_settings(entry):
         yield yaml_part(("own config", name), settings)
     if columns := mappings(entry.get("columns")):
-        contract = [without(column, METADATA | {"config", *_TESTS}) for column in columns]
-        yield yaml_part(("contract", name), contract)
+        yield yaml_part(("contract", name), [list(map(c.get, _IN_A_CONTRACT)) for c in columns])
 
 
 def _source(place: Place, source: Entry) -> Iterator[Part]:
@@ -92,9 +80,8 @@ def _source(place: Place, source: Entry) -> Iterator[Part]:
         name, full_name = ".".join(names), place.full_name("sources", *names)
         location = [_build_settings(source), _build_settings(table)]
         yield yaml_part(("source", name), location, levels("config", *full_name))
-        whole = [without(source, {"tables"}), table]
-        yield yaml_part(("source entry", name), whole, levels("metadata", *full_name))
-        yield from _data_tests(place, name, table)
+        whole = table | {"source": without(source, {"tables"})}
+        yield from _entry(place, name, whole, levels("metadata", *full_name))
 
 
 def _build_settings(entry: Entry) -> Entry:
@@ -102,15 +89,18 @@ def _build_settings(entry: Entry) -> Entry:
     return own | without(mapping(entry.get("config")), METADATA)
 
 
-def _data_tests(place: Place, name: str, entry: Entry) -> Iterator[Part]:
+def _entry(place: Place, name: str, entry: Entry, uses: list[Key]) -> Iterator[Part]:
+    """All of it, and by itself each of its data tests that reads another node."""
     folder_config = levels("config", *place.full_name("data_tests"))
     for tested in (entry, *mappings(entry.get("columns"))):
         for test in listed(tested.get("data_tests") or tested.get("tests")):
-            generic = test.get("test_name") or next(iter(test), "") if mapping(test) else test
+            generic = test.get("test_name") or next(iter(test)) if mapping(test) else test
             package, dot, macro = str(generic).removeprefix("dbt.").rpartition(".")
-            uses = [("macro", f"{package}{dot}test_{macro}"), *folder_config]
-            read = tests_reading(jinja.value_uses(test))
-            yield yaml_part(("entry", name), [tested.get("name"), test], uses, also=read)
+            its_uses = [("macro", f"{package}{dot}test_{macro}"), *folder_config]
+            uses += its_uses
+            if read := tests_reading(jinja.value_uses(test)):
+                yield yaml_part(("entry", name), [tested.get("name"), test], its_uses, also=read)
+    yield yaml_part(("entry", name), entry, uses)
 
 
 def _unit_test(place: Place, test: Entry) -> Part:

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatch
 
-from certification_pipeline import yaml_text
 from certification_pipeline.errors import InputError
 from certification_pipeline.policy import POLICY_FILE, parse_policy
 from certification_pipeline.project import files
 from certification_pipeline.project.fingerprint import jinja
+from certification_pipeline.project.fingerprint.documents import Entry, load, mapping
 from certification_pipeline.project.fingerprint.parts import (
     ALL_MACROS,
     EVERY_BUILD,
+    EVERY_VERDICT,
+    OWN_METADATA,
     PACKAGES,
     Key,
     Part,
@@ -19,12 +22,7 @@ from certification_pipeline.project.fingerprint.parts import (
 )
 from certification_pipeline.project.fingerprint.places import Package, Place
 from certification_pipeline.project.fingerprint.policy_parts import policy_parts
-from certification_pipeline.project.fingerprint.properties import (
-    Entry,
-    mapping,
-    property_parts,
-    tests_reading,
-)
+from certification_pipeline.project.fingerprint.properties import property_parts, tests_reading
 from certification_pipeline.project.fingerprint.settings import (
     package_parts,
     project_parts,
@@ -51,21 +49,24 @@ class Reader:
         }
 
     def parts(self, place: Place, content: bytes) -> set[Part]:
-        text = content.decode("utf-8-sig", errors="surrogateescape").replace("\r\n", "\n")
         try:
-            return set(self._split(place, text.strip("\n")))
+            return set(self._split(place, content))
         except InputError:  # history holds broken files, and so may a folder that dbt ignores
-            return {part(("unreadable", place.path), text)}
+            return {part(("unreadable", place.path), _text(content))}
 
-    def _split(self, place: Place, text: str) -> Iterable[Part]:
-        if place.node:
-            is_sql = place.suffix == ".sql"
-            return _node(place, [place.stem], text, jinja.uses(text) if is_sql else ())
+    def _split(self, place: Place, content: bytes) -> Iterable[Part]:
+        text = _text(content)
         match place.kind, place.subfolders, place.suffix:
+            case "model" | "function", _, ".sql":
+                return _node(place, [place.stem], text, jinja.uses(text))
+            case "model" | "function", _, ".py":
+                return _node(place, [place.stem], text, [OWN_METADATA])
+            case "seed", _, ".csv":
+                return _node(place, [place.stem], text, [])
             case _, _, "":
-                return self._top_file(place, text)
+                return self._top_file(place, content)
             case _, _, ".yml" | ".yaml":
-                return property_parts(place, _load(place, text))
+                return property_parts(place, load(content, place.path))
             case "test", ("fixtures", *_), ".sql" | ".csv":
                 return [part(("fixture", place.stem), text)]
             case (
@@ -78,18 +79,18 @@ class Reader:
                 return [_singular_test(place, text)]
         return ()
 
-    def _top_file(self, place: Place, text: str) -> Iterable[Part]:
+    def _top_file(self, place: Place, content: bytes) -> Iterable[Part]:
         if place.kind == POLICY_FILE:
-            return policy_parts(parse_policy(_encoded(text)), self._project, self._models)
+            return policy_parts(parse_policy(content), self._project, self._models)
         if place.kind == files.PROJECT_FILE:
-            return project_parts(place.package, _load(place, text))
+            return project_parts(place.package, load(content, place.path))
         if place.kind == files.VARS_FILE:
-            variables = mapping(_load(place, text).get("vars"))
+            variables = mapping(load(content, place.path).get("vars"))
             return var_parts(variables, files.VARS_FILE, place.package.name)
         if place.kind == files.IGNORE_FILE:  # it can hide any macro, config or test
-            lines = [line for line in text.splitlines() if line and not line.startswith("#")]
+            lines = [line for line in _text(content).splitlines() if line and line[0] != "#"]
             return [part(EVERY_BUILD, lines)] if lines else []
-        return package_parts(_load(place, text))
+        return package_parts(load(content, place.path))
 
     def _blocks(self, place: Place, text: str) -> Iterator[Part]:
         for block in jinja.blocks(text):
@@ -115,17 +116,25 @@ class Reader:
             uses.add(("search order", package.name))
         if adapter in _ADAPTERS:  # dbt's own macro of that name dispatches here
             keys.add(("macro", dispatched))
-        if package.is_root and keys & self._called_by_dbt:
+        if fnmatch(name, "snapshot_*_strategy"):
+            keys.add(("macro", "materialization_snapshot"))
+        if not package.is_downloaded and keys & self._called_by_dbt:
             keys.add(EVERY_BUILD)
+        if package.is_root and name in ("materialization_test", "materialization_unit"):
+            keys.add(EVERY_VERDICT)
         return part(("macro", f"{package.name}.{name}"), block.words, uses, also=keys)
 
 
 def read_settings(content: bytes) -> Entry:
     """A version of `dbt_project.yml`, empty if it is broken."""
     try:
-        return mapping(yaml_text.load(content, files.PROJECT_FILE))
+        return load(content, files.PROJECT_FILE)
     except InputError:
         return {}
+
+
+def _text(content: bytes) -> str:
+    return content.decode("utf-8-sig", errors="surrogateescape").replace("\r\n", "\n").strip("\n")
 
 
 def _node(place: Place, names: list[str], code: object, uses: Iterable[Key]) -> Iterator[Part]:
@@ -145,11 +154,3 @@ def _singular_test(place: Place, text: str) -> Part:
     ]
     key = ("test", f"{place.package.name}.{place.stem}")
     return part(key, text, uses.union(config), also=tests_reading(uses))
-
-
-def _load(place: Place, text: str) -> Entry:
-    return mapping(yaml_text.load(_encoded(text), place.path))
-
-
-def _encoded(text: str) -> bytes:
-    return f"{text}\n".encode(errors="surrogateescape")

@@ -1,10 +1,18 @@
 """The parts of `dbt_project.yml`, `vars.yml` and the package files."""
 
+import json
 from collections.abc import Iterator
 from fnmatch import fnmatch
 
 from certification_pipeline.project.files import source_folders
 from certification_pipeline.project.fingerprint import jinja
+from certification_pipeline.project.fingerprint.documents import (
+    Entry,
+    listed,
+    mapping,
+    mappings,
+    without,
+)
 from certification_pipeline.project.fingerprint.parts import (
     ALL_VARS,
     EVERY_BUILD,
@@ -12,18 +20,9 @@ from certification_pipeline.project.fingerprint.parts import (
     PACKAGES,
     Part,
     part,
-    plain,
 )
 from certification_pipeline.project.fingerprint.places import Package
-from certification_pipeline.project.fingerprint.properties import (
-    METADATA,
-    Entry,
-    listed,
-    mapping,
-    mappings,
-    without,
-    yaml_part,
-)
+from certification_pipeline.project.fingerprint.properties import METADATA, yaml_part
 
 _NODE_SECTIONS = ("models", "seeds", "snapshots", "functions", "sources")
 _TEST_SECTIONS = {"data_tests": "data_tests", "tests": "data_tests", "unit_tests": "unit_tests"}
@@ -48,8 +47,7 @@ def project_parts(package: Package, settings: Entry) -> Iterator[Part]:
         yield from var_parts(variables, "dbt_project.yml", own_name)
         yield from _root_settings(settings)
     elif variables:  # a package's vars are for its own nodes alone
-        content = plain(variables, sort_keys=False)
-        yield part(("vars of", package.name), content, jinja.value_uses(variables))
+        yield part(("vars of", package.name), json.dumps(variables), jinja.value_uses(variables))
 
 
 def var_parts(variables: Entry, origin: str, project_name: str = "") -> Iterator[Part]:
@@ -57,9 +55,9 @@ def var_parts(variables: Entry, origin: str, project_name: str = "") -> Iterator
     for scope, scoped in ("all", variables), ("own", mapping(variables.get(project_name))):
         for name, value in without(scoped, [project_name]).items():
             # The order of a var's keys counts, because a loop over them writes SQL in that order.
-            content = [origin, scope, plain(value, sort_keys=False)]
-            also = [ALL_VARS, ("vars of", str(name))]
-            yield part(("var", str(name)), content, jinja.value_uses(value), also)
+            content = [origin, scope, json.dumps(value, default=str)]
+            also = [ALL_VARS, ("vars of", name)]
+            yield part(("var", name), content, jinja.value_uses(value), also)
 
 
 def package_parts(document: Entry) -> Iterator[Part]:
@@ -74,7 +72,7 @@ def _root_settings(settings: Entry) -> Iterator[Part]:
     for folder, kind in source_folders(settings).items():
         yield part(("folders", kind), folder)
     for flag, value in mapping(settings.get("flags")).items():
-        if not any(fnmatch(str(flag), idle) for idle in _IDLE_FLAGS):
+        if not any(fnmatch(flag, idle) for idle in _IDLE_FLAGS):
             yield yaml_part(EVERY_VERDICT if flag in _VERDICT_FLAGS else EVERY_BUILD, {flag: value})
     for rule in mappings(settings.get("dispatch")):
         for name in (rule.get("macro_namespace"), *listed(rule.get("search_order"))):
@@ -99,8 +97,8 @@ def _config_levels(tree: Entry, names: tuple[str, ...]) -> Iterator[tuple[tuple[
     """As in dbt, a key is a folder if it holds a mapping and has no plus."""
     config = {}
     for key, value in tree.items():
-        if isinstance(value, dict) and not str(key).startswith("+"):
-            yield from _config_levels(value, (*names, str(key)))
-        elif value is not None or str(key).startswith("+"):
-            config[str(key).removeprefix("+").strip()] = value
+        if isinstance(value, dict) and not key.startswith("+"):
+            yield from _config_levels(value, (*names, key))
+        elif value is not None or key.startswith("+"):
+            config[key.removeprefix("+").strip()] = value
     yield names, config
