@@ -151,7 +151,11 @@ def changed_since_head(folder):
 def test_the_hashes_are_those_that_users_have_recorded(original):
     """If this fails, an upgrade would withdraw every label. Undo the change, or raise VERSION."""
     assert {key: original[1][key] for key in (FEES, ACCOUNTS, V2, RATES, ACCOUNT_HISTORY)} == {
-        FEES: ""
+        FEES: "v2:9dc8c1e817cc04b5670293f4a776dca5:836fb54706e8c96fb1ff4d6b5c63c93b",
+        ACCOUNTS: "v2:ad7e3e96518191fd254c75e339ff0577:b7add546331cc2daa70aa95453b3c4c8",
+        V2: "v2:3b81464b8f8ff3b10eb1eb145fbd7dde:5a92f34381398d9db1d155686ebef4b8",
+        RATES: "v2:6d8496b286afe7dc0301ed0aaab7deb4:4f53cda18c2baa0c0354bb5f9a3ecbe5",
+        ACCOUNT_HISTORY: "v2:dbee3e723d02cbd95e2102116fd34b5a:4f53cda18c2baa0c0354bb5f9a3ecbe5",
     }
 
 
