@@ -5,15 +5,14 @@ It writes probes and reads their answers. It runs nothing, and knows nothing of 
 
 from certification_pipeline.compare.comparison import Comparison
 from certification_pipeline.compare.difference import Difference, RowCounts, SampleRow, Total
-from certification_pipeline.compare.digests import Digest, Digester, by_month, merged
+from certification_pipeline.compare.digests import Digester, by_month, merged
 from certification_pipeline.compare.layout import Layout, Rows, layout_of
-from certification_pipeline.compare.slices import day_of, month_of
-from certification_pipeline.compare.volatility import Volatility, volatile_columns
+from certification_pipeline.compare.slices import day_of, month_of, since_sql
+from certification_pipeline.compare.volatility import Volatility, may_vary, volatile_columns
 
 __all__ = [
     "Comparison",
     "Difference",
-    "Digest",
     "Digester",
     "Layout",
     "RowCounts",
@@ -24,7 +23,9 @@ __all__ = [
     "by_month",
     "day_of",
     "layout_of",
+    "may_vary",
     "merged",
     "month_of",
+    "since_sql",
     "volatile_columns",
 ]

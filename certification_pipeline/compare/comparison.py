@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from certification_pipeline.compare.answers import answer_to
+from certification_pipeline.compare.answers import answer_to, sums_in
 from certification_pipeline.compare.dialects import NUMBERS, SPELLINGS
 from certification_pipeline.compare.difference import Difference, RowCounts, SampleRow
 from certification_pipeline.compare.differing_rows import Column, DifferingRows
@@ -15,7 +15,7 @@ from certification_pipeline.compare.digests import Digester
 from certification_pipeline.compare.layout import Layout, Rows
 from certification_pipeline.compare.slices import slice_name, slice_sql
 from certification_pipeline.compare.values import alike
-from certification_pipeline.warehouses.base import Answers, Probe
+from certification_pipeline.warehouses.base import FLAGGED, Answers, Probe
 
 
 @dataclass(frozen=True)
@@ -28,30 +28,44 @@ class Comparison:
     dialect: str
     ignored: Collection[str] = ()
     """Columns whose values are left out. See `Layout.essential` before leaving one out."""
-    tolerance: Mapping[str, Decimal] = field(default_factory=dict)
+    tolerance: Mapping[str, Decimal | float] = field(default_factory=dict)
     """For a numeric column, the absolute difference allowed in one row."""
     sample_rows: int = 0
     digests: bool = False
     """Whether to take each side's digests too, slice by slice."""
     optional: bool = False
 
-    @property
-    def probes(self) -> tuple[Probe, ...]:
-        return (self._differing, *(side.probe for side in self._sides))
+    @cached_property
+    def probes(self) -> tuple[Probe]:
+        """One statement, so that a warehouse bills each side once."""
+        parts = [
+            f"SELECT 'rows' AS part, {FLAGGED}, slice_before AS slice_text, slice_after, sums"
+            f" FROM ({self._differing.counts()}) AS certify__rows_part"
+        ]
+        parts += [
+            f"SELECT '{name}', FALSE, slice_text, NULL, sums"
+            f" FROM ({side.probe.sql}) AS certify__{name}_part"
+            for name, side in self._sides.items()
+        ]
+        sample = self._differing.sample(self.sample_rows) if self.sample_rows else None
+        return (Probe("\nUNION ALL\n".join(parts), sample, optional=self.optional, many=True),)
 
     def read(self, answers: Answers) -> Difference:
-        """Raises the `QueryError` or `Inconclusive` that a probe met."""
-        answer = answer_to(self._differing, answers)
-        before, after = (side.read(answers) for side in self._sides)
-        rows, slices = RowCounts(), defaultdict[str, RowCounts](RowCounts)
+        """Raises the `QueryError` or `Inconclusive` that the probe met."""
+        answer = answer_to(self.probes[0], answers)
+        parts = defaultdict(list)
         for row in answer.rows:
+            parts[row["part"], bool(row[FLAGGED])].append(row)
+        before, after = (side.digests(parts[name, False]) for name, side in self._sides.items())
+        [by_key] = sums_in(parts["rows", False][0])
+        rows, slices = RowCounts(), defaultdict[str, RowCounts](RowCounts)
+        for row in parts["rows", True]:
             counts = self._counts(row)
             rows.add(counts)
-            ends = ["was_in_text"] * bool(counts.removed or counts.changed)
-            ends += ["is_in_text"] * bool(counts.added or counts.changed)
+            ends = ["slice_text"] * bool(counts.removed or counts.changed)
+            ends += ["slice_after"] * bool(counts.added or counts.changed)
             for name in {slice_name(row[end], self._layout) for end in ends}:
                 slices[name].add(counts)
-        by_key = any(row["by_key"] for row in answer.rows)
         old, new = self.before.by_name, self.after.by_name
         return Difference(
             layout=self._layout if by_key else replace(self._layout, key=()),
@@ -66,7 +80,7 @@ class Comparison:
                 for name, field in new.items()
                 if name in old and old[name].type != field.type
             ),
-            sample=tuple(map(self._sample_row, answer.sample)),
+            sample=tuple(sorted(map(self._sample_row, answer.sample), key=_values)),
         )
 
     @cached_property
@@ -78,7 +92,7 @@ class Comparison:
         left_out = {name.lower() for name in self.ignored}
         key = {name.lower() for name in self._layout.key}
         tolerances = {
-            name.lower(): amount
+            name.lower(): Decimal(str(amount))
             for name, amount in self.tolerance.items()
             if name.lower() not in key
             and all(side.has(name, NUMBERS, self.dialect) for side in (self.before, self.after))
@@ -92,28 +106,25 @@ class Comparison:
         return columns
 
     @cached_property
-    def _differing(self) -> Probe:
+    def _differing(self) -> DifferingRows:
         was_in, is_in = (
             slice_sql(side, self._layout, self.dialect, buckets=self.digests)
             for side in (self.before, self.after)
         )
         sources = self.before.source, self.after.source
-        rows = DifferingRows(sources, (was_in, is_in), self._columns, SPELLINGS[self.dialect])
-        sample = rows.sample(self.sample_rows) if self.sample_rows else None
-        return Probe(rows.counts(), sample, optional=self.optional, many=True)
+        return DifferingRows(sources, (was_in, is_in), self._columns, SPELLINGS[self.dialect])
 
     @cached_property
-    def _sides(self) -> list[Digester]:
-        totals_only = not self.digests
-        return [
-            Digester(side, self._layout, self.dialect, self.ignored, totals_only, self.optional)
-            for side in (self.before, self.after)
-        ]
+    def _sides(self) -> dict[str, Digester]:
+        return {
+            name: Digester(rows, self._layout, self.dialect, self.ignored, not self.digests)
+            for name, rows in (("before", self.before), ("after", self.after))
+        }
 
     def _counts(self, row: Mapping[str, Any]) -> RowCounts:
-        columns = {column.name: int(row.get(f"d{column.alias}", 0)) for column in self._columns}
-        added, removed, changed = (int(row[name]) for name in ("added", "removed", "changed"))
-        return RowCounts(added, removed, changed, +Counter(columns))
+        added, removed, changed, *each = map(int, sums_in(row))
+        columns = zip((column.name for column in self._differing.compared), each, strict=True)
+        return RowCounts(added, removed, changed, +Counter(dict(columns)))
 
     def _sample_row(self, row: Mapping[str, Any]) -> SampleRow:
         before, after = ({c.name: row[f"{s}{c.alias}_text"] for c in self._columns} for s in "ba")
@@ -123,3 +134,7 @@ class Comparison:
             return SampleRow(None, after, count=added)
         changed = (column.name for column in self._columns if int(row.get(f"d{column.alias}", 0)))
         return SampleRow(before, after, tuple(changed))
+
+
+def _values(row: SampleRow) -> list[str]:
+    return [value or "" for value in (row.before or row.after or {}).values()]

@@ -68,7 +68,7 @@ class Spelling:
     wall_clock: str
     """An instant as a date and time in a zone."""
     hash: str
-    """The first 15 hexadecimal digits of a text's MD5, as an integer."""
+    """The first 7 bytes of a text's MD5, as a little-endian integer."""
     joins: str
     """Whether two values are equal, or both NULL, in a form that a FULL JOIN takes."""
     as_text: Mapping[Kind, str]
@@ -82,7 +82,7 @@ SPELLINGS = {
         datetime="TIMESTAMP",
         wide_integer="HUGEINT",
         wall_clock="TIMEZONE({zone}, {0})",
-        hash="CAST('0x' || SUBSTR(MD5({0}), 1, 15) AS BIGINT)",
+        hash="CAST(MD5_NUMBER({0}) & CAST(72057594037927935 AS UHUGEINT) AS BIGINT)",
         joins="{0} IS NOT DISTINCT FROM {1}",
         as_text={
             # A type with no digit before the point gives `.5`.
@@ -98,7 +98,8 @@ SPELLINGS = {
         datetime="DATETIME",
         wide_integer="NUMERIC",
         wall_clock="DATETIME({0}, {zone})",
-        hash="CAST('0x' || SUBSTR(TO_HEX(MD5({0})), 1, 15) AS INT64)",
+        hash="CAST(REGEXP_REPLACE(TO_HEX(MD5({0})), '^(..)(..)(..)(..)(..)(..)(..).+',"
+        r" r'0x\7\6\5\4\3\2\1') AS INT64)",
         joins="IFNULL('=' || CAST({0} AS STRING), '') = IFNULL('=' || CAST({1} AS STRING), '')",
         as_text={
             Kind.BYTES: "TO_HEX({0})",

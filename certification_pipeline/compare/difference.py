@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from certification_pipeline.compare.digests import Digest, by_month
+from certification_pipeline.compare.digests import by_month, merged
 from certification_pipeline.compare.layout import Layout
 from certification_pipeline.compare.slices import month_of
+from certification_pipeline.report.digest import Digest
 from certification_pipeline.warehouses.base import Field
 
 
@@ -79,6 +80,11 @@ class Difference:
     def is_same(self) -> bool:
         reshaped = self.added_columns or self.removed_columns or self.retyped_columns
         return not (self.rows.total or reshaped)
+
+    @property
+    def changed_digests(self) -> list[str]:
+        """The columns whose digests differ, if digests were asked for."""
+        return merged(self.before, self.layout).changed_columns(merged(self.after, self.layout))
 
     @property
     def totals(self) -> list[Total]:

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
+from certification_pipeline.compare.answers import sums_sql
 from certification_pipeline.compare.dialects import Kind, Spelling
-from certification_pipeline.compare.values import FLOAT_ERROR, ROW, Value, chained
+from certification_pipeline.compare.values import ROW, Value, chained
+from certification_pipeline.report.digest import FLOAT_ERROR
 from certification_pipeline.warehouses.base import FLAGGED
-
-_ENDS = ("was_in", "is_in")
 
 
 @dataclass(frozen=True)
@@ -53,23 +53,25 @@ class DifferingRows:
     spelling: Spelling
 
     def counts(self) -> str:
-        """A row for each pair of slices, before and after, in which rows differ, and one more."""
-        sums = {name: name for name in ("removed", "added", "changed")}
-        sums |= {f"d{c.alias}": f"d{c.alias} * changed" for c in self._compared}
-        slices = [f"CAST({end} AS {self.spelling.text}) AS {end}_text" for end in _ENDS]
+        """A row for each pair of slices, before and after, in which rows differ.
+
+        Its sums are of the rows added, removed and changed, and changed in each of `compared`. One
+        more row, which is not flagged, has 1 if the rows were paired by their key.
+        """
+        terms = ["added", "removed", "changed", *(f"d{c.alias} * changed" for c in self.compared)]
+        text = self.spelling.text
         return (
             f"{self._with_key}\n"
-            f"SELECT TRUE AS {FLAGGED}, FALSE AS by_key, {', '.join(slices)},"
-            f" {', '.join(f'SUM({term}) AS {name}' for name, term in sums.items())}\n"
-            f"FROM ({self._differing(())}) AS certify__differing GROUP BY {', '.join(_ENDS)}\n"
-            f"UNION ALL SELECT FALSE, is_unique, NULL, NULL{', 0' * len(sums)} FROM certify__key"
+            f"SELECT TRUE AS {FLAGGED}, CAST(was_in AS {text}) AS slice_before,"
+            f" CAST(is_in AS {text}) AS slice_after, {sums_sql(terms, self.spelling)}\n"
+            f"FROM ({self._differing(())}) AS certify__differing GROUP BY was_in, is_in\n"
+            "UNION ALL SELECT FALSE, NULL, NULL, CASE WHEN is_unique THEN '1' ELSE '0' END"
+            " FROM certify__key"
         )
 
     def sample(self, limit: int) -> str:
-        """The first rows that differ, with each column before (`b`) and after (`a`) as text."""
-        first = (self._key or self.columns)[:8]
-        order = ", ".join(f"COALESCE(a{c.alias}, b{c.alias})" for c in first) or "removed"
-        shown = ["removed", "added", *(f"d{column.alias}" for column in self._compared)]
+        """Any rows that differ, with each column before (`b`) and after (`a`) as text."""
+        shown = ["removed", "added", *(f"d{column.alias}" for column in self.compared)]
         shown += [
             f"CAST({side}{column.alias} AS {self.spelling.text}) AS {side}{column.alias}_text"
             for column in self.columns
@@ -77,8 +79,7 @@ class DifferingRows:
         ]
         return (
             f"{self._with_key}\nSELECT {', '.join(shown)}\n"
-            f"FROM ({self._differing(self.columns)}) AS certify__differing\n"
-            f"ORDER BY {order} LIMIT {limit}"
+            f"FROM ({self._differing(self.columns)}) AS certify__differing LIMIT {limit}"
         )
 
     @property
@@ -86,7 +87,7 @@ class DifferingRows:
         return [column for column in self.columns if column.is_key]
 
     @property
-    def _compared(self) -> list[Column]:
+    def compared(self) -> list[Column]:
         """Those in which a pair of rows can differ."""
         return [column for column in self.columns if self._key and not column.is_key]
 
@@ -115,7 +116,7 @@ class DifferingRows:
         )
 
     def _by_key(self, shown: Sequence[Column], condition: str) -> str:
-        flags = {c.alias: c.differs(f"b.{c.alias}", f"a.{c.alias}") for c in self._compared}
+        flags = {c.alias: c.differs(f"b.{c.alias}", f"a.{c.alias}") for c in self.compared}
         pair = ["b.slice AS was_in", "a.slice AS is_in"]
         pair += [
             "CASE WHEN a.surplus IS NULL THEN 1 ELSE 0 END AS removed",
@@ -144,7 +145,7 @@ class DifferingRows:
             rows = self._without_near_pairs(rows)
         selected = ["slice AS was_in", "slice AS is_in"]
         selected += ["GREATEST(-surplus, 0) AS removed", "GREATEST(surplus, 0) AS added"]
-        selected += [f"0 AS d{column.alias}" for column in self._compared]
+        selected += [f"0 AS d{column.alias}" for column in self.compared]
         selected += [f"{c.alias} AS {side}{c.alias}" for c in shown for side in "ba"]
         return f"SELECT 0 AS changed, {', '.join(selected)}\nFROM ({rows}) AS certify__unmatched"
 

@@ -1,7 +1,7 @@
 """What can be recorded of a relation, slice by slice, to tell later whether it has moved.
 
 A column's digest is a sum over the rows, so it does not depend on their order, notices a row that
-is there twice, and adds up from days to a month. Each row adds the first 60 bits of the MD5 of its
+is there twice, and adds up from days to a month. Each row adds the first 7 bytes of the MD5 of its
 key and its value, in their text form.
 
 No hash of a float lasts: a rebuild may change its last digits, and wherever it is rounded, some
@@ -9,55 +9,24 @@ value lies on the edge. So a float adds its size, on the scale of `FLOAT_ERROR`,
 its key's hash decides. Such a digest starts with `~`, and two of them match if they are close.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Context, Decimal
 from functools import cached_property, reduce
-from typing import Annotated, Any, Self
+from typing import Any
 
-from pydantic import Field
-
-from certification_pipeline.compare.answers import answer_to
+from certification_pipeline.compare.answers import answer_to, sums_in, sums_sql
 from certification_pipeline.compare.dialects import SPELLINGS, Kind
 from certification_pipeline.compare.layout import Layout, Rows
 from certification_pipeline.compare.slices import day_of, key_text, month_of, slice_name, slice_sql
-from certification_pipeline.compare.values import FLOAT_ERROR, ROW, Value, joined_text
-from certification_pipeline.report.base import Record
+from certification_pipeline.compare.values import ROW, Value, joined_text
+from certification_pipeline.report.digest import FLOAT_STEPS, FLOAT_WEIGHTS, WHOLE_ROW, Digest
 from certification_pipeline.warehouses.base import Answers, Probe
-
-WHOLE_ROW = "*"
-"""Among the digests of a relation with no key, the one that ties each row's values together."""
 
 _EXACT = Context(prec=120, traps=[])
 _FLOAT_DIGITS = Context(prec=13, traps=[])
-_MODULUS = 2**60
-_STEPS = 10**12
-"""A float's size is counted in whole steps, so that the sum is exact."""
-_WEIGHTS = 4096
-"""A weight is one to two times this, with either sign. No product leaves 64 bits."""
-
-
-class Digest(Record):
-    """Of some rows. Compare two with `matches`, since `==` allows floats no error."""
-
-    rows: int = 0
-    totals: dict[str, Annotated[Decimal, Field(allow_inf_nan=True)]] = Field(default_factory=dict)
-    columns: dict[str, str] = Field(default_factory=dict)
-    """By lower-case name."""
-
-    def changed_columns(self, other: Self) -> list[str]:
-        """Of those that both have. So a new column changes nothing."""
-        names = [name for name in self.columns if name in other.columns]
-        if self.columns.keys() != other.columns.keys():
-            names = [name for name in names if name != WHOLE_ROW]
-        rows = max(self.rows, other.rows)
-        changed = [n for n in names if not _close(self.columns[n], other.columns[n], rows)]
-        return [name for name in changed if name != WHOLE_ROW] or changed
-
-    def matches(self, other: Self) -> bool:
-        return self.rows == other.rows and not self.changed_columns(other)
+_MODULUS = 2**56
 
 
 @dataclass(frozen=True)
@@ -73,7 +42,7 @@ class Digester:
     def probe(self) -> Probe:
         spelling, layout = SPELLINGS[self.dialect], self._layout
         where = slice_sql(self.rows, layout, self.dialect, buckets=not self.totals_only)
-        values, sums = [f"{where} AS slice"], []
+        values, sums = [f"{where} AS slice"], ["1"]
         for at, name in enumerate(layout.summed):
             measure = Value.of(self.rows[name], self.dialect)
             values.append(f"{measure.sql} AS m{at}")
@@ -83,17 +52,20 @@ class Digester:
             values.append(f"{key_text(self.rows, layout, self.dialect)} AS k")
             values += [f"{value.sql} AS c{at}" for at, value in enumerate(self._columns.values())]
             sums += [f"CAST({term} AS {spelling.wide_integer})" for term in self._terms().values()]
-        selected = [f"CAST(slice AS {spelling.text}) AS slice_text", "COUNT(*) AS n"]
-        selected += [f"CAST(SUM({s}) AS {spelling.text}) AS s{at}" for at, s in enumerate(sums)]
         rows = f"SELECT {', '.join(values)} FROM {self.rows.source} AS {ROW}"
-        sql = f"SELECT {', '.join(selected)}\nFROM ({rows}) AS certify__values\nGROUP BY slice"
+        sql = (
+            f"SELECT CAST(slice AS {spelling.text}) AS slice_text, {sums_sql(sums, spelling)}\n"
+            f"FROM ({rows}) AS certify__values GROUP BY slice"
+        )
         return Probe(sql, optional=self.optional, many=True)
 
     def read(self, answers: Answers) -> dict[str, Digest]:
         """By slice, in order. A slice with no rows is left out."""
-        slices = defaultdict(list)
-        names = list(self._terms())
-        for row in answer_to(self.probe, answers).rows:
+        return self.digests(answer_to(self.probe, answers).rows)
+
+    def digests(self, rows: Iterable[Mapping[str, Any]]) -> dict[str, Digest]:
+        slices, names = defaultdict(list), list(self._terms())
+        for row in rows:
             slices[slice_name(row["slice_text"], self._layout)].append(self._digest(row, names))
         return {name: reduce(_added, parts) for name, parts in sorted(slices.items())}
 
@@ -120,7 +92,7 @@ class Digester:
             return spelling.hash.format(f"k || {joined_text(texts, spelling)}")
 
         sign = f"(1 - 2 * MOD({hashed()}, 2))"
-        weight = f"{sign} * ({_WEIGHTS} + MOD({hashed()}, {_WEIGHTS - 1}))"
+        weight = f"{sign} * ({FLOAT_WEIGHTS} + MOD({hashed()}, {FLOAT_WEIGHTS - 1}))"
         terms, texts = {}, []
         for at, (name, value) in enumerate(self._columns.items()):
             if value.kind is Kind.FLOAT:
@@ -131,16 +103,15 @@ class Digester:
         return terms | ({WHOLE_ROW: hashed(*texts)} if texts and not self._layout.key else {})
 
     def _digest(self, row: Mapping[str, Any], names: Iterable[str]) -> Digest:
+        count, *sums = sums_in(row)
         totals, columns = {}, {}
-        for at, name in enumerate(self._layout.summed):
-            total = Decimal(row[f"s{at}"] or 0)
+        for name, total in zip(self._layout.summed, sums, strict=False):
             is_float = self.rows.has(name, [Kind.FLOAT], self.dialect)
             totals[name] = Decimal(f"{_FLOAT_DIGITS.normalize(total):f}") if is_float else total
-        for at, name in enumerate(names, start=len(totals)):
-            number = int(Decimal(row[f"s{at}"]))
+        for name, number in zip(names, map(int, sums[len(totals) :]), strict=True):
             is_float = name in self._columns and self._columns[name].kind is Kind.FLOAT
-            columns[name] = f"~{number}" if is_float else f"{number % _MODULUS:015x}"
-        return Digest(rows=row["n"], totals=totals, columns=columns)
+            columns[name] = f"~{number}" if is_float else f"{number % _MODULUS:014x}"
+        return Digest(rows=int(count), totals=totals, columns=columns)
 
 
 def merged(slices: Mapping[str, Digest], layout: Layout) -> Digest:
@@ -170,7 +141,7 @@ def _size(value: str) -> str:
         f"CASE WHEN ABS(ASINH({value})) < 720 THEN ASINH({value}) WHEN {value} IS NULL THEN 730"
         f" WHEN {value} < 0 THEN -740 WHEN 1 / {value} = 0 THEN 740 ELSE 750 END"
     )
-    return f"CAST(ROUND({size} * {_STEPS}) AS BIGINT)"
+    return f"CAST(ROUND({size} * {FLOAT_STEPS}) AS BIGINT)"
 
 
 def _added(one: Digest, other: Digest) -> Digest:
@@ -183,13 +154,5 @@ def _added(one: Digest, other: Digest) -> Digest:
         if ours.startswith("~"):
             columns[name] = f"~{int(ours[1:]) + int(theirs[1:])}"
         else:
-            columns[name] = f"{(int(ours, 16) + int(theirs, 16)) % _MODULUS:015x}"
+            columns[name] = f"{(int(ours, 16) + int(theirs, 16)) % _MODULUS:014x}"
     return Digest(rows=one.rows + other.rows, totals=totals, columns=columns)
-
-
-def _close(one: str, other: str, rows: int) -> bool:
-    """One row may be off by `FLOAT_ERROR`, or every row by a hundredth of it."""
-    if not (one.startswith("~") and other.startswith("~")):
-        return one == other
-    allowed = FLOAT_ERROR * _STEPS * 2 * _WEIGHTS * max(1, math.sqrt(rows) / 20)
-    return abs(int(one[1:]) - int(other[1:])) <= allowed

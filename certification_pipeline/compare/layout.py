@@ -81,7 +81,7 @@ def layout_of(model: Model, fields: Sequence[Field], dialect: str, time_zone: st
     named = [
         declared and unquoted(str(declared)),
         model.partitioning and model.partitioning.column,
-        model.config.get("event_time"),
+        model.event_time,
     ]
     in_grain = [name for name in model.grain if rows.has(name, DATES, dialect)]
     periods = [name for name in named if name and rows.has(name, DATES, dialect)]

@@ -4,11 +4,14 @@ Its name is `2026-11-30`, `undated` or `bucket 07`. The days of a month make the
 """
 
 import re
-from datetime import date
+from datetime import date, datetime, time
+from zoneinfo import ZoneInfo
 
-from certification_pipeline.compare.dialects import SPELLINGS, Kind
+from certification_pipeline.compare.dialects import SPELLINGS, Kind, kind_of
 from certification_pipeline.compare.layout import Layout, Rows
 from certification_pipeline.compare.values import Value, joined_text
+from certification_pipeline.sql.queries import quoted
+from certification_pipeline.warehouses.base import Field
 
 BUCKETS = 64
 UNDATED = "undated"
@@ -26,6 +29,14 @@ def slice_sql(rows: Rows, layout: Layout, dialect: str, *, buckets: bool) -> str
     if not (buckets and layout.key):
         return "0"
     return f"MOD({SPELLINGS[dialect].hash.format(key_text(rows, layout, dialect))}, {BUCKETS})"
+
+
+def since_sql(period: Field, day: date, zone: str, dialect: str) -> str:
+    """Whether a row is of this day or later. It compares with a constant, so partitions prune."""
+    start = str(day)
+    if kind_of(period.type, dialect) is Kind.INSTANT:
+        start = str(datetime.combine(day, time(), ZoneInfo(zone)))
+    return f"{quoted(period.name, dialect)} >= CAST('{start}' AS {period.type})"
 
 
 def key_text(rows: Rows, layout: Layout, dialect: str) -> str:

@@ -17,12 +17,6 @@ from certification_pipeline.compare.dialects import (
 from certification_pipeline.sql.queries import quoted
 from certification_pipeline.warehouses.base import Field
 
-FLOAT_ERROR = 1e-9
-"""Floats are equal within this share of their size, or within this amount if they are under 1.
-
-That is a distance between their inverse hyperbolic sines, which no float can make overflow.
-"""
-
 ROW = "certify__rows"
 """The alias of the relation. It is no column's name, since BigQuery would read that as a row."""
 
@@ -59,7 +53,7 @@ class Value:
             return self.wall_clock("UTC").text()
         sql = self.shown()
         if self.kind in _WITH_A_FRACTION:
-            trimmed = f"RTRIM(RTRIM({sql}, '0'), '.')"
+            trimmed = f"REGEXP_REPLACE({sql}, '[.]?0*$', '')"
             sql = f"CASE WHEN STRPOS({sql}, '.') > 0 THEN {trimmed} ELSE {sql} END"
         return replace(self, sql=sql, kind=Kind.TEXT)
 

@@ -34,7 +34,7 @@ _NAMES = {
     *("transaction_timestamp", "statement_timestamp", "clock_timestamp"),
 }
 _ORDER_FREE = (exp.Sum, exp.Count, exp.CountIf, exp.Min, exp.Max, exp.LogicalAnd, exp.LogicalOr)
-_ORDER_BOUND = (exp.Window, exp.Limit, exp.TableSample, exp.Anonymous, exp.Array, *_FUNCTIONS)
+_ORDER_BOUND = (exp.Window, exp.Limit, exp.TableSample, exp.Anonymous, exp.Rand)
 _UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
 _RENDERS_THE_TIME = re.compile(r"\b(run_started_at|datetime)\b")
 
@@ -68,13 +68,14 @@ def volatile_columns(
 
 
 def may_vary(sql: str, dialect: str) -> bool:
-    """Whether two builds could differ, as where the SQL leaves an order open. If so, build twice."""
+    """Whether two builds could differ, as where the SQL leaves an order open."""
     try:
         query = parse_query(sql, dialect)
     except UnparsedSql:
         return True
     return any(
-        isinstance(node, _ORDER_BOUND)
+        (isinstance(node, _ORDER_BOUND) and node.name.lower() not in _NAMES)
+        or (isinstance(node, exp.Array) and node.find(exp.Query))
         or (isinstance(node, exp.AggFunc) and not isinstance(node, (*_ORDER_FREE, exp.Avg)))
         or (isinstance(node, exp.Distinct) and node.args.get("on"))
         for node in query.walk()
