@@ -74,10 +74,9 @@ def read_commits(
     ]
 
 
-def changing_lines(repository: Repository, commits: Collection[str], pattern: str) -> set[str]:
-    """Those of the commits that add or remove a line in which the pattern is found."""
-    options = ("--no-walk", "--no-textconv", f"-G{pattern}")
-    return {commit.sha for commit in _log(repository, commits, *options)} if commits else set()
+def changes_line(repository: Repository, commit: str, pattern: str) -> bool:
+    """Whether it adds or removes a line in which the pattern is found."""
+    return any(_log(repository, [commit], "--no-walk", "--no-textconv", f"-G{pattern}"))
 
 
 def within(folder: str, path: str) -> str:

@@ -30,6 +30,8 @@ class Edit(NamedTuple):
 
 
 class Edits:
+    """`models` are those for which a commit's change to the policy is looked at."""
+
     def __init__(
         self,
         repository: Repository,
@@ -37,45 +39,47 @@ class Edits:
         project: Project,
         models: Sequence[Model],
     ) -> None:
-        self._repository = repository
-        self._commits = commits
-        self._inputs = project.derived(Inputs)
-        self._inputs.require_source(models)
+        self.repository = repository
+        self.commits = commits
+        self.inputs = project.derived(Inputs)
+        self.inputs.require_source(models)
         self._reader = Reader(project, models)
-        self.moves = Moves(repository, commits, self._inputs)
+        self.moves = Moves(repository, commits, self.inputs)
 
     def graph(self, links: Iterable[Part] = ()) -> Graph:
         """Today's inputs, to which the caller adds each edit's parts."""
         # A branch may go on using a name after its rename, so these hold from the start.
-        renames = (self.moves.renames(commit, name_was_reused=False) for commit in self._commits)
-        return self._inputs.graph([*links, *(link for some in renames for link in some)])
+        renames = (self.moves.renames(commit, name_was_reused=False) for commit in self.commits)
+        return self.inputs.graph([*links, *(link for some in renames for link in some)])
 
     def of(self, commits: Sequence[Commit]) -> Iterator[Edit]:
-        """Newest first."""
+        """Newest first, less those that touch nothing that dbt reads."""
         merges = [commit for commit in commits if len(commit.parents) > 1]
-        by_hand = history.merged_by_hand(self._repository, merges)
+        by_hand = history.merged_by_hand(self.repository, merges)
         for start in range(0, len(commits), _COMMITS_AT_ONCE):
             batch = commits[start : start + _COMMITS_AT_ONCE]
             files = self._read(version for commit in batch for version in commit.versions)
             for commit in batch:
                 if paths := list(filter(self.moves.place, by_hand.get(commit.sha, ()))):
                     before, after = self._around_merge(commit, paths)
-                else:
+                elif any(v in files or not v.is_file for v in commit.versions):
                     before = _joined(files, (old for old, _ in commit.changes))
                     after = _joined(files, (new for _, new in commit.changes))
+                else:
+                    continue
                 renames = self.moves.renames(commit, name_was_reused=True)
                 yield Edit(
                     commit,
-                    self._inputs.changed_keys(before, after),
+                    self.inputs.changed_keys(before, after),
                     self._behind_pointers(commit),
                     [*before.keys() ^ after.keys(), *renames],
                 )
 
     def _around_merge(self, merge: Commit, paths: Sequence[str]) -> tuple[Parts, Parts]:
         """The parts that it would hold if it took every side's changes, and those that it does."""
-        base = self._repository.ask("merge-base", "--octopus", *merge.parents)
+        base = self.repository.ask("merge-base", "--octopus", *merge.parents)
         trees = [
-            history.versions_at(self._repository, commit, paths) if commit else []
+            history.versions_at(self.repository, commit, paths) if commit else []
             for commit in (merge.sha, base, *merge.parents)
         ]
         files = self._read(version for tree in trees for version in tree)
@@ -92,8 +96,8 @@ class Edits:
         pointers = {version.path for version in commit.versions if not version.is_file}
         return {
             key: path
-            for path in (history.within(self._repository.prefix, each) for each in sorted(pointers))
-            for place, parts in self._inputs.files.items()
+            for path in (history.within(self.repository.prefix, each) for each in sorted(pointers))
+            for place, parts in self.inputs.files.items()
             if f"{place.path}/".startswith(f"{path}/")
             for part in parts
             for key in part.keys
@@ -101,7 +105,7 @@ class Edits:
 
     def _read(self, versions: Iterable[Version]) -> dict[Version, Parts]:
         places = {v: place for v in versions if v.is_file and (place := self.moves.place(v.path))}
-        contents = history.read_blobs(self._repository, {version.blob for version in places})
+        contents = history.read_blobs(self.repository, {version.blob for version in places})
         return {
             version: dict.fromkeys(self._reader.parts(place, contents[version.blob]), place.path)
             for version, place in places.items()

@@ -1,7 +1,7 @@
 """One pass over history for all models, and each model's result."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from certification_pipeline.errors import Inconclusive
@@ -17,11 +17,9 @@ from certification_pipeline.gates.traceability.tickets import citations
 from certification_pipeline.policy import POLICY_FILE, Policy
 from certification_pipeline.policy.traceability import TraceabilityPolicy
 from certification_pipeline.project import history
-from certification_pipeline.project.fingerprint.inputs import Inputs
 from certification_pipeline.project.fingerprint.parts import link
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
-from certification_pipeline.project.history import Commit
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.report import GateResult, TracedCommit
 
@@ -50,7 +48,7 @@ def check_models(
     terms = policy.traceability
     certified_at = since if terms.since == "last_certification" else {}
     revisions = {model.unique_id: base or certified_at.get(model.unique_id) for model in models}
-    changes = defaultdict(list)
+    changes: dict[str, list[_Change]] = {}
     try:
         starts.refuse_shallow(repository)
         found = {
@@ -61,51 +59,42 @@ def check_models(
         beyond = starts.exempt_for_all(repository, found.values())
         if commits := history.read_commits(repository, commit, beyond):
             edits = Edits(repository, commits, project, models)
-            first = edits.moves.first_commits(models)
-            exempt = {
-                key: _exempt(start, first.get(key), project, key, repository, commit)
-                for key, start in start_of.items()
-            }
-            for key, change in _changes(
-                project, edits, commits, Ranges(commits, exempt), terms, title
-            ):
-                changes[key].append(change)
+            changes = _changes(edits, _ranges(edits, models, start_of), terms, title)
     except Inconclusive as doubt:
         return {key: GateResult.judge("traceability", doubt=doubt) for key in revisions}
-    return {key: _result(changes[key], start, terms) for key, start in start_of.items()}
+    return {key: _result(changes.get(key, ()), start, terms) for key, start in start_of.items()}
 
 
-def _exempt(
-    start: Start, first: Commit | None, project: Project, key: str, repository: Repository, tip: str
-) -> Sequence[str]:
-    """The commits that need no ticket for this model, nor do their ancestors."""
-    if start.exempt is not None:
-        return start.exempt
-    if first:
-        return first.parents
-    model = project.models[key]
-    package = next(p for p in project.derived(Inputs).settings if p.name == model.package)
-    path = repository.prefix + package.path_of(model.path_in_package)
-    # No commit added it, so it is uncommitted, unless it was downloaded or added by a merge.
-    return [] if package.is_downloaded or history.versions_at(repository, tip, [path]) else [tip]
+def _ranges(edits: Edits, models: Sequence[Model], start_of: Mapping[str, Start]) -> Ranges:
+    first, tip = edits.moves.first_commits(models), edits.commits[0].sha
+    packages = {package.name: package for package in edits.inputs.settings}
+
+    def exempt(model: Model) -> Sequence[str]:
+        if (given := start_of[model.unique_id].exempt) is not None:
+            return given
+        if model.unique_id in first:
+            return first[model.unique_id].parents
+        # No commit added it, so it is uncommitted, unless it was downloaded or added by a merge.
+        package = packages[model.package]
+        path = edits.repository.prefix + package.path_of(model.path_in_package)
+        is_committed = package.is_downloaded or history.versions_at(edits.repository, tip, [path])
+        return [] if is_committed else [tip]
+
+    return Ranges(edits.commits, {model.unique_id: exempt(model) for model in models})
 
 
 def _changes(
-    project: Project,
-    edits: Edits,
-    commits: Sequence[Commit],
-    ranges: Ranges,
-    terms: TraceabilityPolicy,
-    title: str | None,
-) -> Iterator[tuple[str, _Change]]:
-    """Newest first, each model with each commit in its range that changed it or an ancestor."""
-    cited = citations(commits, terms, title)
+    edits: Edits, ranges: Ranges, terms: TraceabilityPolicy, title: str | None
+) -> dict[str, list[_Change]]:
+    """For each model, the commits in its range that changed it or an ancestor, newest first."""
+    cited = citations(edits.commits, terms, title)
     parents = [
         link(("build", key), *(("build", parent) for parent in node.parents))
-        for key, node in project.nodes.items()
+        for key, node in edits.inputs.project.nodes.items()
     ]
     own, with_ancestors = edits.graph(), edits.graph([*parents, *edits.moves.deleted_parents()])
-    for edit in edits.of(list(filter(ranges.any_holds, commits))):
+    changes = defaultdict(list)
+    for edit in edits.of(list(filter(ranges.any_holds, edits.commits))):
         own.add(edit.parts)
         with_ancestors.add(edit.parts)
         changed = edit.maybe_changed | edit.changed
@@ -113,10 +102,11 @@ def _changes(
         # The policy's vars are for our own compiling, and build no ancestor.
         built = {key: path for key, path in changed.items() if path != POLICY_FILE}
         upstream = with_ancestors.users("build", built) if terms.upstream != "off" else {}
-        if paths := {k: p for k, p in (upstream | direct).items() if ranges.holds(k, edit.commit)}:
-            record = traced(edit.commit, cited.get(edit.commit.sha))
-            for key, path in paths.items():
-                yield key, _Change(record, path, is_upstream=key not in direct)
+        record = traced(edit.commit, cited.get(edit.commit.sha))
+        for key, path in (upstream | direct).items():
+            if ranges.holds(key, edit.commit):
+                changes[key].append(_Change(record, path, is_upstream=key not in direct))
+    return changes
 
 
 def _result(changes: Sequence[_Change], start: Start, terms: TraceabilityPolicy) -> GateResult:

@@ -1,6 +1,6 @@
 """Which commit retired a model: deleted or disabled it, made it ephemeral, or left it out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.traceability import starts
@@ -9,12 +9,14 @@ from certification_pipeline.gates.traceability.rules import traced, untraced_com
 from certification_pipeline.gates.traceability.tickets import citations
 from certification_pipeline.policy import Policy
 from certification_pipeline.project import history
-from certification_pipeline.project.files import source_name
 from certification_pipeline.project.fingerprint.parts import EVERY_BUILD, PACKAGES, Part, link
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.history import Commit
 from certification_pipeline.report import GateResult
+
+_Changes = list[tuple[Commit, str]]
+"""Commits, newest first, each with the file that it changed."""
 
 
 def check_retired(
@@ -31,63 +33,58 @@ def check_retired(
     The first of a result's `commits` is the one that retired the model. There is none if that is
     not committed yet.
     """
-    terms, results = policy.traceability, {}
+    terms = policy.traceability
     try:
         starts.refuse_shallow(repository)
         commits = history.read_commits(repository, commit, [since])
         cited = citations(commits, terms, title)
-        for key, found in _retiring_commits(project, paths, repository, commits):
-            records = {traced(each, cited.get(each.sha)): path for each, path in found}
-            findings = [
-                untraced_commit(record, path, terms, "retired this model")
-                for record, path in records.items()
-                if not record.tickets
-            ]
-            results[key] = GateResult.judge(
-                "traceability", findings, notes=("The model is retired.",), commits=tuple(records)
-            )
+        models = [model for key, model in project.models.items() if key in paths]
+        retiring = _retiring_commits(Edits(repository, commits, project, models), paths)
     except Inconclusive as doubt:
         return {key: GateResult.judge("traceability", doubt=doubt) for key in paths}
-    return results
+
+    def result(found: _Changes) -> GateResult:
+        records = [(traced(each, cited.get(each.sha)), path) for each, path in found]
+        untraced = ((record, path) for record, path in records if not record.tickets)
+        return GateResult.judge(
+            "traceability",
+            [untraced_commit(*each, terms, "retired this model") for each in untraced],
+            notes=("The model is retired.",),
+            commits=tuple(record for record, _ in records),
+        )
+
+    return {key: result(found) for key, found in retiring.items()}
 
 
-def _retiring_commits(
-    project: Project, paths: Mapping[str, str], repository: Repository, commits: Sequence[Commit]
-) -> Iterator[tuple[str, list[tuple[Commit, str]]]]:
-    """Only dbt could tell for certain, by parsing each commit. So it is those that took away the
-    model's file or its place in the policy, or that changed how it is built and mention a switch.
-    Failing those, as when a var disables it, it is all that changed how it is built.
+def _retiring_commits(edits: Edits, paths: Mapping[str, str]) -> dict[str, _Changes]:
+    """Only dbt could tell for certain, by parsing each commit.
+
+    So these are the commits that took away a model's file or its place in the policy, and those
+    that changed its build inputs and mention a switch. Failing both, as when a var disables it,
+    they are all that changed its build inputs.
     """
-    edits = Edits(
-        repository, commits, project, [m for k, m in project.models.items() if k in paths]
-    )
-    graph = edits.graph(link for key, path in paths.items() for link in _links(key, path))
-    changes = []
-    for edit in edits.of(commits):
+    graph = edits.graph(link for key, path in paths.items() for link in _links(edits, key, path))
+    likely: dict[str, _Changes] = {key: [] for key in paths}
+    possible: dict[str, _Changes] = {key: [] for key in paths}
+    for edit in edits.of(edits.commits):
         graph.add(edit.parts)
         changed = edit.maybe_changed | edit.changed
-        changes.append(
-            (edit.commit, graph.users("removed", changed), graph.users("rebuilt", changed))
-        )
-    rebuilding = [commit.sha for commit, _, rebuilt in changes if rebuilt]
-    switching = history.changing_lines(repository, rebuilding, "enabled|ephemeral")
-    for key in paths:
-        likely = [
-            (commit, removed.get(key) or rebuilt[key])
-            for commit, removed, rebuilt in changes
-            if key in removed or (key in rebuilt and commit.sha in switching)
-        ]
-        yield (
-            key,
-            likely or [(commit, rebuilt[key]) for commit, _, rebuilt in changes if key in rebuilt],
-        )
+        removed, rebuilt = graph.users("removed", changed), graph.users("rebuilt", changed)
+        if rebuilt and history.changes_line(edits.repository, edit.commit.sha, "enabled|ephemeral"):
+            removed = rebuilt | removed
+        for found, changes in (likely, removed), (possible, rebuilt):
+            for key, path in changes.items():
+                found[key].append((edit.commit, path))
+    return {key: likely[key] or possible[key] for key in paths}
 
 
-def _links(key: str, path: str) -> Iterator[Part]:
+def _links(edits: Edits, key: str, path: str) -> Iterator[Part]:
+    """In place of those from the manifest, which may no longer list the model."""
     _, package, label = key.split(".", 2)
-    file = source_name(path)
-    node = f"{package}.{file.stem if file else label}"
+    place = edits.moves.place(edits.repository.prefix + path)
+    node = (place and place.node) or f"{package}.{label}"
     yield link(("removed", key), ("path", node), ("under policy", key))
     config = [("own config", name) for name in (label, label.partition(".")[0])]
-    whole_project = [EVERY_BUILD, ("folders", "model"), PACKAGES]
-    yield link(("rebuilt", key), ("code", node), *config, *whole_project)
+    yield link(
+        ("rebuilt", key), ("code", node), *config, EVERY_BUILD, ("folders", "model"), PACKAGES
+    )
