@@ -81,14 +81,19 @@ class Table:
     edits: tuple[str, ...] = ()
     """Statements that update, delete, insert or merge rows of this table, once it is built."""
     constraints: tuple[Constraint, ...] = ()
-    """Of the contract. Rows that break one which the warehouse enforces stop the build."""
+    """Of the contract. Rows that break one which the warehouse enforces stop the build.
+    A foreign key's `to` is the name of its target in SQL."""
     config: Mapping[str, Any] = field(default_factory=dict)
     """dbt's config, of which the warehouse reads what its adapter would."""
 
     @property
     def is_view(self) -> bool:
-        """Then a contract is only compared: it casts nothing, and has no constraints."""
         return self.config.get("materialized") in ("view", "materialized_view")
+
+    @property
+    def is_cast(self) -> bool:
+        """A view's contract is only compared: it casts nothing, and has no constraints."""
+        return bool(self.contract) and not self.is_view
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +103,7 @@ class Fault:
     message: str
     """A whole sentence."""
     key: str
-    """`contract`, `constraints`, or the key of the config that is at fault."""
+    """`columns`, `contract`, `constraints`, or the key of the config that is at fault."""
     column: str | None = None
 
 
@@ -190,8 +195,13 @@ class Session(Protocol):
         Raises `QueryError` if it, or one of those, is not exactly one valid query.
         """
 
-    def faults(self, table: Table, fields: Sequence[Field]) -> tuple[Fault, ...]:
-        """In its contract, constraints and config, given the `fields` that `describe` gave."""
+    def faults(
+        self, table: Table, fields: Sequence[Field], macros: Collection[str] = ()
+    ) -> tuple[Fault, ...]:
+        """In its contract, constraints and config, given the `fields` that `describe` gave.
+
+        `macros` names the project's, which may add a materialization or an incremental strategy.
+        """
 
     def describe_contract(self, contract: Sequence[Column]) -> tuple[Field, ...]:
         """The fields that `describe` gives for a query that dbt accepts under this contract."""
@@ -241,11 +251,15 @@ class Warehouse(Protocol):
     def can_set_up(self, statement: str) -> bool:
         """Whether it accepts this one statement in a table's `setup`. No I/O."""
 
-    def compile_output(self) -> dict[str, Any]:
+    def compile_output(self, assignment: Assignment | None = None) -> dict[str, Any]:
         """The profile's output block for `dbt compile`, made read-only and limited.
 
-        dbt may connect with it only after `authorize`.
+        dbt may connect with it only after `authorize`. Its queries count against the assignment's
+        cap, and are on the receipt of the assignment's session.
         """
+
+    def compile_receipt(self, assignment: Assignment) -> Receipt:
+        """What dbt ran while it compiled, for an assignment that gets no session."""
 
     def authorize(self, relations: Collection[Relation]) -> None:
         """Raises `Inconclusive` unless it can be reached, and cannot be written to."""
@@ -256,4 +270,4 @@ class Warehouse(Protocol):
         """Stops whatever its sessions are running. May be called from any thread."""
 
     def close(self) -> None:
-        """Frees what `authorize` took, once dbt and the sessions are done."""
+        """Cancels what dbt left running and frees what it took, once its sessions are done."""

@@ -53,7 +53,7 @@ def bare_statement(sql: str, dialect: str) -> str:
     except QueryError:
         return ""
     tokens = sqlglot.tokenize(sql, dialect)
-    return sql[tokens[0].start :].rstrip() if tokens else ""
+    return sql[tokens[0].start : tokens[-1].end + 1] if tokens else ""
 
 
 def _edited_table(statement: str, dialect: str) -> str | None:

@@ -1,5 +1,6 @@
 """BigQuery's client, with every request bounded and no job ever submitted twice."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +20,8 @@ from certification_pipeline.warehouses.bigquery.errors import (
     translated_for_sql,
 )
 from certification_pipeline.warehouses.bigquery.resource import Resource
+
+log = logging.getLogger(__name__)
 
 REQUEST_SECONDS = 60.0
 RETRY = bigquery.DEFAULT_RETRY.with_delay(initial=0.5, maximum=8).with_timeout(60)
@@ -61,6 +64,7 @@ class Api:
         return set()
 
     def dry_run(self, sql: str) -> QueryJob:
+        log.debug("Dry run of:\n%s", sql)
         with translated_for_sql():
             return self._insert(sql, QueryJobConfig(dry_run=True), job_id=None)
 
@@ -68,6 +72,7 @@ class Api:
         self, sql: str, config: QueryJobConfig, job_id: str, on_seen: Callable[[QueryJob], None]
     ) -> QueryJob:
         """The finished job, failed or not. Whatever else ends the wait cancels the job."""
+        log.debug("Job %s:\n%s", job_id, sql)
         config.job_timeout_ms = max(1, int((self.deadline - time.monotonic()) * 1000))
         try:
             with translated_for_sql():
@@ -82,19 +87,33 @@ class Api:
                 with translated():
                     job.reload(**self._limits())
         except BaseException:  # also Ctrl-C, and Dagster's termination
-            self._cancel(job_id)
+            self.cancel(job_id)
             raise
 
     def children(self, script: QueryJob) -> list[QueryJob]:
         with translated():
             return list(self.client.list_jobs(parent_job=script, **self._limits()))
 
-    def rows(self, job: QueryJob) -> list[dict[str, Any]]:
+    def columns(self, job: QueryJob) -> dict[str, list[Any]]:
+        """The values of each column that it returned."""
         with translated():
             try:
-                return [dict(row) for row in job.result(job_retry=None, **self._limits())]
+                result = job.result(job_retry=None, **self._limits())
+                rows = list(result)
             except TimeoutError:
                 raise doubt(Reason.CONNECTION_LOST) from None
+        return {field.name: [row[field.name] for row in rows] for field in result.schema}
+
+    def cancel(self, job_id: str) -> None:
+        with suppress(Inconclusive), translated():  # the job's own time limit remains
+            self.client.cancel_job(job_id, location=self.location, **_last_effort())
+
+    def end_session(self, session_id: str) -> None:
+        """Which drops its temp tables. It ends by itself after a day."""
+        sql = f"CALL BQ.ABORT_SESSION('{session_id}')"
+        config = QueryJobConfig(labels=dict(self.labels))
+        with suppress(Inconclusive), translated():
+            self.client.query(sql, config, location=self.location, job_retry=None, **_last_effort())
 
     def _insert(self, sql: str, config: QueryJobConfig, job_id: str | None) -> QueryJob:
         config.use_query_cache = False
@@ -110,13 +129,6 @@ class Api:
         limits = self._limits(also_retry=NotFound)  # a new job can take a moment to show
         return cast(QueryJob, self.client.get_job(job_id, location=self.location, **limits))
 
-    def _cancel(self, job_id: str) -> None:
-        retry = RETRY.with_timeout(min(_CANCEL_SECONDS, RETRY.timeout or 0))
-        with suppress(Inconclusive), translated():  # the job's own time limit remains
-            self.client.cancel_job(
-                job_id, location=self.location, retry=retry, timeout=_CANCEL_SECONDS
-            )
-
     def _limits(self, also_retry: type[Exception] | tuple[()] = ()) -> dict[str, Any]:
         def worth_retrying(error: Exception) -> bool:
             self._raise_if_stopped()
@@ -130,3 +142,9 @@ class Api:
             raise doubt(Reason.CANCELLED)
         if time.monotonic() > self.deadline:
             raise doubt(Reason.TIMEOUT)
+
+
+def _last_effort() -> dict[str, Any]:
+    """The limits of a request that is made even once the run has been stopped."""
+    retry = RETRY.with_timeout(min(_CANCEL_SECONDS, RETRY.timeout or 0))
+    return {"retry": retry, "timeout": _CANCEL_SECONDS}

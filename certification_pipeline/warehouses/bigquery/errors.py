@@ -20,8 +20,8 @@ _ADVICE = {
     Reason.BACKEND_ERROR: "BigQuery had an internal error. Run again later.",
     Reason.BILLING_DISABLED: "The project that runs the jobs has no billing account.",
     Reason.CANCELLED: "The BigQuery job was cancelled.",
-    Reason.CAP_EXCEEDED: "BigQuery stopped the job at the cap, although its estimate was under it."
-    " Make the model read less, or raise `sandbox.max_bytes_billed`.",
+    Reason.CAP_EXCEEDED: "BigQuery stopped the job at its share of the cap, although its estimate"
+    " was under it. Make the model read less, or raise `sandbox.max_bytes_billed`.",
     Reason.CONNECTION_LOST: "Google's API could not be reached. Run again later.",
     Reason.NOT_AUTHENTICATED: "Google did not accept the dbt target's credentials, or did not"
     " let them impersonate its service account. `dbt debug` tests them.",
@@ -37,6 +37,7 @@ _ADVICE = {
 }
 _CODES = {
     "accessDenied": Reason.ACCESS_DENIED,
+    "forbidden": Reason.ACCESS_DENIED,
     "policyViolation": Reason.ACCESS_DENIED,
     "authError": Reason.NOT_AUTHENTICATED,
     "backendError": Reason.BACKEND_ERROR,
@@ -56,7 +57,7 @@ _CODES = {
 }
 _REASON_OF_STATUS = {
     401: "authError",
-    403: "accessDenied",
+    403: "forbidden",
     404: "notFound",
     429: "rateLimitExceeded",
     **dict.fromkeys((500, 502, 503, 504), "backendError"),
@@ -69,7 +70,7 @@ _CASES = (
         Reason.PARTITION_FILTER_REQUIRED,
     ),
     ("invalid", "The query is too large", Reason.RESOURCES_EXCEEDED),
-    ("notFound", ".* was not found in location", Reason.WRONG_LOCATION),
+    ("notFound", "Not found: Dataset .* was not found in location", Reason.WRONG_LOCATION),
     ("stopped", ".* timed out", Reason.TIMEOUT),
 )
 # BigQuery's words for these name resources and limits, never a row's value.
@@ -82,6 +83,10 @@ _QUOTABLE = {
 _POSITION = re.compile(r" at \[(\d+):\d+\]")
 
 
+class Denied(Inconclusive):
+    """The identity lacks a permission. A policy or a proxy that refuses shows no such thing."""
+
+
 def doubt(code: Reason, detail: str = "") -> Inconclusive:
     return Inconclusive(code, f"{_ADVICE[code]} {detail[:MAX_ERROR_CHARACTERS]}".strip())
 
@@ -91,7 +96,8 @@ def trouble_of(error: Mapping[str, str], *, saw_data: bool) -> Trouble:
     reason, message = error.get("reason", ""), error.get("message", "")
     cases = (code for own, words, code in _CASES if own == reason and re.match(words, message))
     if code := next(cases, _CODES.get(reason)):
-        return doubt(code, message if code in _QUOTABLE else "")
+        why = doubt(code, message if code in _QUOTABLE else "")
+        return Denied(why.code, why.reason) if reason == "accessDenied" else why
     if reason == "invalidQuery" or (reason, saw_data) in (("notFound", False), ("invalid", True)):
         position = _POSITION.search(message)
         line = int(position[1]) if position else None

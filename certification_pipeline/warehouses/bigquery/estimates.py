@@ -1,6 +1,5 @@
 """What a dry run says that a query will cost."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -19,35 +18,43 @@ class Estimate:
     """In billed bytes. If the estimate is not `known`, only the part that is."""
     known: bool = True
     tables: frozenset[Resource] = frozenset()
+    hidden: bool = False
+    """Row-level security hides the bill too, even from the script's own running total."""
 
     @classmethod
-    def of(cls, dry_run: QueryJob, in_temp_table: Collection[Resource] | None = None) -> Self:
-        """`in_temp_table` are tables for which the real statement reads just the temp table."""
+    def of(cls, dry_run: QueryJob, temp_tables: int = 0) -> Self:
+        """Nothing says how large a temp table will be, so each counts at the minimum."""
         tables = {Resource(t.project, t.dataset_id, t.table_id) for t in dry_run.referenced_tables}
-        charged = len(tables) if in_temp_table is None else 1 + len(tables - set(in_temp_table))
         processed = dry_run.total_bytes_processed
         rounded = -(-(processed or 0) // MIB) * MIB
         # All but one of the tables could be tiny, and each be billed at the minimum.
-        billed = max(rounded, MINIMUM) + MINIMUM * (charged - 1) if charged else rounded
+        billed = max(rounded, MINIMUM) + MINIMUM * (len(tables) - 1) if tables else rounded
         accuracy = _statistics(dry_run).get("query", {}).get("totalBytesProcessedAccuracy")
-        known = processed is not None and accuracy not in ("LOWER_BOUND", "UNKNOWN")
-        return cls(billed, known, frozenset(tables))
+        hidden = processed is None or has_row_security(dry_run)
+        known = not hidden and accuracy not in ("LOWER_BOUND", "UNKNOWN")
+        return cls(billed + MINIMUM * temp_tables, known, frozenset(tables), hidden)
 
     @property
     def figure(self) -> int | None:
         return self.at_least if self.known else None
 
     def __add__(self, other: "Estimate") -> "Estimate":
-        known = self.known and other.known
-        return Estimate(self.at_least + other.at_least, known, self.tables | other.tables)
+        return Estimate(
+            self.at_least + other.at_least,
+            self.known and other.known,
+            self.tables | other.tables,
+            self.hidden or other.hidden,
+        )
+
+
+def has_row_security(job: QueryJob) -> bool:
+    security = _statistics(job).get("rowLevelSecurityStatistics", {})
+    return bool(security.get("rowLevelSecurityApplied"))
 
 
 def was_filtered(job: QueryJob) -> bool:
-    statistics = _statistics(job)
-    return bool(
-        statistics.get("rowLevelSecurityStatistics", {}).get("rowLevelSecurityApplied")
-        or statistics.get("dataMaskingStatistics", {}).get("dataMaskingApplied")
-    )
+    masking = _statistics(job).get("dataMaskingStatistics", {})
+    return has_row_security(job) or bool(masking.get("dataMaskingApplied"))
 
 
 def size(count: int) -> str:

@@ -16,7 +16,7 @@ from certification_pipeline.reasons import Reason
 from certification_pipeline.report.sandbox import Access
 from certification_pipeline.warehouses.base import QueryError
 from certification_pipeline.warehouses.bigquery import api
-from certification_pipeline.warehouses.bigquery.errors import translated
+from certification_pipeline.warehouses.bigquery.errors import Denied, translated
 from certification_pipeline.warehouses.bigquery.profile import Profile
 from certification_pipeline.warehouses.bigquery.resource import Resource
 from certification_pipeline.warehouses.bigquery.text import quoted
@@ -131,10 +131,10 @@ def _dataset_writes(bigquery: api.Api, dataset: Resource) -> set[str] | None:
     table = quoted(dataset.project, dataset.dataset, f"certify_{uuid4().hex}")
     try:
         bigquery.dry_run(f"CREATE TABLE {table} (x INT64)")
+    except Denied:
+        return set()
     except (QueryError, Inconclusive) as error:
         if isinstance(error, Inconclusive) and error.code != Reason.WRONG_LOCATION:
-            if error.code == Reason.ACCESS_DENIED:
-                return set()
             raise
         if (location := bigquery.dataset_location(dataset)) is None:
             return None
@@ -150,9 +150,7 @@ def _table_writes(bigquery: api.Api, table: Resource) -> set[str] | None:
         return held.difference(_TABLE_READS)
     try:
         visible = bigquery.table(table)
-    except Inconclusive as why:
-        if why.code != Reason.ACCESS_DENIED:
-            raise
+    except Denied:
         return None
     if visible:
         raise _not_credible(_TABLE_READS[0])

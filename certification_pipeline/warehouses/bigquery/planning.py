@@ -1,75 +1,55 @@
-"""Sorts a plan's probes into batches, by free dry runs."""
+"""Turns a plan into tasks with estimates, and sorts its probes into batches, by free dry runs."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
-from google.cloud.bigquery import QueryJob
+import sqlglot
+from sqlglot import exp
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.reasons import Reason
+from certification_pipeline.sql.parsing import UnparsedSql
 from certification_pipeline.sql.queries import Query
-from certification_pipeline.warehouses.base import CANDIDATE, Plan, Probe, QueryError
+from certification_pipeline.warehouses.base import Plan, Probe, QueryError, Table, building
+from certification_pipeline.warehouses.bigquery.dry_runs import DryRuns, StandIns
 from certification_pipeline.warehouses.bigquery.errors import Trouble
 from certification_pipeline.warehouses.bigquery.estimates import MINIMUM, Estimate
 from certification_pipeline.warehouses.bigquery.schema import Contract, declared_type
-from certification_pipeline.warehouses.bigquery.script import Batch, Step, together
-from certification_pipeline.warehouses.bigquery.text import DIALECT, quoted, require_enclosed
+from certification_pipeline.warehouses.bigquery.script import Batch, Question, Task, Write, together
+from certification_pipeline.warehouses.bigquery.setup import Setup
+from certification_pipeline.warehouses.bigquery.text import DIALECT, mentioned, quoted
+from certification_pipeline.warehouses.guards import require_enclosed
 
 BATCH_SIZE = 60
 """Each statement has a minimum charge, and one with too many subqueries cannot be planned."""
 
 _OF_ONE_QUERY = (
-    "wrong_location",
-    "access_denied",
-    "partition_filter_required",
-    "resources_exceeded",
+    Reason.WRONG_LOCATION,
+    Reason.ACCESS_DENIED,
+    Reason.PARTITION_FILTER_REQUIRED,
+    Reason.RESOURCES_EXCEEDED,
 )
 
 
-@dataclass
-class Planned:
-    """A plan as BigQuery will run it."""
-
-    candidate: Query
-    definitions: str
-    build: Estimate
-    batches: list[Batch] = field(default_factory=list)
-    refused: dict[Probe, Trouble] = field(default_factory=dict)
-
-    @property
-    def estimate(self) -> Estimate:
-        return sum((batch.estimate for batch in self.batches), self.build)
+def total(tasks: Sequence[Task]) -> Estimate:
+    return sum((task.estimate for task in tasks), Estimate(0))
 
 
 class Planner:
-    """A script's own dry run says nothing. So probes are tried with the candidate as a CTE."""
+    """Holds the tasks that the plan needs. `add_optional` adds those that only inform."""
 
-    def __init__(self, plan: Plan, dry_run: Callable[[str], QueryJob]) -> None:
-        self._dry_run = dry_run
-        [table] = plan.tables
-        require_enclosed(table.sql)
-        candidate, definitions = Query.of(table.sql, DIALECT), ""
-        if table.contract:
-            contract = Contract(table.contract)
-            candidate, definitions = candidate.select(contract.selection), contract.definitions
-        build = dry_run(str(candidate))
-        self.planned = Planned(candidate, definitions, Estimate.of(build))
-        nulls = (
-            f"CAST(NULL AS {declared_type(f)}) AS {quoted(f.name)}" for f in build.schema or ()
-        )
-        self._stand_in = Query(f"SELECT {', '.join(nulls)}")
-        self._steps = []
-        for number, probe in enumerate(dict.fromkeys(plan.probes)):
-            try:
-                for sql in filter(None, (probe.sql, probe.sample)):
-                    require_enclosed(sql)
-                self._steps.append(Step(number, probe, Query.of(probe.sql, DIALECT)))
-            except QueryError as error:
-                self.planned.refused[probe] = error
-
-    def add_required(self) -> None:
+    def __init__(self, plan: Plan, dry_runs: DryRuns) -> None:
+        self.tasks: list[Task] = []
+        self.refused: dict[Probe, Trouble] = {}
+        self._dry_runs = dry_runs
+        self._stand_ins: StandIns = {}
+        for table in plan.tables:
+            self.tasks.append(self._build(table))
+            self._stand_ins = dry_runs.stand_ins([table], self._stand_ins)
+            self.tasks += [self._edit(table, edit) for edit in table.edits]
+        self._questions = list(self._enclosed(plan.probes))
         for group in self._groups(optional=False):
-            self.planned.batches += self._valid_batches(group)
+            self.tasks += self._valid_batches(group)
 
     def add_optional(self, fits: Callable[[Estimate], bool]) -> bool:
         """Adds those that leave the whole estimate fitting. Whether all did."""
@@ -78,47 +58,72 @@ class Planner:
         complete = True
         while pending:
             batch = pending.pop(0)
-            if fits(self.planned.estimate + batch.estimate):
-                self.planned.batches.append(batch)
-            elif len(batch.steps) > 1:
-                pending[:0] = self._halves(batch.steps)
+            if fits(total([*self.tasks, batch])):
+                self.tasks.append(batch)
+            elif len(batch.questions) > 1:
+                pending[:0] = self._halves(batch.questions)
             else:
                 complete = False
         return complete
 
-    def _groups(self, *, optional: bool) -> list[Sequence[Step]]:
-        steps = [step for step in self._steps if step.probe.optional == optional]
-        nestable = [step for step in steps if step.nests]
-        groups = [nestable[at : at + BATCH_SIZE] for at in range(0, len(nestable), BATCH_SIZE)]
-        return [*groups, *([step] for step in steps if not step.nests)]
+    def _build(self, table: Table) -> Write:
+        job = self._dry_runs.of_table(table, self._stand_ins)
+        query, definitions = Query.of(table.sql, DIALECT), ""
+        if table.is_cast:
+            with building(table, "query"):
+                contract = Contract(table)
+            query, definitions = query.select(contract.selection), f" ({contract.definitions})"
+        sql = f"CREATE TEMP TABLE {table.name}{definitions} AS\n{query}"
+        estimate = Estimate.of(job, len(mentioned(self._stand_ins, table.sql)))
+        return Write(table, "query", sql, Setup.of(table.setup).statements, estimate)
 
-    def _valid_batches(self, steps: Sequence[Step]) -> list[Batch]:
+    def _edit(self, table: Table, sql: str) -> Write:
+        """A CTE cannot be edited, so only the tables that the edit names are tried."""
+        estimate = Estimate(MINIMUM * len(mentioned(self._stand_ins, sql)))
+        tree = sqlglot.parse_one(sql, read=DIALECT)
+        for name in {tuple(p.name for p in t.parts) for t in tree.find_all(exp.Table) if t.db}:
+            with suppress(QueryError, Inconclusive):  # the edit itself will say what is wrong
+                estimate += Estimate.of(self._dry_runs.of(f"SELECT 1 FROM {quoted(*name)}", {}))
+        return Write(table, "edit", sql, Setup.of(table.setup).statements, estimate)
+
+    def _enclosed(self, probes: Sequence[Probe]) -> Iterator[Question]:
+        for number, probe in enumerate(dict.fromkeys(probes)):
+            try:
+                for sql in filter(None, (probe.sql, probe.sample)):
+                    require_enclosed(sql, DIALECT)
+                yield Question(number, probe, Query.of(probe.sql, DIALECT))
+            except QueryError as error:
+                self.refused[probe] = error
+            except UnparsedSql:
+                self.refused[probe] = QueryError("It is not a single query.", saw_data=False)
+
+    def _groups(self, *, optional: bool) -> list[Sequence[Question]]:
+        asked = [each for each in self._questions if each.probe.optional == optional]
+        small = [each for each in asked if each.fits_a_variable]
+        groups = [small[at : at + BATCH_SIZE] for at in range(0, len(small), BATCH_SIZE)]
+        return [*groups, *([each] for each in asked if not each.fits_a_variable)]
+
+    def _valid_batches(self, questions: Sequence[Question]) -> list[Batch]:
         """Halves a group until the probes that BigQuery refuses stand alone."""
         try:
-            return [self._batch(steps)]
+            return [self._batch(questions)]
         except (QueryError, Inconclusive) as trouble:
             if isinstance(trouble, Inconclusive) and trouble.code not in _OF_ONE_QUERY:
                 raise
-            if len(steps) == 1:
-                self.planned.refused[steps[0].probe] = trouble
+            if len(questions) == 1:
+                self.refused[questions[0].probe] = trouble
                 return []
-        halves = self._halves(steps)
-        valid = [step for batch in halves for step in batch.steps]
-        return self._valid_batches(valid) if len(halves) > 1 and len(valid) < len(steps) else halves
+        halves = self._halves(questions)
+        valid = [question for batch in halves for question in batch.questions]
+        is_worth_joining = len(halves) > 1 and len(valid) < len(questions)
+        return self._valid_batches(valid) if is_worth_joining else halves
 
-    def _halves(self, steps: Sequence[Step]) -> list[Batch]:
-        middle = len(steps) // 2
-        return self._valid_batches(steps[:middle]) + self._valid_batches(steps[middle:])
+    def _halves(self, questions: Sequence[Question]) -> list[Batch]:
+        middle = len(questions) // 2
+        return self._valid_batches(questions[:middle]) + self._valid_batches(questions[middle:])
 
-    def _batch(self, steps: Sequence[Step]) -> Batch:
-        reader, build = together(steps), self.planned.build
-        try:
-            job = self._dry_run(self.planned.candidate.named(CANDIDATE, reader))
-            estimate = Estimate.of(job, build.tables)
-        except Inconclusive as why:
-            if why.code != Reason.RESOURCES_EXCEEDED:
-                raise
-            # A CTE is planned anew wherever it is read, which the real temp table is not.
-            job = self._dry_run(self._stand_in.named(CANDIDATE, reader))
-            estimate = Estimate.of(job) + replace(build, at_least=max(build.at_least, MINIMUM))
-        return Batch(tuple(steps), tuple(map(declared_type, job.schema or ())), estimate)
+    def _batch(self, questions: Sequence[Question]) -> Batch:
+        sql = str(together(questions))
+        job = self._dry_runs.of(sql, self._stand_ins)
+        estimate = Estimate.of(job, len(mentioned(self._stand_ins, sql)))
+        return Batch(tuple(questions), tuple(map(declared_type, job.schema or ())), estimate)

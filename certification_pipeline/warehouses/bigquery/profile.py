@@ -4,6 +4,7 @@ import os
 from contextlib import AbstractContextManager, closing
 from functools import cached_property
 from typing import Any
+from urllib.parse import urlencode
 
 from dbt.adapters.bigquery.credentials import BigQueryCredentials, create_google_credentials
 from google.api_core.client_options import ClientOptions
@@ -40,6 +41,11 @@ class Profile:
             "maximum_bytes_billed": min(filter(None, caps)),  # to dbt, 0 means no cap
             "job_execution_timeout_seconds": policy.compile_timeout_seconds,
         }
+
+    def job_url(self, job_id: str, location: str | None) -> str:
+        page = {"project": self.billing_project, "j": f"bq:{location}:{job_id}"}
+        query = urlencode(page | {"page": "queryresults"}, safe=":")
+        return f"https://console.cloud.google.com/bigquery?{query}"
 
     def client(self) -> AbstractContextManager[bigquery.Client]:
         options = self._options(self._output.get("api_endpoint"))

@@ -1,46 +1,50 @@
 """Reads a finished script's answers from its child jobs. The script itself returns only a DROP."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from google.cloud.bigquery import QueryJob
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.reasons import Reason
-from certification_pipeline.warehouses.base import Answer, Answers, Probe, QueryError
+from certification_pipeline.warehouses.base import FLAGGED, Answer, Answers, Probe, QueryError
 from certification_pipeline.warehouses.bigquery.api import Api
 from certification_pipeline.warehouses.bigquery.errors import Trouble, doubt, trouble_of
-from certification_pipeline.warehouses.bigquery.planning import Planned
-from certification_pipeline.warehouses.bigquery.script import BUILD, steps_in
+from certification_pipeline.warehouses.bigquery.script import DONE, Batch, Task, Write, questions_in
+from certification_pipeline.warehouses.bigquery.shares import Shares
+
+_WRITES = ("CREATE_TABLE_AS_SELECT", "INSERT", "UPDATE", "DELETE", "MERGE")
 
 
-def read_answers(
-    api: Api, script: QueryJob, children: list[QueryJob], plan: Planned, cap: int
-) -> Answers:
+def read(api: Api, script: QueryJob, children: list[QueryJob], ran: Shares) -> tuple[int, Answers]:
+    """How many of the tasks were done, and their answers."""
     if script.error_result:
-        raise _why_it_stopped(script, children)
-    columns: defaultdict[str, list[Any]] = defaultdict(list)
+        raise _why_it_stopped(script, children, ran.tasks)
+    columns: dict[str, list[Any]] = {}
     errors: dict[int, Trouble] = {}
-    for child in children:
+    for child in children:  # the newest first
         if child.error_result:
-            if len(steps := steps_in(child.query or "")) == 1:
-                errors[steps.pop()] = trouble_of(child.error_result, saw_data=True)
+            if len(numbers := questions_in(child.query or "")) == 1:
+                errors.setdefault(numbers.pop(), trouble_of(child.error_result, saw_data=True))
         elif _returns_rows(child):
-            for row in api.rows(child):
-                for name, value in row.items():
-                    columns[name].append(value)
+            for name, values in api.columns(child).items():
+                columns[name] = [value for value in values if value is not None]
+    if not columns.get(DONE):
+        raise _unreadable(script)
 
-    answers: dict[Probe, Answer | Trouble] = dict(plan.refused)
-    for step, estimate in ((s, batch.estimate) for batch in plan.batches for s in batch.steps):
-        if len(rows := columns[step.answer]) == 1 and rows[0]:
-            answers[step.probe] = Answer(rows, columns[step.sample])
-        elif step.number in errors:
-            answers[step.probe] = errors[step.number]
-        elif (script.total_bytes_billed or 0) + estimate.at_least > cap:
-            answers[step.probe] = doubt(
-                Reason.CAP_EXCEEDED
-            )  # the check of the running total skipped it
-    return answers
+    [done] = columns[DONE]
+    ran_out = ran.room is not None and (script.total_bytes_billed or 0) > ran.room
+    answers: dict[Probe, Answer | Trouble] = {}
+    for question in (q for t in ran.tasks[:done] if isinstance(t, Batch) for q in t.questions):
+        probe, rows = question.probe, columns.get(question.answer)
+        if rows is not None and (probe.many or len(rows) == 1):
+            is_flagged = any(row.get(FLAGGED) for row in rows)
+            answers[probe] = Answer(rows, columns.get(question.sample, []) if is_flagged else [])
+        elif question.number in errors:
+            answers[probe] = errors[question.number]
+        elif ran_out:  # before it could be asked alone
+            answers[probe] = doubt(Reason.CAP_EXCEEDED)
+    return done, answers
 
 
 def _returns_rows(child: QueryJob) -> bool:
@@ -49,15 +53,26 @@ def _returns_rows(child: QueryJob) -> bool:
     return child.statement_type == "SELECT" and not is_expression
 
 
-def _why_it_stopped(script: QueryJob, children: list[QueryJob]) -> Trouble:
-    """Only the build's own error can be the model's fault. RAISE may not keep its reason."""
+def _why_it_stopped(script: QueryJob, children: list[QueryJob], tasks: Sequence[Task]) -> Trouble:
+    """Only a write's own error can be the model's fault. RAISE may not keep its reason."""
     trouble = trouble_of(script.error_result, saw_data=True)
     if not isinstance(trouble, QueryError):
         return trouble
-    for child in children:
-        if child.error_result and (child.query or "").startswith(BUILD):
-            return trouble_of(child.error_result, saw_data=True)
-    return Inconclusive(
-        Reason.WAREHOUSE_ERROR,
-        f"The script failed outside the model's SQL. See job {script.job_id}.",
-    )
+    written = sum(each.statement_type in _WRITES and not each.error_result for each in children)
+    failed = next((child for child in children if child.error_result), None)
+    write = next(iter(tasks[written:]), None)
+    if not failed or not isinstance(write, Write):
+        return _unreadable(script)
+    trouble = trouble_of(failed.error_result, saw_data=True)
+    if isinstance(trouble, QueryError):
+        trouble.table, trouble.part, trouble.line = write.table.name, write.part, None
+        if write.part == "edit":
+            trouble.statement = write.sql
+        elif "Required field" in str(trouble):
+            trouble.part = "constraint"
+    return trouble
+
+
+def _unreadable(script: QueryJob) -> Inconclusive:
+    reason = f"The script failed outside the model's SQL. See job {script.job_id}."
+    return Inconclusive(Reason.WAREHOUSE_ERROR, reason)

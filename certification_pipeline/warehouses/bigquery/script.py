@@ -1,4 +1,4 @@
-"""The one multi-statement job of a model, and the names by which its results are found.
+"""A plan as a multi-statement job, and the names by which its results are found.
 
 A batch of probes is one billed statement, which sets a variable for each. Showing the variables is
 free, and so is deciding from them which samples to fetch.
@@ -9,17 +9,29 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from certification_pipeline.sql.queries import Query
-from certification_pipeline.warehouses.base import CANDIDATE, FLAGGED, Probe
+from certification_pipeline.warehouses.base import FLAGGED, Part, Probe, Table
 from certification_pipeline.warehouses.bigquery.estimates import Estimate
 
 MAX_CHARACTERS = 1_024_000
-BUILD = f"CREATE TEMP TABLE {CANDIDATE}"
-_DROP = f"DROP TABLE IF EXISTS _SESSION.{CANDIDATE};"
+DONE = "certify__done"
+"""The variable that counts the script's tasks as they finish."""
+
 _ROW_NAME = re.compile(r"\bcertify__row_(\d+)\b")
 
 
 @dataclass(frozen=True)
-class Step:
+class Write:
+    """The statement that builds or edits a table."""
+
+    table: Table
+    part: Part
+    sql: str
+    setup: Sequence[str]
+    estimate: Estimate
+
+
+@dataclass(frozen=True)
+class Question:
     """A probe and its names in the script."""
 
     number: int
@@ -27,8 +39,8 @@ class Step:
     query: Query
 
     @property
-    def nests(self) -> bool:
-        return not self.query.recursive_ctes
+    def fits_a_variable(self) -> bool:
+        return not (self.query.recursive_ctes or self.probe.many)
 
     @property
     def answer(self) -> str:
@@ -39,90 +51,101 @@ class Step:
         return f"certify__sample_{self.number}"
 
     @property
-    def row(self) -> Query:
-        """Selects the probe's whole row as one struct."""
+    def rows(self) -> Query:
+        """Selects each of the probe's rows as one struct."""
         name = f"certify__row_{self.number}"
         return self.query.select(f"{name} AS {self.answer}", f"AS {name}")
+
+    @property
+    def sample_rows(self) -> str:
+        return (
+            f"SELECT {self.sample} AS {self.sample} FROM (\n{self.probe.sample}\n) AS {self.sample}"
+        )
 
 
 @dataclass(frozen=True)
 class Batch:
-    steps: tuple[Step, ...]
+    questions: tuple[Question, ...]
     types: tuple[str, ...]
-    """Of each step's row."""
+    """Of each question's row."""
     estimate: Estimate
 
 
-def together(steps: Sequence[Step]) -> Query:
-    """One query with a column for each step."""
-    if not steps[0].nests:
-        return steps[0].row
-    return Query("SELECT " + ", ".join(f"({step.row}) AS {step.answer}" for step in steps))
+Task = Write | Batch
+"""One billed statement, unless a probe fails or breaks."""
 
 
-def steps_in(statement: str) -> set[int]:
+def together(questions: Sequence[Question]) -> Query:
+    """One query with a column for each question."""
+    if not questions[0].fits_a_variable:
+        return questions[0].rows
+    return Query("SELECT " + ", ".join(f"({each.rows}) AS {each.answer}" for each in questions))
+
+
+def questions_in(statement: str) -> set[int]:
     return set(map(int, _ROW_NAME.findall(statement)))
 
 
-def write(
-    candidate: Query, definitions: str, batches: Sequence[Batch], cap: int, *, brief: bool
-) -> str:
-    """A `brief` one holds each test once. Indenting would change a string that spans lines."""
-    declarations = [
-        f"DECLARE {step.answer} {row_type};"
+def write(tasks: Sequence[Task], dropped: Sequence[Table], room: int | None, *, brief: bool) -> str:
+    """A billed statement starts only while the script has billed at most `room`.
+
+    A `brief` script has one for each task, and no more. Indenting would change a string that spans
+    lines.
+    """
+    fits = "TRUE" if room is None else f"IFNULL(@@script.bytes_billed, 0) <= {room}"
+    batches = [task for task in tasks if isinstance(task, Batch)]
+    drops = [f"DROP TABLE IF EXISTS _SESSION.{table.name};" for table in dropped]
+    lines = ["BEGIN", f"DECLARE {DONE} INT64 DEFAULT 0;"]
+    lines += [
+        f"DECLARE {question.answer} {row_type};"
         for batch in batches
-        for step, row_type in zip(batch.steps, batch.types, strict=True)
-        if step.nests
+        for question, row_type in zip(batch.questions, batch.types, strict=True)
+        if question.fits_a_variable
     ]
-    return "\n".join(
-        [
-            "BEGIN",
-            *declarations,
-            f"\n{BUILD}{f' ({definitions})' if definitions else ''} AS\n{candidate};",
-            *(line for batch in batches for line in _ask(batch, cap, brief=brief)),
-            *(line for batch in batches if not brief for line in _samples(batch, cap)),
-            f"\n{_DROP}",
-            "EXCEPTION WHEN ERROR THEN",
-            _DROP,
-            "RAISE;",
-            "END;",
-        ]
-    )
+    for number, task in enumerate(tasks, start=1):
+        lines.append(f"\nIF {fits} THEN")
+        lines += _ask(task, fits, brief=brief) if isinstance(task, Batch) else _write(task)
+        lines += [f"SET {DONE} = {number};", "END IF;"]
+    lines += [line for batch in batches if not brief for line in _samples(batch, fits)]
+    lines += [f"\nSELECT {DONE} AS {DONE};", *drops]
+    return "\n".join([*lines, "EXCEPTION WHEN ERROR THEN", *drops, "RAISE;", "END;"])
 
 
-def _fits(batch: Batch, cap: int) -> str:
-    """No statement of a batch, a sample included, should read more than all of it does."""
-    return f"IFNULL(@@script.bytes_billed, 0) <= {cap - batch.estimate.at_least}"
+def _write(task: Write) -> list[str]:
+    """The block keeps the setup's variables from the statements after it."""
+    return ["BEGIN", *(f"{sql}\n;" for sql in (*task.setup, task.sql)), "END;"]
 
 
-def _ask(batch: Batch, cap: int, *, brief: bool) -> Iterator[str]:
-    steps, fits = batch.steps, _fits(batch, cap)
-    names = ", ".join(step.answer for step in steps)
-    yield f"\nIF {fits} THEN"
-    if not steps[0].nests:
-        yield _attempt(f"{steps[0].row};")
-    elif len(steps) == 1:
-        yield _attempt(f"SET {names} = ({steps[0].row});")
+def _ask(batch: Batch, fits: str, *, brief: bool) -> Iterator[str]:
+    first, *others = questions = batch.questions
+    if not first.fits_a_variable:
+        alone = f"{first.rows};"
+        if brief or not first.probe.sample or first.query.recursive_ctes:
+            yield _attempt(alone)
+        else:  # rows fit no variable that could decide on the sample, so it always comes along
+            rows = f"SELECT *, NULL AS {first.sample} FROM ({first.rows})"
+            both = f"{rows}\nUNION ALL SELECT NULL, {first.sample} FROM ({first.sample_rows});"
+            yield _attempt(both, f"IF {fits} THEN {_attempt(alone)} END IF;")
+        return
+    each = [_attempt(f"SET {question.answer} = ({question.rows});") for question in questions]
+    if others:
+        names = ", ".join(question.answer for question in questions)
+        rows = ",\n".join(f"({question.rows})" for question in questions)
+        # If one breaks on the data, each is asked alone.
+        retries = "".join(f"\nIF {fits} THEN {attempt} END IF;" for attempt in each if not brief)
+        yield _attempt(f"SET ({names}) = (\n{rows}\n);", retries)
     else:
-        rows = ",\n".join(f"({step.row})" for step in steps)
-        yield f"BEGIN\nSET ({names}) = (\n{rows}\n);"
-        yield "EXCEPTION WHEN ERROR THEN  -- one broke on the data, so ask each alone"
-        for step in () if brief else steps:
-            yield f"IF {fits} THEN {_attempt(f'SET {step.answer} = ({step.row});')} END IF;"
-        yield "END;"
-    if steps[0].nests:
-        yield f"SELECT {', '.join(f'{step.answer} AS {step.answer}' for step in steps)};"
-    yield "END IF;"
+        yield from each
+    yield f"SELECT {', '.join(f'{q.answer} AS {q.answer}' for q in questions)};"
 
 
-def _samples(batch: Batch, cap: int) -> Iterator[str]:
-    for step in batch.steps:
-        if step.probe.sample and step.nests:
-            rows = f"SELECT {step.sample} AS {step.sample} FROM (\n{step.probe.sample}\n)"
-            yield f"\nIF {step.answer}.{FLAGGED} AND {_fits(batch, cap)} THEN"
-            yield _attempt(f"{rows} AS {step.sample};") + " END IF;"
+def _samples(batch: Batch, fits: str) -> Iterator[str]:
+    for question in batch.questions:
+        if question.probe.sample and question.fits_a_variable:
+            yield f"\nIF {question.answer}.{FLAGGED} AND {fits} THEN"
+            yield f"{_attempt(f'{question.sample_rows};')} END IF;"
 
 
-def _attempt(statement: str) -> str:
+def _attempt(statement: str, otherwise: str = "") -> str:
     """Its error stays on its child job, and the script goes on."""
-    return f"BEGIN\n{statement}\nEXCEPTION WHEN ERROR THEN END;"
+    return f"BEGIN\n{statement}\nEXCEPTION WHEN ERROR THEN {otherwise} END;"

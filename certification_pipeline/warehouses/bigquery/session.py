@@ -1,77 +1,85 @@
-"""One model's jobs."""
+"""One assignment's jobs."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, datetime
-from urllib.parse import urlencode
 
-from google.cloud.bigquery import QueryJob, QueryJobConfig, ScriptOptions
+from google.cloud.bigquery import ConnectionProperty, QueryJob, QueryJobConfig, ScriptOptions
 
+from certification_pipeline import logs
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.project.nodes import Column, Relation
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report.sandbox import Job, Script
 from certification_pipeline.warehouses.base import (
+    Answer,
     Answers,
     Assignment,
     Fault,
     Field,
     Plan,
+    Probe,
     QueryError,
     Receipt,
     Table,
-    building,
 )
-from certification_pipeline.warehouses.bigquery import script
+from certification_pipeline.warehouses.bigquery import faults, results, schema, script
 from certification_pipeline.warehouses.bigquery.api import Api
 from certification_pipeline.warehouses.bigquery.cap import Cap
-from certification_pipeline.warehouses.bigquery.errors import doubt, trouble_of
+from certification_pipeline.warehouses.bigquery.dry_runs import DryRuns
+from certification_pipeline.warehouses.bigquery.errors import Trouble, doubt, trouble_of
 from certification_pipeline.warehouses.bigquery.estimates import Estimate, was_filtered
 from certification_pipeline.warehouses.bigquery.permissions import Permissions
-from certification_pipeline.warehouses.bigquery.planning import Planned, Planner
+from certification_pipeline.warehouses.bigquery.planning import Planner, total
 from certification_pipeline.warehouses.bigquery.profile import Profile
 from certification_pipeline.warehouses.bigquery.resource import Resource
-from certification_pipeline.warehouses.bigquery.results import read_answers
-from certification_pipeline.warehouses.bigquery.schema import Contract, fields
-from certification_pipeline.warehouses.bigquery.text import (
-    quoted,
-    require_enclosed,
-    require_temp_function,
-)
-from certification_pipeline.warehouses.faults import mismatches, untyped_columns
+from certification_pipeline.warehouses.bigquery.script import Batch, Task
+from certification_pipeline.warehouses.bigquery.setup import with_max_partition
+from certification_pipeline.warehouses.bigquery.shares import Shares, fits_one_script
+from certification_pipeline.warehouses.bigquery.text import quoted
 
 _FILTERED = (
     "Row-level security or data masking applied: the tests saw only what this identity may see."
 )
 _NO_FIGURE = "BigQuery did not say what a job billed, so all that it was allowed counts as spent."
-_BRIEF = "To stay under 1 MB, the script fetches no samples and repeats no test alone."
+_BRIEF = "To stay {}, the script fetches no samples and repeats no test alone."
 _LEFT_OUT = "What only informs, such as the comparison with production, did not all fit the cap."
 
 
 class BigQuerySession:
     def __init__(
-        self, api: Api, profile: Profile, permissions: Permissions, assignment: Assignment
+        self,
+        api: Api,
+        profile: Profile,
+        permissions: Permissions,
+        assignment: Assignment,
+        compiling: Receipt,
     ) -> None:
         self._api = api
         self._profile = profile
         self._permissions = permissions
         self._assignment = assignment
-        self._cap = Cap(assignment.policy, self._size_of)
+        self._dry_runs = DryRuns(api)
+        self._cap = Cap(assignment.policy, self._size_of, compiling.bytes_billed)
+        self._compiling = compiling.jobs
         self._jobs: dict[str, Job] = {}
+        self._session_id: str | None = None
+        """BigQuery's own session, which keeps the temp tables from one script to the next."""
         self._scripts: list[Script] = []
         self._admitted: list[Estimate] = []
         self._refused: list[Estimate] = []
         self._notes: list[str] = []
-        self._functions: tuple[str, ...] = ()
 
     def columns(self, relation: Relation) -> tuple[Field, ...] | None:
         name = Resource.of(relation, self._profile.project)
         if name in name.with_containers:
             table = self._api.table(name)
-            return fields(table.schema) if table else None
+            return schema.fields(table.schema) if table else None
         with suppress(QueryError):  # a wildcard or one of BigQuery's own views
-            return fields(self._dry_run(f"SELECT * FROM {quoted(str(name))} LIMIT 0").schema or ())
+            job = self._dry_runs.of(f"SELECT * FROM {quoted(str(name))} LIMIT 0", {})
+            return schema.fields(job.schema or ())
         return None
 
     def has_function(self, relation: Relation) -> bool:
@@ -83,74 +91,112 @@ class BigQuerySession:
         return table.modified if table and table.table_type == "TABLE" else None
 
     def describe(self, table: Table, after: Sequence[Table] = ()) -> tuple[Field, ...]:
-        self._functions = table.setup
-        with building(table, "query"):
-            return fields(self._dry_run(table.sql).schema or ())
+        table = replace(table, setup=with_max_partition(table))
+        job = self._dry_runs.of_table(table, self._dry_runs.stand_ins(after, {}))
+        return schema.fields(job.schema or ())
 
-    def faults(self, table: Table, fields: Sequence[Field]) -> tuple[Fault, ...]:
-        if not table.contract or untyped_columns(table):
-            return tuple(untyped_columns(table))
-        return tuple(mismatches(self.describe_contract(table.contract), fields))
+    def faults(
+        self, table: Table, fields: Sequence[Field], macros: Collection[str] = ()
+    ) -> tuple[Fault, ...]:
+        return tuple(faults.find(table, fields, macros, self._dry_runs))
 
     def describe_contract(self, contract: Sequence[Column]) -> tuple[Field, ...]:
-        return fields(self._dry_run(Contract(contract).empty_query).schema or ())
+        no_rows = schema.Contract(Table("", "", tuple(contract))).no_rows
+        return schema.fields(self._dry_runs.of(no_rows, {}).schema or ())
 
     def newest(self, sql: str) -> date | datetime | int | None:
-        estimate = Estimate.of(self._dry_run(sql))
+        estimate = Estimate.of(self._dry_runs.of(sql, {}))
         self._admit(estimate, "Finding production's newest partition")
         allowance = min(self._cap.left, max(2 * estimate.at_least, self._cap.left // 10))
-        job = self._submit("newest partition", sql, sql, estimate, allowance)
+        config = QueryJobConfig(maximum_bytes_billed=allowance)
+        job = self._submit("newest partition", sql, sql, estimate, config)
         if job.error_result:
             raise trouble_of(job.error_result, saw_data=True)
         value: date | datetime | int | None
-        [value] = self._api.rows(job)[0].values()
+        [[value]] = self._api.columns(job).values()
         return value
 
     def run(self, plan: Plan) -> Answers:
-        planned = self._plan(plan)
-        self._admit(planned.estimate, "Building and testing the model")
-        left = self._cap.left
-        job = self._submit("tests", self._script(planned), repr(plan), planned.estimate, left)
-        children = self._api.children(job)
-        if any(map(was_filtered, children)):
-            self._notes.append(_FILTERED)
-        return read_answers(self._api, job, children, planned, left)
+        planner = self._plan(plan)
+        answers: dict[Probe, Answer | Trouble] = dict(planner.refused)
+        if not (pending := planner.tasks):
+            return answers
+        self._admit(total(pending), "Building and testing the model")
+        is_split = not fits_one_script(pending, self._cap.left)
+        try:
+            while pending and self._cap.allows(pending[0].estimate):
+                done, answered = self._run_script(plan, pending, is_split=is_split)
+                answers |= answered
+                pending = pending[done:]
+                if not is_split or not done:
+                    break
+        finally:
+            if self._session_id:
+                self._api.end_session(self._session_id)
+                self._session_id = None
+        for task in pending:
+            if not isinstance(task, Batch):
+                raise doubt(Reason.CAP_EXCEEDED)
+            answers |= {question.probe: doubt(Reason.CAP_EXCEEDED) for question in task.questions}
+        return answers
 
     def preview(self, plan: Plan) -> None:
-        planned = self._plan(plan)
-        sql = self._with_functions(self._script(planned))
-        self._scripts.append(Script(sql=sql, bytes_estimated=planned.estimate.figure))
-        self._notes += [f"A test was left out: {why}" for why in planned.refused.values()]
-        self._admit(planned.estimate, "Building and testing the model")
+        planner = self._plan(plan)
+        if tasks := planner.tasks:
+            whole = replace(Shares.of(tasks, self._cap.left), tasks=tasks)
+            sql = self._script(whole, plan.tables)
+            self._scripts.append(Script(sql=sql, bytes_estimated=total(tasks).figure))
+        self._notes += [f"A test was left out: {why}" for why in planner.refused.values()]
+        self._admit(total(tasks), "Building and testing the model")
 
     def receipt(self) -> Receipt:
-        estimates = [*self._admitted, *self._refused]
-        has_hidden_bill = any(job.bytes_billed is None for job in self._jobs.values())
+        estimates, jobs = (
+            [*self._admitted, *self._refused],
+            (*self._compiling, *self._jobs.values()),
+        )
+        notes = [_FILTERED] * self._dry_runs.saw_filtered_data + self._notes
+        notes += [_NO_FIGURE for job in jobs if job.bytes_billed is None]
         return Receipt(
             access=self._permissions.access(),
-            jobs=tuple(self._jobs.values()),
+            jobs=jobs,
             scripts=tuple(self._scripts),
             bytes_estimated=sum(estimates, Estimate(0)).figure if estimates else None,
             bytes_billed=self._cap.spent,
-            notes=tuple(dict.fromkeys(self._notes + [_NO_FIGURE] * has_hidden_bill)),
+            notes=tuple(dict.fromkeys(notes)),
         )
 
-    def _plan(self, plan: Plan) -> Planned:
-        self._functions = plan.tables[0].setup
-        planner = Planner(plan, self._dry_run)
-        planner.add_required()
-        if self._cap.allows(planner.planned.estimate) and not planner.add_optional(
-            self._cap.allows
-        ):
-            self._notes.append(_LEFT_OUT)
-        return planner.planned
+    def _plan(self, plan: Plan) -> Planner:
+        with logs.step("Estimating the plan"):
+            planner, fits = Planner(plan, self._dry_runs), self._cap.allows
+            if fits(total(planner.tasks)) and not planner.add_optional(fits):
+                self._notes.append(_LEFT_OUT)
+        return planner
 
-    def _script(self, planned: Planned) -> str:
-        parts = planned.candidate, planned.definitions, planned.batches, self._cap.left
-        for brief in (False, True):
-            sql = script.write(*parts, brief=brief)
-            if len(self._with_functions(sql)) <= script.MAX_CHARACTERS:
-                self._notes += [_BRIEF] * brief
+    def _run_script(
+        self, plan: Plan, pending: Sequence[Task], *, is_split: bool
+    ) -> tuple[int, Answers]:
+        shares = Shares.of(pending, self._cap.left)
+        config = QueryJobConfig(
+            maximum_bytes_billed=self._cap.left,
+            script_options=ScriptOptions(statement_byte_budget=shares.share),
+        )
+        if self._session_id:
+            config.connection_properties = [ConnectionProperty("session_id", self._session_id)]
+        elif is_split:
+            config.create_session = True
+        sql = self._script(shares, () if is_split else plan.tables)
+        job = self._submit("tests", sql, repr(plan), total(shares.tasks), config)
+        children = self._api.children(job)
+        self._notes += [_FILTERED for child in children if was_filtered(child)]
+        return results.read(self._api, job, children, shares)
+
+    def _script(self, shares: Shares, dropped: Sequence[Table]) -> str:
+        is_blind = shares.room is None
+        for brief in (is_blind, True):
+            sql = script.write(shares.tasks, dropped, shares.room, brief=brief)
+            if len(sql) <= script.MAX_CHARACTERS:
+                limit = "under the cap while its bill is hidden" if is_blind else "under 1 MB"
+                self._notes += [_BRIEF.format(limit)] * brief
                 return sql
         raise doubt(Reason.RESOURCES_EXCEEDED, "With its tests, the model is over 1 MB of SQL.")
 
@@ -163,66 +209,39 @@ class BigQuerySession:
         self._permissions.require_read_only(self._api, estimate.tables, listed)
         self._admitted.append(self._refused.pop())
 
-    def _dry_run(self, sql: str) -> QueryJob:
-        require_enclosed(sql)
-        try:
-            job = self._api.dry_run(self._with_functions(sql))
-        except QueryError as error:
-            line = (error.line or 0) - self._with_functions("").count("\n")
-            error.line = line if line > 0 else None
-            raise
-        if job.statement_type == "SCRIPT" and self._functions:
-            raise Inconclusive(
-                Reason.NO_SCHEMA, "BigQuery did not analyse the SQL after `sql_header`."
-            )
-        if job.statement_type != "SELECT":
-            raise QueryError("It is not a single query.", saw_data=False)
-        if was_filtered(job):
-            self._notes.append(_FILTERED)
-        return job
-
-    def _with_functions(self, sql: str) -> str:
-        for function in self._functions:
-            require_temp_function(function)
-        return "".join(f"{function}\n;\n" for function in self._functions) + sql
-
     def _submit(
-        self, purpose: str, sql: str, work: str, estimate: Estimate, allowance: int
+        self, purpose: str, sql: str, work: str, estimate: Estimate, config: QueryJobConfig
     ) -> QueryJob:
-        """The job's id follows from the run and the `work`, so a repeat finds the first job."""
-        identity = repr((self._assignment.model, self._functions, work))
+        """The job's id follows from the run and the `work`, so a restart finds the first job."""
+        identity = repr((self._assignment.model, len(self._jobs), work))
         digest = hashlib.sha256(identity.encode()).hexdigest()[:16]
         job_id = f"certify_{self._assignment.run_id}_{digest}"
-        config = QueryJobConfig(
-            maximum_bytes_billed=allowance,
-            script_options=ScriptOptions(statement_byte_budget=allowance),
-        )
         if self._profile.reservation:
             config.reservation = self._profile.reservation
 
         def record(job: QueryJob | None) -> None:
-            project, place = self._profile.billing_project, f"bq:{self._api.location}:{job_id}"
-            page = urlencode({"project": project, "j": place, "page": "queryresults"}, safe=":")
+            is_billed = job and job.state == "DONE" and not estimate.hidden
             self._jobs[job_id] = Job(
                 id=job_id,
                 purpose=purpose,
-                url=f"https://console.cloud.google.com/bigquery?{page}",
+                url=self._profile.job_url(job_id, self._api.location),
                 bytes_estimated=estimate.figure,
-                bytes_billed=job.total_bytes_billed if job and job.state == "DONE" else None,
+                bytes_billed=job.total_bytes_billed if job and is_billed else None,
             )
+            if job and job.session_info:
+                self._session_id = job.session_info.session_id
 
         try:
-            return self._api.run(self._with_functions(sql), config, job_id, record)
+            with logs.step(f"Running the job for the {purpose}"):
+                return self._api.run(sql, config, job_id, record)
         except Inconclusive as why:
-            if why.code in (
-                Reason.CONNECTION_LOST,
-                Reason.BACKEND_ERROR,
-            ):  # it may have got through
-                record(None)
+            if why.code in (Reason.CONNECTION_LOST, Reason.BACKEND_ERROR):
+                record(None)  # it may have got through
             raise
         finally:
             if job := self._jobs.get(job_id):
-                self._cap.spent += allowance if job.bytes_billed is None else job.bytes_billed
+                billed = job.bytes_billed
+                self._cap.spent += config.maximum_bytes_billed if billed is None else billed
 
     def _size_of(self, table: Resource) -> int | None:
         with suppress(Inconclusive):

@@ -14,7 +14,7 @@ from duckdb import StatementType
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.reasons import Reason
-from certification_pipeline.warehouses.base import QueryError
+from certification_pipeline.warehouses.base import Field, QueryError
 from certification_pipeline.warehouses.duckdb.profile import Profile
 from certification_pipeline.warehouses.duckdb.text import quoted, string
 
@@ -52,6 +52,13 @@ class Connection:
 
     def query(self, sql: str) -> list[Row]:
         return self.execute(sql, _QUERIES)
+
+    def fields(self, sql: str) -> tuple[Field, ...]:
+        rows = self.query(f"DESCRIBE FROM ({sql}\n)")
+        return tuple(Field(row["column_name"], row["column_type"]) for row in rows)
+
+    def drop(self, table: str) -> None:
+        self.execute(f"DROP TABLE IF EXISTS temp.main.{quoted(table)}")
 
     def execute(self, sql: str, types: Collection[StatementType] | None = None) -> list[Row]:
         """Exactly one statement."""

@@ -1,10 +1,10 @@
 """A user's DuckDB profile, cut down to what can only read local databases."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import urlparse
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.project.target import Target
@@ -63,6 +63,15 @@ class Profile:
     def databases(self) -> dict[str, str]:
         return {_name_of(self.path): self.path, **self.attached}
 
+    def moved_to(self, folder: Path) -> Self:
+        """Each file has a folder of its own there, and keeps its name, which names its database."""
+        paths = {
+            path: str(folder / str(number) / Path(path).name) if is_file(path) else path
+            for number, path in enumerate([self.path, *self.attached.values()])
+        }
+        attached = {name: paths[path] for name, path in self.attached.items()}
+        return replace(self, path=paths[self.path], attached=attached)
+
     def opens(self, database: str) -> bool:
         return database.lower() in map(str.lower, self.databases)
 
@@ -117,7 +126,7 @@ class Profile:
 
 def is_file(path: str) -> bool:
     """As opposed to `md:`, `s3://` or memory. A scheme of one letter is a Windows drive."""
-    return path != IN_MEMORY and len(urlparse(path).scheme) < 2
+    return path != IN_MEMORY and not re.match(r"[a-zA-Z][\w+.-]+:", path)
 
 
 def not_a_file(what: str) -> Inconclusive:
@@ -140,4 +149,5 @@ def _located(path: str, base_dir: Path) -> str:
 def _name_of(path: str) -> str:
     if path == IN_MEMORY:
         return "memory"
-    return Path(urlparse(path).path).name.lstrip(".").partition(".")[0] or "my_db"
+    name = Path(path if is_file(path) else path.partition(":")[2].partition("?")[0]).name
+    return name.lstrip(".").partition(".")[0] or "my_db"

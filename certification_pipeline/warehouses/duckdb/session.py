@@ -1,7 +1,8 @@
 """One assignment's queries."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import date, datetime
 
 from certification_pipeline import logs
@@ -22,12 +23,11 @@ from certification_pipeline.warehouses.base import (
     Table,
     building,
 )
-from certification_pipeline.warehouses.duckdb import ddl
+from certification_pipeline.warehouses.duckdb import ddl, faults, foreign_keys
 from certification_pipeline.warehouses.duckdb.connection import BrokenConstraint, Connection
 from certification_pipeline.warehouses.duckdb.profile import Profile, not_a_file
 from certification_pipeline.warehouses.duckdb.setup import can_set_up, setup_of
 from certification_pipeline.warehouses.duckdb.text import DIALECT, quoted, string
-from certification_pipeline.warehouses.faults import mismatches, untyped_columns
 from certification_pipeline.warehouses.guards import require_safe
 
 # What Python is given for `-infinity` and `infinity`.
@@ -46,7 +46,7 @@ class DuckDBSession:
         if relation.database and not self._profile.opens(relation.database):
             raise not_a_file(f"The database `{relation.database}`, which holds {relation},")
         try:
-            return self._fields(f"FROM {quoted(*relation.parts)}")
+            return self._connection.fields(f"FROM {quoted(*relation.parts)}")
         except QueryError as error:
             if not self._is_listed("view", relation):
                 return None
@@ -63,19 +63,17 @@ class DuckDBSession:
     def describe(self, table: Table, after: Sequence[Table] = ()) -> tuple[Field, ...]:
         self._keep_empty(after)
         with self._set_up(table):
-            return self._fields(table.sql)
+            return self._connection.fields(table.sql)
 
-    def faults(self, table: Table, fields: Sequence[Field]) -> tuple[Fault, ...]:
-        if not table.contract or untyped_columns(table):
-            return tuple(untyped_columns(table))
-        try:
-            return tuple(mismatches(self.describe_contract(table.contract), fields))
-        except QueryError as error:
-            return (Fault(f"The warehouse refuses the contract's types: {error}", "contract"),)
+    def faults(
+        self, table: Table, fields: Sequence[Field], macros: Collection[str] = ()
+    ) -> tuple[Fault, ...]:
+        with self._set_up(table):  # a constraint may call the setup's macro
+            return tuple(faults.find(table, fields, macros, self._connection))
 
     def describe_contract(self, contract: Sequence[Column]) -> tuple[Field, ...]:
         nulls = (f"CAST(NULL AS {c.data_type}) AS {quoted(c.name)}" for c in contract)
-        return self._fields(f"SELECT {', '.join(nulls)}")
+        return self._connection.fields(f"SELECT {', '.join(nulls)}")
 
     def newest(self, sql: str) -> date | datetime | int | None:
         [value] = self._connection.query(sql)[0].values()
@@ -93,7 +91,7 @@ class DuckDBSession:
         finally:
             with suppress(Inconclusive):  # the session is over, and takes its tables with it
                 for table in plan.tables:
-                    self._drop(table)
+                    self._connection.drop(table.name)
 
     def preview(self, plan: Plan) -> None:
         statements = [
@@ -113,6 +111,8 @@ class DuckDBSession:
             except BrokenConstraint:
                 with building(table, "constraint"):
                     raise
+            with building(table, "constraint"):
+                foreign_keys.require_kept(table, self._connection)
             for edit in table.edits:
                 with building(table, "edit", edit):
                     self._connection.execute(edit)
@@ -120,14 +120,11 @@ class DuckDBSession:
     def _keep_empty(self, tables: Sequence[Table]) -> None:
         """Those that the last call made are kept, up to the first that differs."""
         while self._empty != list(tables[: len(self._empty)]):
-            self._drop(self._empty.pop())
+            self._connection.drop(self._empty.pop().name)
         for table in tables[len(self._empty) :]:
             with self._set_up(table):
-                self._connection.execute(ddl.build(table, empty=True)[0])
+                self._connection.execute(ddl.create(replace(table, constraints=())))
             self._empty.append(table)
-
-    def _drop(self, table: Table) -> None:
-        self._connection.execute(f"DROP TABLE IF EXISTS temp.main.{quoted(table.name)}")
 
     @contextmanager
     def _set_up(self, table: Table) -> Iterator[None]:
@@ -137,7 +134,8 @@ class DuckDBSession:
         try:
             for statement in table.setup:
                 setup = setup_of(statement, dict(self._profile.settings))
-                if setup and setup.run:
+                # A view is read on other connections, where only what was stored remains.
+                if setup and setup.run and not (table.is_view and setup.undo):
                     with building(table, "setup", statement):
                         self._connection.execute(setup.run)
                     undo.append(setup.undo)
@@ -160,10 +158,6 @@ class DuckDBSession:
                 as_text = f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM (\n{probe.sample}\n)"
                 return Answer(rows, self._connection.query(as_text))
         return Answer(rows)
-
-    def _fields(self, sql: str) -> tuple[Field, ...]:
-        rows = self._connection.query(f"DESCRIBE FROM ({sql}\n)")
-        return tuple(Field(row["column_name"], row["column_type"]) for row in rows)
 
     def _is_listed(self, kind: str, relation: Relation) -> bool:
         names = {

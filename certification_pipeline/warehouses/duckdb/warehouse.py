@@ -1,22 +1,25 @@
-"""What all sessions of a run share: the profile and the means to stop."""
+"""What all sessions of a run share: one copy of production, and the means to stop."""
 
-import re
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
+from certification_pipeline import logs
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.nodes import Relation
+from certification_pipeline.project.scratch import scratch_folder
 from certification_pipeline.project.target import Target
 from certification_pipeline.reasons import Reason
-from certification_pipeline.warehouses.base import Assignment
+from certification_pipeline.warehouses.base import Assignment, Receipt
 from certification_pipeline.warehouses.duckdb import setup
 from certification_pipeline.warehouses.duckdb.connection import Connection
+from certification_pipeline.warehouses.duckdb.copying import copy_at_rest
 from certification_pipeline.warehouses.duckdb.profile import Profile, is_file, not_a_file
 from certification_pipeline.warehouses.duckdb.session import DuckDBSession
 from certification_pipeline.warehouses.duckdb.text import DIALECT
@@ -31,49 +34,63 @@ class DuckDB:
     can_set_up = staticmethod(setup.can_set_up)
 
     def __init__(self, target: Target, policy: SandboxPolicy) -> None:
-        self._profile = Profile.of(target)
+        self._production = Profile.of(target)
         self._policy = policy
         self._cancelled = threading.Event()
+        self._cleanup = ExitStack()
+        self._is_copied = False
 
     @property
     def database(self) -> str:
-        profile = self._profile
+        profile = self._production
         path = profile.attached.get(profile.names.get("database", ""), profile.path)
         return str(Path(path).resolve()) if is_file(path) else path.partition("?")[0]
 
-    def compile_output(self) -> dict[str, Any]:
-        return self._profile.dbt_output(self._policy.memory_limit_mb)
+    def compile_output(self, assignment: Assignment | None = None) -> dict[str, Any]:
+        return self._copy.dbt_output(self._policy.memory_limit_mb)
+
+    def compile_receipt(self, assignment: Assignment) -> Receipt:
+        return Receipt()
 
     def authorize(self, relations: Collection[Relation]) -> None:
+        self._take_copy()
         self._connect(self._policy).close()
-        if (wanted := self._profile.names.get("database")) and not self._profile.opens(wanted):
+        if (wanted := self._production.names.get("database")) and not self._copy.opens(wanted):
             raise not_a_file(f"The database `{wanted}`")
 
     @contextmanager
     def session(self, assignment: Assignment) -> Iterator[DuckDBSession]:
+        if not self._is_copied:
+            self._take_copy()
         with closing(self._connect(assignment.policy)) as connection:
-            yield DuckDBSession(connection, self._profile)
+            yield DuckDBSession(connection, self._copy)
 
     def cancel(self) -> None:
         self._cancelled.set()
 
     def close(self) -> None:
-        pass
+        self._cleanup.close()
+
+    @cached_property
+    def _copy(self) -> Profile:
+        return self._production.moved_to(self._cleanup.enter_context(scratch_folder()))
+
+    def _take_copy(self) -> None:
+        self._is_copied = False
+        self._production.require_files()
+        for name, path in self._production.databases.items():
+            if is_file(path):
+                with logs.step(f"Copying {path}"):
+                    copy = Path(self._copy.databases[name])
+                    copy_at_rest(Path(path).resolve(), copy, self._cancelled)
+        self._is_copied = True
 
     def _connect(self, policy: SandboxPolicy) -> Connection:
-        self._profile.require_files()
         try:
-            return Connection(self._profile, policy, self._cancelled)
+            return Connection(self._copy, policy, self._cancelled)
         except duckdb.Error as error:
-            raise _cannot_open(error, self._profile.path) from error
-
-
-def _cannot_open(error: duckdb.Error, path: str) -> Inconclusive:
-    if isinstance(error, duckdb.ConnectionException) or re.search(r"\block\b", str(error)):
-        holder = re.search(r"\(PID \d+\)", str(error))
-        return Inconclusive(
-            Reason.DATABASE_LOCKED,
-            f"Another program{f' {holder[0]}' if holder else ''} has {path}, or a database attached"
-            " to it, open for writing. Let it finish or close it, and run again.",
-        )
-    return Inconclusive(Reason.DATABASE_UNREADABLE, f"DuckDB cannot open {path}: {error}")
+            cause = str(error)
+            for name, copy in self._copy.databases.items():
+                cause = cause.replace(copy, self._production.databases[name])
+            reason = f"DuckDB cannot open {self._production.path}: {cause}"
+            raise Inconclusive(Reason.DATABASE_UNREADABLE, reason) from error

@@ -25,7 +25,10 @@ def insert_job(server, request, member, project):
     reference |= {k: v for k, v in request.body.get("jobReference", {}).items() if v}
     reference.setdefault("location", server.location)
     if reference["location"].lower() != server.location.lower():
-        raise ApiError("notFound", f"Dataset was not found in location {reference['location']}")
+        raise ApiError(
+            "notFound",
+            f"Not found: Dataset {project}:any was not found in location {reference['location']}",
+        )
     job = jobs.Job(reference, request.body["configuration"], member)
     jobs.validate(job)
     if job.dry_run:
@@ -36,6 +39,7 @@ def insert_job(server, request, member, project):
     if any(job.id == other.id for other in server.jobs):
         raise ApiError("duplicate", f"Already Exists: Job {project}:{server.location}.{job.id}")
     server.jobs.append(job)
+    server.join_session(job)
     running = job.resource()
     if not (server.hold_jobs_with and server.hold_jobs_with in job.sql):
         server.runner(job).run()
@@ -127,6 +131,14 @@ def get_table(server, _request, member, project, dataset, table):
     return found.resource() | {"location": server.location, "numBytes": str(size)}
 
 
+def get_routine(server, _request, member, project, dataset, routine):
+    name = f"{project}.{dataset}.{routine}"
+    server.iam.require(member, "bigquery.routines.get", name)
+    if name not in server.storage.routines:
+        raise ApiError("notFound", f"Not found: Routine {project}:{dataset}.{routine}")
+    return {"routineReference": {"projectId": project, "datasetId": dataset, "routineId": routine}}
+
+
 def table_permissions(server, request, member, project, dataset, table):
     name = f"{project}.{dataset}.{table}"
     for permission in request.body["permissions"]:
@@ -169,6 +181,7 @@ _ROUTES = {
     f"GET {_PROJECT}/datasets/([^/]+)": get_dataset,
     f"GET {_PROJECT}/datasets/([^/]+)/tables": list_tables,
     f"GET {_PROJECT}/datasets/([^/]+)/tables/([^/]+)": get_table,
+    f"GET {_PROJECT}/datasets/([^/]+)/routines/([^/]+)": get_routine,
     f"POST {_PROJECT}/datasets/([^/]+)/tables/([^/]+):testIamPermissions": table_permissions,
     "POST /v3/projects/([^/]+):testIamPermissions": project_permissions,
     "POST /v1/projects/-/serviceAccounts/([^/]+):generateAccessToken": impersonate,

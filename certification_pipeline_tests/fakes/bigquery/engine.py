@@ -25,6 +25,8 @@ class Prepared:
     target: str | None = None
     """The temp table that it creates or drops."""
     definitions: dict[str, str] | None = None
+    required: tuple[tuple[str, ...], ...] = ()
+    """The paths of its NOT NULL fields. `[]` stands for an array's elements."""
 
 
 class Session:
@@ -54,9 +56,17 @@ class Session:
         if isinstance(tree, exp.Create) and tree.find(exp.TemporaryProperty):
             columns, scans, query = self._plan(sql, tree.expression)
             declared = tree.this.expressions if isinstance(tree.this, exp.Schema) else ()
+            required = tuple(_required(declared))
+            for constraint in list(tree.this.find_all(exp.ColumnConstraint)):
+                constraint.pop()
             definitions = {c.name: c.kind.sql("bigquery") for c in declared} or dict(columns)
             name = tree.this.find(exp.Table).name
-            return Prepared("CREATE_TABLE_AS_SELECT", [], scans, query, name, definitions)
+            if name in self.temp_tables:
+                raise ApiError("duplicate", f"Already Exists: Table {name}")
+            return Prepared("CREATE_TABLE_AS_SELECT", [], scans, query, name, definitions, required)
+        if not (target := tree.find(exp.Table)).db and target.name in self.temp_tables:
+            _, scans, _ = self._plan(sql, tree)
+            return Prepared(tree.key.upper(), [], scans, tree, target.name)
         return self._prepare_write(tree)
 
     def execute(self, prepared):
@@ -68,9 +78,12 @@ class Session:
                 table = self.storage.create(prepared.target, prepared.definitions)
                 query = self._translated(prepared.query)
                 self.storage.duckdb.execute(f"INSERT INTO {table.stored_as} {query}")
+                self._require_values(table, prepared.required)
                 self.temp_tables[prepared.target] = table
             elif prepared.statement_type == "DROP_TABLE":
                 self.temp_tables.pop(prepared.target, None)
+            elif prepared.target:
+                self._edit(prepared.query.copy(), self.temp_tables[prepared.target])
             else:
                 raise AssertionError(
                     f"a {prepared.statement_type} would have written to production"
@@ -78,6 +91,24 @@ class Session:
         except (duckdb.ConversionException, duckdb.InvalidInputException) as error:
             raise ApiError("invalidQuery", str(error).splitlines()[0]) from error
         return []
+
+    def _edit(self, statement, table):
+        target = statement.this.find(exp.Table)
+        del target.meta["table"]
+        if not isinstance(statement, exp.Insert) and not target.alias:
+            target.set("alias", exp.TableAlias(this=exp.to_identifier(target.name)))
+        target.set("this", exp.to_identifier(table.stored_as))
+        self.storage.duckdb.execute(self._translated(statement))
+
+    def _require_values(self, table, required):
+        for *parents, leaf in required:
+            rows = f"SELECT t AS holder FROM {table.stored_as} AS t"
+            for step in parents:
+                value = "unnest(holder)" if step == "[]" else f'holder."{step}"'
+                rows = f"SELECT {value} AS holder FROM ({rows})"
+            nulls = f'FROM ({rows}) WHERE holder IS NOT NULL AND holder."{leaf}" IS NULL'
+            if self.storage.duckdb.execute(nulls).fetchall():
+                raise ApiError("invalidQuery", f"Required field {leaf} cannot be null")
 
     def _prepare_drop(self, drop):
         table = drop.find(exp.Table)
@@ -91,7 +122,7 @@ class Session:
         name = _name(tree.find(exp.Table))
         dataset = name.rpartition(".")[0]
         if dataset not in self.storage.datasets:
-            raise ApiError("notFound", f"Not found: Dataset {dataset} was not found in location EU")
+            raise self.storage.not_found("Dataset", dataset)
         if isinstance(tree, exp.Create):
             self.iam.require(self.member, "bigquery.tables.create", dataset)
             return Prepared("CREATE_TABLE", [], [])
@@ -118,6 +149,8 @@ class Session:
         name = _name(node)
         if name.count(".") < 2:
             return None  # an array of an outer table, or a name that the analyser will refuse
+        if (dataset := ".".join(name.split(".")[:2])) not in self.storage.datasets:
+            raise self.storage.not_found("Dataset", dataset)
         table = self.storage.get(name)
         self.iam.require(self.member, "bigquery.tables.getData", name)
         return table
@@ -160,6 +193,17 @@ class Session:
                 whole = _literal(*self.variables[node.table.lower()])
                 return exp.Dot(this=exp.paren(whole), expression=node.this)
         return exact_numerics(node)
+
+
+def _required(definitions, path=()):
+    for definition in definitions:
+        here, kind = (*path, definition.name), definition.kind
+        if any(isinstance(c.kind, exp.NotNullColumnConstraint) for c in definition.constraints):
+            yield here
+        if kind.is_type("array"):
+            here, kind = (*here, "[]"), kind.expressions[0]
+        if kind.is_type("struct"):
+            yield from _required(kind.expressions, here)
 
 
 def _literal(kind, value):

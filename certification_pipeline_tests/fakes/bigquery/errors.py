@@ -8,6 +8,7 @@ _STATUS = {
     "duplicate": 409,
     "internalError": 500,
     "notFound": 404,
+    "policyViolation": 403,
     "quotaExceeded": 403,
     "rateLimitExceeded": 403,
 }

@@ -8,6 +8,7 @@ from certification_pipeline_tests.fakes.bigquery.errors import ApiError
 
 _VIEWER = {
     "bigquery.datasets.get",
+    "bigquery.routines.get",
     "bigquery.tables.createSnapshot",
     "bigquery.tables.export",
     "bigquery.tables.get",

@@ -3,6 +3,7 @@
 import re
 import time
 from dataclasses import dataclass, field
+from itertools import count
 
 from certification_pipeline_tests.fakes import googlesql
 from certification_pipeline_tests.fakes.bigquery import billing, wire
@@ -20,6 +21,7 @@ class Job:
     member: str
     parent: "Job | None" = field(default=None, repr=False)
     state: str = "RUNNING"
+    session_id: str | None = None
     statement_type: str | None = None
     evaluation_kind: str | None = None
     error: ApiError | None = None
@@ -81,9 +83,10 @@ class Job:
             query["schema"] = wire.schema(self.columns)
         if any(table.row_filter for table in tables):
             statistics["rowLevelSecurityStatistics"] = {"rowLevelSecurityApplied": True}
-            del query["totalBytesBilled"]
-        else:
-            statistics["totalBytesProcessed"] = query["totalBytesProcessed"] = str(processed)
+            query["totalBytesBilled"] = processed = "0"
+        statistics["totalBytesProcessed"] = query["totalBytesProcessed"] = str(processed)
+        if self.session_id:
+            statistics["sessionInfo"] = {"sessionId": self.session_id}
         if self.children:
             statistics["numChildJobs"] = str(len(self.children))
         if self.parent:
@@ -105,13 +108,23 @@ def validate(job):
             raise ApiError("invalid", f'Label "{key}: {value}" has invalid characters.')
 
 
+def _named(columns):
+    """A query's result calls the columns that have no name `f0_`, `f1_` and so on."""
+    numbers = count()
+    return [
+        (f"f{next(numbers)}_" if name.startswith("$") else name, kind) for name, kind in columns
+    ]
+
+
 class Runner:
     """Runs one job. Its cap applies to each statement alone: the worse of the two readings."""
 
-    def __init__(self, job, storage, iam, statement_faults):
+    def __init__(self, job, storage, iam, statement_faults, sessions):
         self._job = job
         self._session = Session(storage, iam, job.member)
+        self._session.temp_tables = sessions.get(job.session_id, {})
         self._statement_faults = statement_faults
+        self._sessions = sessions
 
     def dry_run(self):
         statements = self._statements()
@@ -124,13 +137,17 @@ class Runner:
             prepared = self._session.prepare("\n" * above + statements[0].text)
             if prepared.target is None:
                 job.statement_type, job.scans = prepared.statement_type, prepared.scans
-                job.columns = prepared.columns
+                job.columns = _named(prepared.columns)
 
     def run(self):
         job = self._job
         try:
             *before, last = statements = self._statements()
-            if last.kind != "begin_end_block" and all(s.kind == "create_function" for s in before):
+            if ended := re.fullmatch(r"CALL BQ\.ABORT_SESSION\('(\w+)'\)", job.sql):
+                self._sessions.pop(ended[1])
+            elif last.kind != "begin_end_block" and all(
+                s.kind == "create_function" for s in before
+            ):
                 for function in before:
                     self._session.declare_function(function.text)
                 self._execute(job, last.text)
@@ -169,7 +186,8 @@ class Runner:
                 parent.children.append(child)
         parent.billed += child.billed
         parent.scans += child.scans
-        self._session.variables["script.bytes_billed"] = "INT64", parent.billed
+        shown = [c for c in parent.children if not any(s.table.row_filter for s in c.scans)]
+        self._session.variables["script.bytes_billed"] = "INT64", sum(c.billed for c in shown)
         if evaluation_kind == "STATEMENT":
             parent.columns, parent.rows = child.columns, child.rows
         return child.columns, child.rows

@@ -1,5 +1,7 @@
 """The control flow of a multi-statement query."""
 
+import re
+
 from certification_pipeline_tests.fakes import googlesql
 from certification_pipeline_tests.fakes.bigquery.errors import ApiError
 
@@ -31,10 +33,18 @@ class Interpreter:
 
     def _variable_declaration(self, statement):
         node = statement.node
-        assert not node.HasField("default_value"), "DEFAULT is not modelled"
-        kind = googlesql.type_named(statement.text_of(node.type))
+        given = node.HasField("default_value")
+        value = statement.text_of(node.default_value) if given else "NULL"
+        if node.HasField("type"):
+            value = f"CAST({value} AS {statement.text_of(node.type)})"
         for name in node.variable_list.identifier_list:
-            self._session.variables[name.id_string.lower()] = kind, None
+            if name.id_string.lower() in self._session.variables:
+                raise ApiError("invalidQuery", f"Variable '{name.id_string}' redeclaration")
+            self._session.variables[name.id_string.lower()] = (
+                self._evaluate(value)
+                if given
+                else (googlesql.type_named(statement.text_of(node.type)), None)
+            )
 
     def _single_assignment(self, statement):
         name = statement.node.variable.id_string.lower()
@@ -69,13 +79,19 @@ class Interpreter:
         for statement in skipped:
             if statement.kind == "begin_end_block":
                 self._judge(statement.statements_in(statement.node.statement_list_node))
-            elif statement.kind == "query":
+            elif statement.kind == "query" and self._has_tables_of(statement):
                 try:
                     self._session.prepare(statement.text)
                 except ApiError as error:
                     raise AssertionError(f"{error.message} in {statement.text}") from error
 
+    def _has_tables_of(self, statement):
+        """A table whose build was skipped cannot be read."""
+        read = re.findall(r"(?i)(?:from|join)\s+(certify__\w+)", statement.text)
+        return set(read) <= self._session.temp_tables.keys()
+
     def _begin_end_block(self, statement):
+        outer = set(self._session.variables)
         try:
             self.run(statement.statements_in(statement.node.statement_list_node))
         except ApiError as error:
@@ -88,6 +104,8 @@ class Interpreter:
                 self.run(statement.statements_in(handlers[0].statement_list))
             finally:
                 self._handling.pop()
+        for name in set(self._session.variables) - outer:
+            del self._session.variables[name]
         self._may_declare = False
 
     def _raise(self, statement):

@@ -33,7 +33,7 @@ class FakeBigQuery:
     def __init__(self, project="acme-prod", location="EU"):
         self.project = project
         self.location = location
-        self.storage = Storage()
+        self.storage = Storage(location)
         self.iam = Iam()
         self.token = self.iam.issue_token(READER)
         self.iam.grant(READER, "jobUser", project)
@@ -42,6 +42,8 @@ class FakeBigQuery:
         self.jobs = []
         """Every job that was not a dry run, oldest first."""
         self.dry_runs = []
+        self.sessions = {}
+        """The temp tables of each session that has not been ended."""
         self.calls = []
         """The name of each method that was called, as in the `api` module, or `dry_run`."""
         self.hold_jobs_with = None
@@ -120,8 +122,18 @@ class FakeBigQuery:
     def billed(self):
         return sum(job.billed for job in self.jobs)
 
+    def join_session(self, job):
+        query = job.configuration["query"]
+        properties = {each["key"]: each["value"] for each in query.get("connectionProperties", ())}
+        job.session_id = properties.get("session_id")
+        if query.get("createSession"):
+            job.session_id = f"session_of_{job.id}"
+            self.sessions[job.session_id] = {}
+        if job.session_id and job.session_id not in self.sessions:
+            raise ApiError("invalid", f"Session {job.session_id} has expired or does not exist.")
+
     def runner(self, job):
-        return Runner(job, self.storage, self.iam, self.statement_faults)
+        return Runner(job, self.storage, self.iam, self.statement_faults, self.sessions)
 
     def answer(self, request):
         """A status and a body, or None to drop the connection."""

@@ -1,6 +1,7 @@
 """Tables: BigQuery's description of each, and its rows in DuckDB."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 import duckdb
 import sqlglot
@@ -27,6 +28,7 @@ class Table:
     external: bool = False
     row_filter: str | None = None
     """A row access policy."""
+    modified: datetime = field(default_factory=lambda: datetime.now(UTC))
     stored_as: str = field(default="", repr=False)
 
     def resource(self):
@@ -36,6 +38,7 @@ class Table:
             "tableReference": {"projectId": project, "datasetId": dataset, "tableId": table},
             "type": "EXTERNAL" if self.external else "TABLE",
             "schema": wire.schema(visible),
+            "lastModifiedTime": str(int(self.modified.timestamp() * 1000)),
             "requirePartitionFilter": self.require_partition_filter,
         }
         if self.integer_range:
@@ -49,7 +52,9 @@ class Table:
 
 
 class Storage:
-    def __init__(self):
+    def __init__(self, location):
+        self.location = location
+        self.routines = set()
         self.tables = {}
         self.datasets = set()
         self.duckdb = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
@@ -88,8 +93,14 @@ class Storage:
         if name.upper().endswith(".INFORMATION_SCHEMA.PARTITIONS"):
             return self._partitions(name)
         if name not in self.tables:
-            raise ApiError("notFound", f"Not found: Table {name.replace('.', ':', 1)}")
+            raise self.not_found("Table", name)
         return self.tables[name]
+
+    def not_found(self, kind, name):
+        """As a query words it."""
+        name = name.replace(".", ":", 1)
+        where = f"was not found in location {self.location}"
+        return ApiError("notFound", f"Not found: {kind} {name} {where}")
 
     def _partitions(self, name):
         columns = {"table_name": "STRING", "partition_id": "STRING", "total_rows": "INT64"}

@@ -3,7 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from certification_pipeline.warehouses.base import Plan
 from certification_pipeline_tests.fakes.bigquery import ApiError
 from certification_pipeline_tests.warehouses.bigquery.tools import (
     BODY,
@@ -12,6 +11,7 @@ from certification_pipeline_tests.warehouses.bigquery.tools import (
     assignment,
     authorized,
     inconclusive,
+    plan_of,
     rows_where,
     run,
     session,
@@ -40,7 +40,7 @@ def test_a_job_that_is_slow_to_show_after_a_conflict_is_waited_for(server):
 def test_a_restart_finds_its_job_and_never_one_for_other_sql(server):
     assert run(server) == run(server, max_bytes_billed=10**9)
     assert len(server.jobs) == 1
-    assert run(server, Plan("SELECT -1 AS id", (PASSES,)))[PASSES].row["n"] == 1
+    assert run(server, plan_of("SELECT -1 AS id", (PASSES,)))[PASSES].row["n"] == 1
     run(server, run_id="run2")
     assert len(server.jobs) == 3
 
@@ -67,7 +67,7 @@ def test_a_job_that_fails_for_no_fault_of_the_model_is_not_submitted_again(serve
 def test_an_outage_in_one_test_is_not_that_tests_fault(server):
     unlucky = rows_where("id = 777")
     server.statement_faults["777"] = ApiError("internalError", "while reading Ada Lovelace")
-    answers = run(server, Plan(BODY, (PASSES, unlucky)))
+    answers = run(server, plan_of(BODY, (PASSES, unlucky)))
     assert answers[unlucky].code == "backend_error"
     assert "Ada" not in answers[unlucky].reason
     assert answers[PASSES].row["n"] == 0

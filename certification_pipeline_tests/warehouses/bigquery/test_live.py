@@ -5,17 +5,15 @@ Each also runs on the loopback server, which keeps this file working. See docs/b
 
 import os
 import threading
-from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
 import pytest
 
-from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.nodes import Column, Relation
 from certification_pipeline.project.target import Target
-from certification_pipeline.warehouses.base import Plan, QueryError
+from certification_pipeline.warehouses.base import CANDIDATE, Probe, QueryError
 from certification_pipeline.warehouses.bigquery import BigQuery, Profile
 from certification_pipeline.warehouses.bigquery.estimates import Estimate
 from certification_pipeline_tests.fakes.bigquery import READER
@@ -23,6 +21,7 @@ from certification_pipeline_tests.warehouses.bigquery.tools import (
     MIB,
     assignment,
     inconclusive,
+    plan_of,
     rows_where,
 )
 
@@ -84,7 +83,7 @@ def test_each_test_gets_its_own_answer_and_the_table_is_dropped(warehouse, clien
     invalid, breaks = rows_where("wrod = ''"), rows_where(f"{BREAKS} > 0")
     contract = Column("word", data_type="string"), Column("word_count", data_type="int64")
     with session(warehouse) as opened:
-        answers = opened.run(Plan(BODY, (PASSES, invalid, breaks, FAILS), contract))
+        answers = opened.run(plan_of(BODY, (PASSES, invalid, breaks, FAILS), contract))
         [job] = opened.receipt().jobs
     assert (answers[PASSES].row["n"], answers[PASSES].sample) == (0, [])
     assert 1 <= len(answers[FAILS].sample) <= 5
@@ -96,30 +95,41 @@ def test_each_test_gets_its_own_answer_and_the_table_is_dropped(warehouse, clien
 def test_a_passing_model_bills_no_more_than_its_estimate(warehouse):
     functions = ("CREATE TEMP FUNCTION unchanged(x INT64) AS (x)",)
     body = f"SELECT unchanged(word_count) AS word_count FROM `{WORDS}`"
-    with session(warehouse, functions=functions) as opened:
-        opened.run(Plan(body, tuple(rows_where(f"word_count = -{n}") for n in range(3))))
+    with session(warehouse) as opened:
+        opened.run(
+            plan_of(
+                body, tuple(rows_where(f"word_count = -{n}") for n in range(3)), setup=functions
+            )
+        )
         receipt = opened.receipt()
     assert 0 < receipt.bytes_billed <= receipt.bytes_estimated
 
 
 def test_a_model_that_breaks_on_the_data_is_at_fault(warehouse):
     with session(warehouse) as opened, pytest.raises(QueryError):
-        opened.run(Plan(f"SELECT {BREAKS} AS word_count FROM `{WORDS}`", (PASSES,)))
+        opened.run(plan_of(f"SELECT {BREAKS} AS word_count FROM `{WORDS}`", (PASSES,)))
 
 
 def test_the_cap_holds_when_the_estimate_is_wrong(warehouse, monkeypatch):
     monkeypatch.setattr(Estimate, "of", lambda *_: Estimate(0))
-    with session(warehouse, max_bytes_billed=15 * MIB) as opened:
-        with suppress(Inconclusive):  # where the job's limit covers the whole script
-            opened.run(Plan(BODY, tuple(rows_where(f"word_count > -{n}") for n in range(5))))
-        assert 0 < opened.receipt().bytes_billed <= 2 * 15 * MIB
+    with session(warehouse, max_bytes_billed=25 * MIB) as opened:
+        opened.run(plan_of(BODY, tuple(rows_where(f"word_count > -{n}") for n in range(5))))
+        assert 0 < opened.receipt().bytes_billed <= 25 * MIB
+
+
+def test_a_table_outlives_its_script_when_the_cap_needs_a_second(warehouse):
+    with session(warehouse, max_bytes_billed=35 * MIB) as opened:
+        many = Probe(f"SELECT word FROM {CANDIDATE} LIMIT 1", many=True)
+        answers = opened.run(plan_of(BODY, (PASSES, many)))
+        assert (answers[PASSES].row["n"], len(answers[many].rows)) == (0, 1)
+        assert len(opened.receipt().jobs) == 2
 
 
 def test_a_repeat_finds_the_first_job(warehouse):
     run_id, seen = uuid4().hex, []
     for _ in range(2):
         with session(warehouse, run_id) as opened:
-            seen.append((opened.run(Plan(BODY, (PASSES,))), opened.receipt().jobs))
+            seen.append((opened.run(plan_of(BODY, (PASSES,))), opened.receipt().jobs))
     assert seen[0] == seen[1]
 
 
@@ -138,7 +148,7 @@ def test_cancelling_stops_the_job(warehouse, client, output):
         threading.Thread(target=cancel_once_submitted).start()
         try:
             with inconclusive("cancelled"):
-                opened.run(Plan(slow, (PASSES,)))
+                opened.run(plan_of(slow, (PASSES,)))
         finally:
             over.set()
         [job] = opened.receipt().jobs

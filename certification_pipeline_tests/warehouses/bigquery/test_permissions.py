@@ -4,7 +4,6 @@ from pydantic import ValidationError
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.nodes import Relation
 from certification_pipeline.warehouses import open_warehouse
-from certification_pipeline.warehouses.base import Plan
 from certification_pipeline_tests.fakes.bigquery import READER, ApiError
 from certification_pipeline_tests.warehouses.bigquery.tools import (
     FEES,
@@ -13,6 +12,7 @@ from certification_pipeline_tests.warehouses.bigquery.tools import (
     assignment,
     authorized,
     inconclusive,
+    plan_of,
     run,
     session,
     target,
@@ -55,7 +55,7 @@ def test_a_table_that_only_the_dry_run_shows_is_checked_before_the_job(server):
     server.add_table("scratch.typed", "SELECT 1 AS id")
     server.iam.grant(READER, "dataEditor", "acme-prod.scratch")
     with inconclusive("writable_identity", "acme-prod.scratch"):
-        run(server, Plan("SELECT id FROM `acme-prod`.scratch.typed", (PASSES,)))
+        run(server, plan_of("SELECT id FROM `acme-prod`.scratch.typed", (PASSES,)))
     assert server.jobs == []
 
 
@@ -81,10 +81,11 @@ def test_a_check_that_cannot_be_made_is_a_refusal(server, method, error):
         authorized(server)
 
 
-def test_only_a_denial_shows_that_a_dataset_cannot_be_written(server):
+@pytest.mark.parametrize("reason", ["quotaExceeded", "policyViolation"])
+def test_only_a_denial_shows_that_a_dataset_cannot_be_written(server, reason):
     server.add_table("other.log", "SELECT 1 AS id")
     with session(server, permission_scope=["acme-prod.other"]) as opened:
-        server.fail("dry_run", ApiError("quotaExceeded"), skip=1)
+        server.fail("dry_run", ApiError(reason), skip=1)
         with inconclusive("permissions_unchecked", "acme-prod.other"):
             opened.newest("SELECT 1")
 

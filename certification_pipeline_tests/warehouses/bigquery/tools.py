@@ -10,7 +10,7 @@ from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.nodes import Relation
 from certification_pipeline.project.target import Target
 from certification_pipeline.warehouses import open_warehouse
-from certification_pipeline.warehouses.base import CANDIDATE, Assignment, Plan, Probe
+from certification_pipeline.warehouses.base import CANDIDATE, Assignment, Plan, Probe, Table
 
 MIB = 2**20
 FEES = Relation("acme-prod", "marts", "fees")
@@ -26,8 +26,16 @@ def rows_where(condition, table=CANDIDATE, **options):
     )
 
 
+def candidate(sql, contract=(), **options):
+    return Table(CANDIDATE, sql, contract, **options)
+
+
+def plan_of(sql, probes, contract=(), **options):
+    return Plan((candidate(sql, contract, **options),), probes)
+
+
 PASSES = rows_where("id < 0")
-PLAN = Plan(BODY, (PASSES,))
+PLAN = plan_of(BODY, (PASSES,))
 
 
 def target(server, **changes):
@@ -40,8 +48,8 @@ def authorized(server, profile=None, **policy):
     return warehouse
 
 
-def assignment(functions=(), run_id="run1", **policy):
-    return Assignment("model.finance.Fees.v2", SandboxPolicy(**policy), run_id, "9f2c", functions)
+def assignment(run_id="run1", **policy):
+    return Assignment("model.finance.Fees.v2", SandboxPolicy(**policy), run_id, "9f2c")
 
 
 @contextmanager

@@ -1,3 +1,4 @@
+import duckdb
 import pytest
 
 from certification_pipeline.warehouses.bigquery import api
@@ -16,3 +17,15 @@ def server(monkeypatch):
             "SELECT id, CAST(id AS NUMERIC) / 4 AS fee FROM UNNEST(GENERATE_ARRAY(1, 20)) AS id",
         )
         yield server
+
+
+@pytest.fixture
+def database(tmp_path):
+    """A DuckDB file with the same table."""
+    path = tmp_path / "prod.duckdb"
+    with duckdb.connect(path) as connection:
+        connection.execute(
+            "create schema marts; create table marts.fees as"
+            " select range as id, (range / 4)::decimal(38, 9) as fee from range(1, 21)"
+        )
+    return path
