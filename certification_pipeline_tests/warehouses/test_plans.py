@@ -131,6 +131,7 @@ def test_lines_count_from_the_query_and_not_from_its_setup(session, sql):
         "declare newest default (select max(id) from marts.fees)",
         "create temp table certify__a as select 1 as x",
         "call mend()",
+        "with none as (select 1) delete from marts.fees where true",
         "",
     ],
 )

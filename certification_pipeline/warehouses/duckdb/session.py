@@ -133,7 +133,7 @@ class DuckDBSession:
         undo = []
         try:
             for statement in table.setup:
-                setup = setup_of(statement, dict(self._profile.settings))
+                setup = setup_of(statement, self._profile.settings)
                 # A view is read on other connections, where only what was stored remains.
                 if setup and setup.run and not (table.is_view and setup.undo):
                     with building(table, "setup", statement):

@@ -1,6 +1,7 @@
 """The statements that may run before a table is built, and how each is taken back."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from certification_pipeline.warehouses.base import PREFIX
@@ -28,9 +29,9 @@ _IF_NEW = r"(if\s+not\s+exists\s+|(?!if\s))"
 _MACRO = rf"{_CREATE}(?P<temp>temp(orary)?\s+)?(macro|function)\s+{_IF_NEW}{_NAME}(?P<rest>.*)"
 _OBJECT = rf"{_CREATE}temp(orary)?\s+(?P<kind>table|view|sequence|type)\s+{_IF_NEW}{_NAME}"
 _VARIABLE = rf"(re)?set\s+variable\s+{_NAME}"
-_SETTING = r'((re)?set|pragma)\s+((session|global)\s+)?"?(?P<name>time\s+zone|\w+)'
+_SETTING = r'((re)?set|pragma)\s+(?P<scope>(session|global)\s+|)"?(?P<name>time\s+zone|\w+)'
 _BUILT_IN = r"(install|load)\s+'?(icu|json|parquet)\b"
-_QUERY = r"(select|with|from|values)\b"
+_QUERY = r"(select|from|values)\b"
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Setup:
     undo: str | None = None
 
 
-def setup_of(statement: str, settings: dict[str, str]) -> Setup | None:
+def setup_of(statement: str, settings: Mapping[str, str]) -> Setup | None:
     """None if the sandbox does not run it. `settings` are the profile's own."""
     sql = bare_statement(statement, DIALECT)
 
@@ -57,7 +58,8 @@ def setup_of(statement: str, settings: dict[str, str]) -> Setup | None:
     if found := match(_SETTING):
         name = "".join(found["name"].lower().split())
         if name in MEANINGFUL_SETTINGS:
-            undo = f"SET {name} = {string(settings[name])}" if name in settings else f"RESET {name}"
+            own, name = settings.get(name), found["scope"] + name
+            undo = f"RESET {name}" if own is None else f"SET {name} = {string(own)}"
             return Setup(sql, undo)
         return Setup() if name in _TUNING else None
     if match(_QUERY):
