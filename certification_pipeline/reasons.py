@@ -89,6 +89,10 @@ class Reason(StrEnum):
             "upstream_schema_change",
         ),
     )
+    UNRUNNABLE_HOOK = (
+        "unrunnable_hook",
+        _set_up("Move what the hook does into the model's SQL, or upstream."),
+    )
     NO_TESTS = "no_tests", _set_up("Give the model a data test.")
     TEST_SAW_NO_ROWS = (
         "test_saw_no_rows",
@@ -166,6 +170,12 @@ class Reason(StrEnum):
     MODEL_REMOVED = "model_removed", _GIT_TROUBLE
     NO_BRANCH = "no_branch", _set_up("Set the policy's `branch` to one that exists.")
     NO_SOURCE = "no_source", _set_up("Run it in the project's folder, with its packages installed.")
+    SOURCE_MISSING = (
+        "source_missing",
+        _set_up(
+            "Run `git submodule update --init --recursive` or `git lfs pull`, or commit the file."
+        ),
+    )
     SHALLOW_CLONE = "shallow_clone", _set_up("Run `git fetch --unshallow`.")
     BASELINE_NOT_FOUND = "baseline_not_found", _MEND_TRACEABILITY
     TICKET_PATTERN_TOO_SLOW = "ticket_pattern_too_slow", _MEND_TRACEABILITY
@@ -188,6 +198,19 @@ class Reason(StrEnum):
     CATALOG_REQUIRED = (
         "catalog_required",
         _set_up("Name the catalog with `--catalog` or `CERTIFY_CATALOG`."),
+    )
+    # Comparing two commits
+    BASE_DOES_NOT_BUILD = (
+        "base_does_not_build",
+        Advice("Compare with a commit at which the model builds."),
+    )
+    NOT_REPEATABLE = (
+        "not_repeatable",
+        Advice("Make the key and the measures follow from the inputs alone.", "model_logic_bug"),
+    )
+    ONLY_DBT_BUILDS = (
+        "only_dbt_builds",
+        Advice("Build it with dbt in a development schema, and compare there."),
     )
     # The record, and its delivery
     LEDGER_UNAVAILABLE = (

@@ -7,7 +7,6 @@ from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
-from certification_pipeline.errors import InputError, did_you_mean
 from certification_pipeline.report import GATES, GateName, Severity
 
 Check = TypeVar("Check", bound=Callable[..., Any])
@@ -73,11 +72,3 @@ def declared(check: Callable[..., Any]) -> Rule:
 
 def all_rules() -> dict[str, Rule]:
     return {each.id: each for gate in GATES for each in rules_of(gate)}
-
-
-def find(rule_id: str) -> Rule:
-    known = all_rules()
-    if rule_id not in known:
-        hint = did_you_mean(rule_id, known) or " `certify explain` lists them all."
-        raise InputError(f"There is no rule `{rule_id}`.{hint}")
-    return known[rule_id]

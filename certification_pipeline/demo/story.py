@@ -52,7 +52,7 @@ def _fan_out(demo: DemoFolder, say: Say) -> None:
     commit = demo.commit(FAN_OUT.message, FAN_OUT.path)
     say(f'4. That is undone. Then "{FAN_OUT.message}" is merged, as {commit[:8]}:\n')
     say(f"   - {FAN_OUT.old}\n   + {FAN_OUT.new}\n\n$ certify status")
-    with Ledger(demo.settings.ledger_url()) as ledger:
+    with Ledger.of(demo.settings) as ledger:
         branch.observe(demo.settings, ledger)
         say(status_text(status_of(ledger)))
     say(f"5. The label lapsed with the commit. Can it return?\n\n$ certify run --publish {_MODEL}")
@@ -64,7 +64,7 @@ def _shown(report: Report) -> str:
 
 
 def _published(demo: DemoFolder) -> str:
-    with Ledger(demo.settings.ledger_url()) as ledger:
+    with Ledger.of(demo.settings) as ledger:
         return "".join(f"{line}\n" for line in publish(ledger, demo.settings).lines())
 
 

@@ -1,24 +1,23 @@
-"""`certify check`: the gates that need no warehouse, off the record."""
+"""`certify check`, and a pull request's review: the gates off the record."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
+from uuid import uuid4
 
-from certification_pipeline.errors import InputError
-from certification_pipeline.pipeline.gates import History, Progress, Runner
+from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.pipeline.gates import Gates, History, Progress, Runner
+from certification_pipeline.pipeline.reach import Reach, certifiable, merge_base, reach_of
 from certification_pipeline.pipeline.selection import catalog_of, policy_of, select
 from certification_pipeline.project.fingerprint import fingerprints
-from certification_pipeline.project.git import Repository
-from certification_pipeline.project.layout import BrokenProject
 from certification_pipeline.project.manifest import load_manifest
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.origin import Origin
 from certification_pipeline.project.workspace import Workspace, open_commit, open_working_tree
-from certification_pipeline.report import GateName, Report, Result
+from certification_pipeline.report import GateName, GateResult, Report, Result
 from certification_pipeline.settings import Settings
-
-_CATALOG_ONLY: tuple[GateName] = ("catalog",)
-_WHY_A_REHEARSAL = "`certify check` does not run the sandbox."
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class CheckRequest:
     changed_since: str | None = None
     title: str | None = None
     """A pull request's, whose ticket counts for all of its commits."""
+    why_a_rehearsal: str = "`certify check` does not run the sandbox."
 
     @property
     def chosen_gates(self) -> Collection[GateName]:
@@ -68,42 +68,128 @@ def check_project(settings: Settings, request: CheckRequest, progress: Progress)
 
     progress("Reading the project")
     with opening as workspace:
-        project, policy = workspace.project, workspace.policy
-        models = select(project, policy, request.models)
-        prints = fingerprints(project, policy, None if base else models)
-        downstream: list[Model] = []
-        before: dict[str, str] = {}
+        project, policy, gates = workspace.project, workspace.policy, request.chosen_gates
+        for warning in workspace.warnings:
+            progress(warning)
         if repository and base:
             progress(f"Reading it at {base[:8]}")
-            earlier, before = _fingerprints_at(settings, repository, base)
-            changed = {key for key, _ in earlier.items() ^ prints.items()}
-            models = [model for model in models if model.unique_id in changed]
-            if settings.catalog_source and "catalog" in request.chosen_gates:
-                others = project.descendants(changed) - {model.unique_id for model in models}
-                downstream = [m for key, m in project.models.items() if key in others]
+            prints = fingerprints(project, policy)
+            reach = reach_of(settings, workspace, request.models, prints, repository, base)
+            if not reach.retired:
+                select(project, policy, request.models)  # refuses a policy that covers nothing
+        else:
+            reach = Reach(select(project, policy, request.models))
+            prints = fingerprints(project, policy, reach.changed)
+        history = None
+        if repository and commit and "traceability" in gates:
+            certified = {} if base else _certified_commits(settings)
+            history = History(repository, commit, certified, base, request.title)
+        catalog = catalog_of(settings, project, policy)
+        runner = Runner(project, policy, gates, catalog, history=history, settings=settings)
+
         progress("Compiling")
-        project = workspace.compile(model.unique_id for model in (*models, *downstream))
-        since = {model.unique_id: base for model in models}
-        runner = Runner(
-            project,
-            policy,
-            request.chosen_gates,
-            catalog=catalog_of(settings, project, policy),
-            history=History(repository, commit, since, request.title)
-            if repository and commit
-            else None,
+        judge = _with_the_sandbox if "sandbox" in gates else _without_the_sandbox
+        runner, judged = judge(runner, workspace, reach)
+        about = {"mode_reason": request.why_a_rehearsal, "commit": commit}
+        results = [
+            runner.result(
+                model, found, "rehearsal", fingerprint=prints.get(model.unique_id), **about
+            ).without_digests()
+            for model, found in judged
+        ]
+        results += (
+            runner.result(m, found, "rehearsal", retired=True, **about)
+            for m, found in _retired(runner, reach)
         )
-        results = _rehearse(runner, models, commit, prints)
-        # A dropped column breaks the models that read it. What else they lack is not this change's.
-        below = _rehearse(replace(runner, gates=_CATALOG_ONLY), downstream, commit, prints)
-        results += [result for result in below if result.verdict != "passed"]
-    return Checked(Report(results=tuple(results)), before, certifiable(workspace, prints))
+    after = {
+        m.unique_id: prints[m.unique_id] for m in certifiable(workspace) if m.unique_id in prints
+    }
+    return Checked(Report(results=tuple(results)), reach.before, after)
 
 
-def certifiable(workspace: Workspace, prints: Mapping[str, str]) -> dict[str, str]:
-    models = workspace.project.under(workspace.policy.applies_to)
-    keys = (model.unique_id for model in models if not model.is_ephemeral)
-    return {key: prints[key] for key in keys if key in prints}
+_Judged = list[tuple[Model, Gates]]
+
+
+def _without_the_sandbox(
+    runner: Runner, workspace: Workspace, reach: Reach
+) -> tuple[Runner, _Judged]:
+    beyond = reach.beyond if "catalog" in runner.gates else ()
+    keys = [model.unique_id for model in (*reach.changed, *reach.below, *beyond)]
+    runner = replace(runner, project=workspace.compile(keys))
+    return runner, _worth_showing(runner, reach, _free_gates(runner, reach))
+
+
+def _with_the_sandbox(runner: Runner, workspace: Workspace, reach: Reach) -> tuple[Runner, _Judged]:
+    from certification_pipeline.gates.sandbox import SandboxRun
+    from certification_pipeline.ledger import Ledger
+    from certification_pipeline.pipeline.request import RunRequest
+    from certification_pipeline.pipeline.sandbox import Sandboxes
+    from certification_pipeline.pipeline.warehouse import authorise
+
+    commit, now = runner.history and runner.history.commit, datetime.now(UTC)
+    runs = {
+        model.unique_id: SandboxRun("rehearsal", uuid4().hex, now, commit, changed=reach.rebuilt)
+        for model in (*reach.changed, *reach.below)
+        if not model.is_ephemeral
+    }
+    if not runs:
+        return _without_the_sandbox(runner, workspace, reach)
+    others = [model.unique_id for model in (*reach.changed, *reach.below, *reach.beyond)]
+    budget = Ledger.of(runner.settings) if runner.settings.ledger else nullcontext()
+    with (
+        authorise(
+            workspace, {*runs, *(reach.rebuilt & runner.project.ancestors(runs))}
+        ) as warehouse,
+        budget as ledger,
+    ):
+        sandboxes = Sandboxes.compile(
+            workspace, warehouse, RunRequest(before_merge=True), runs, others
+        )
+        runner = replace(runner, project=sandboxes.project)
+        free = _free_gates(runner, reach)
+        judged = [
+            *sandboxes.after(runner, [pair for pair in free if pair[0].unique_id in runs], ledger)
+        ]
+    judged += (pair for pair in free if pair[0].unique_id not in runs)
+    return runner, _worth_showing(runner, reach, judged)
+
+
+def _free_gates(runner: Runner, reach: Reach) -> _Judged:
+    """A descendant skips the static gate: what it lacks there is not this change's fault."""
+    below = replace(runner, gates=set(runner.gates) - {"static"})
+    return [*runner.judge(reach.changed), *below.judge(reach.below)]
+
+
+def _worth_showing(runner: Runner, reach: Reach, judged: _Judged) -> _Judged:
+    """Less the descendants that no gate looked at, and with the other models that it breaks."""
+    own = {model.unique_id for model in reach.changed}
+    beyond = replace(runner, gates={"catalog"} & set(runner.gates)).judge(reach.beyond)
+    return [
+        *(p for p in judged if p[0].unique_id in own or any(g.status != "skipped" for g in p[1])),
+        *(pair for pair in beyond if any(gate.status == "failed" for gate in pair[1])),
+    ]
+
+
+def _retired(runner: Runner, reach: Reach) -> Iterator[tuple[Model, Gates]]:
+    if not (reach.retired and (history := runner.history) and history.base):
+        return
+    from certification_pipeline.gates.traceability import check_retired
+
+    paths = {model.unique_id: model.path for model in reach.retired}
+    about = (runner.policy, history.repository, history.commit, history.base, history.title)
+    traced = runner.guarded("traceability", check_retired, runner.project, paths, *about)
+    for model in reach.retired:
+        yield model, (traced if isinstance(traced, GateResult) else traced[model.unique_id],)
+
+
+def _certified_commits(settings: Settings) -> dict[str, str | None]:
+    """Where tracing starts, if there is a ledger to ask."""
+    from certification_pipeline.ledger import LedgerView
+
+    with suppress(Inconclusive, InputError), LedgerView.of(settings) as ledger:
+        labels = {key: state.label.last_certified for key, state in ledger.states().items()}
+        return {key: run.commit for key, run in labels.items() if run}
+    return {}
 
 
 def _check_manifest(settings: Settings, request: CheckRequest, manifest: Path) -> Report:
@@ -111,49 +197,10 @@ def _check_manifest(settings: Settings, request: CheckRequest, manifest: Path) -
         raise InputError("--changed-since compares two commits, so it cannot read a --manifest.")
     policy = policy_of(settings)
     project = load_manifest(manifest, settings.project_dir)
-    runner = Runner(project, policy, request.chosen_gates, catalog_of(settings, project, policy))
-    return Report(
-        results=tuple(_rehearse(runner, select(project, policy, request.models), None, {}))
-    )
-
-
-def _rehearse(
-    runner: Runner, models: Sequence[Model], commit: str | None, prints: Mapping[str, str]
-) -> list[Result]:
-    return [
-        runner.result(
-            model,
-            gates,
-            "rehearsal",
-            mode_reason=_WHY_A_REHEARSAL,
-            commit=commit,
-            fingerprint=prints.get(model.unique_id),
-        )
-        for model, gates in (runner.judge(models) if models else ())
+    catalog = catalog_of(settings, project, policy)
+    runner = Runner(project, policy, request.chosen_gates, catalog, settings=settings)
+    results: list[Result] = [
+        runner.result(model, gates, "rehearsal", mode_reason=request.why_a_rehearsal)
+        for model, gates in runner.judge(select(project, policy, request.models))
     ]
-
-
-def merge_base(repository: Repository | None, commit: str | None, revision: str) -> str:
-    if not repository or not commit:
-        raise InputError("--changed-since needs a git repository with a commit.")
-    other = repository.resolve(revision) or repository.resolve(f"origin/{revision}")
-    if not other:
-        raise InputError(f"git knows no `{revision}`. In CI, fetch that branch and its history.")
-    if base := repository.ask("merge-base", other, commit):
-        return base
-    raise InputError(
-        f"`{revision}` and this checkout share no commit. "
-        "If the clone is shallow, run `git fetch --unshallow`."
-    )
-
-
-def _fingerprints_at(
-    settings: Settings, repository: Repository, commit: str
-) -> tuple[dict[str, str], dict[str, str]]:
-    """Of every model, and of those that can hold a certificate."""
-    try:
-        with open_commit(settings, repository, commit) as workspace:
-            prints = fingerprints(workspace.project, workspace.policy)
-            return prints, certifiable(workspace, prints)
-    except BrokenProject:
-        return {}, {}
+    return Report(results=tuple(results))

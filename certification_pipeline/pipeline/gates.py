@@ -1,12 +1,12 @@
-"""The order of the gates: the free ones always, then the sandbox if they allow it."""
+"""The free gates, which always run, and the result that a model's gates add up to."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
+from certification_pipeline import logs
 from certification_pipeline.catalogs.base import Catalog
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.pipeline.cores import spread
@@ -15,16 +15,17 @@ from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.reasons import Reason
-from certification_pipeline.redaction import mask_error
-from certification_pipeline.report import GATES, GateName, GateResult, Mode, Result, verdict_of
+from certification_pipeline.report import GateName, GateResult, Mode, Result, verdict_of
+from certification_pipeline.settings import Settings
 from certification_pipeline.sql.parsing import forget_trees
 
-if TYPE_CHECKING:
-    from certification_pipeline.pipeline.sandbox import Sandbox
-
 Progress = Callable[[str], None]
+Gates = tuple[GateResult, ...]
+"""One model's results."""
 Judged = Mapping[str, GateResult]
 """One gate's result for each model."""
+
+_Outcome = TypeVar("_Outcome")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,10 @@ class History:
 
     repository: Repository
     commit: str
-    since: Mapping[str, str | None]
+    certified: Mapping[str, str | None] = field(default_factory=dict)
+    """The commit of each model's last certified run."""
+    base: str | None = None
+    """A pull request's merge base, which takes the place of those."""
     title: str | None = None
 
 
@@ -46,41 +50,41 @@ class Runner:
     had_catalog: Collection[str] = ()
     """The models whose earlier certification had one."""
     history: History | None = None
-    sandbox: "Sandbox | None" = None
-    keep_going: bool = False
-    one_at_a_time: bool = False
+    settings: Settings = field(default_factory=Settings)
     today: date = field(default_factory=lambda: datetime.now(UTC).date())
 
-    def judge(self, models: Sequence[Model]) -> Iterator[tuple[Model, tuple[GateResult, ...]]]:
-        """Each model with its gates' results, as soon as it has them all."""
+    def judge(self, models: Sequence[Model]) -> list[tuple[Model, Gates]]:
         free: dict[GateName, Callable[[Sequence[Model]], Judged]] = {
             "static": self._static,
             "catalog": self._catalog,
             "traceability": self._traceability,
         }
         forget_trees()  # the gates share this run's parses, and a daemon must not keep the last
-        judged = [_guarded(gate, free[gate], models) for gate in free if gate in self.gates]
+        judged = []
+        for gate in (gate for gate in free if gate in self.gates and models):
+            with logs.step(f"The {gate} gate"):
+                judged.append(self.guarded(gate, free[gate], models))
+        return [
+            (model, tuple(g if isinstance(g, GateResult) else g[model.unique_id] for g in judged))
+            for model in models
+        ]
 
-        def finish(model: Model) -> tuple[Model, tuple[GateResult, ...]]:
-            results = [gate[model.unique_id] for gate in judged]
-            if self.sandbox:
-                results.append(self._sandbox(self.sandbox, model, results))
-            return model, tuple(sorted(results, key=lambda result: GATES.index(result.gate)))
+    def guarded(
+        self, gate: GateName, work: Callable[..., _Outcome], *arguments: Any
+    ) -> _Outcome | GateResult:
+        """A gate that stops or crashes has found nothing out."""
+        try:
+            return work(*arguments)
+        except InputError:
+            raise
+        except Inconclusive as error:
+            doubt = error
+        except Exception as error:
+            crash = logs.keep_crash(error, self.settings, reads_rows=gate == "sandbox")
+            doubt = Inconclusive(Reason.CRASHED, f"The {gate} gate crashed: {crash}")
+        return GateResult.judge(gate, doubt=doubt)
 
-        if not self.sandbox or self.one_at_a_time or 1 in (self.sandbox.concurrency, len(models)):
-            yield from map(finish, models)
-            return
-        with ThreadPoolExecutor(self.sandbox.concurrency) as pool:
-            try:
-                yield from pool.map(finish, models)
-            except BaseException:
-                pool.shutdown(wait=False, cancel_futures=True)
-                self.sandbox.cancel()
-                raise
-
-    def result(
-        self, model: Model, gates: tuple[GateResult, ...], mode: Mode, **about: Any
-    ) -> Result:
+    def result(self, model: Model, gates: Gates, mode: Mode, **about: Any) -> Result:
         sql = self.project.compiled.get(model.unique_id)
         return Result(
             subject=model.unique_id,
@@ -100,36 +104,39 @@ class Runner:
         from certification_pipeline.gates import static
 
         def check(model: Model) -> GateResult:
-            return static.check(model, self.project, self._policy_of(model), self.today)
+            policy = self.policy.narrowed(model.is_meant_by)
+            return self.guarded("static", static.check, model, self.project, policy, self.today)
 
         def check_and_forget(model: Model) -> GateResult:
             forget_trees()
-            return _guarded_alone("static", check, model)
+            return check(model)
 
-        if self.sandbox or (self.catalog and "catalog" in self.gates):  # they reuse its parses
-            results = [_guarded_alone("static", check, model) for model in models]
-        else:
-            results = spread(check_and_forget, models)
+        is_parsed_again = not {"catalog", "sandbox"}.isdisjoint(self.gates)
+        results = map(check, models) if is_parsed_again else spread(check_and_forget, models)
         return {model.unique_id: result for model, result in zip(models, results, strict=True)}
 
     def _catalog(self, models: Sequence[Model]) -> Judged:
-        if self.catalog is None:
-            return {model.unique_id: self._without_catalog(model) for model in models}
         from certification_pipeline.gates import catalog
 
-        return catalog.check_models(self.project, models, self.policy, self.catalog, self.today)
+        judged = catalog.check_models(self.project, models, self.policy, self.catalog, self.today)
+        return {key: self._if_required(key, result) for key, result in judged.items()}
 
-    def _without_catalog(self, model: Model) -> GateResult:
+    def _if_required(self, key: str, result: GateResult) -> GateResult:
         required = self.policy.catalog.required
-        if required or (required is None and model.unique_id in self.had_catalog):
+        if result.reason_code == Reason.NO_CATALOG and (
+            required or (required is None and key in self.had_catalog)
+        ):
             why = "The policy requires one" if required else "An earlier certification had one"
             reason = f"No catalog is configured. {why}, so name it with --catalog."
             return GateResult.judge("catalog", doubt=Inconclusive(Reason.CATALOG_REQUIRED, reason))
-        return _skipped("catalog", Reason.NO_CATALOG, "No catalog is configured.")
+        return result
 
     def _traceability(self, models: Sequence[Model]) -> Judged:
         if (history := self.history) is None:
-            skipped = _skipped("traceability", Reason.NO_GIT, "There is no git history to trace.")
+            reason = "There is no git history to trace."
+            skipped = GateResult(
+                gate="traceability", status="skipped", reason=reason, reason_code=Reason.NO_GIT
+            )
             return {model.unique_id: skipped for model in models}
         from certification_pipeline.gates import traceability
 
@@ -139,56 +146,7 @@ class Runner:
             self.policy,
             history.repository,
             history.commit,
-            history.since,
+            history.certified,
             history.title,
+            history.base,
         )
-
-    def _sandbox(self, sandbox: "Sandbox", model: Model, earlier: list[GateResult]) -> GateResult:
-        stopped_by = [result for result in earlier if result.blocks]
-        # For a model that did not compile, the sandbox spends nothing, and it names the real cause.
-        is_free = model.unique_id in self.project.compile_failures
-        if stopped_by and not self.keep_going and not is_free:
-            gates = " and ".join(
-                f"{result.gate} gate {_DID[result.status]}" for result in stopped_by
-            )
-            reason = f"The {gates}."
-            return GateResult(
-                gate="sandbox", status="not_run", reason=reason, reason_code=Reason.EARLIER_GATE
-            )
-
-        def check(model: Model) -> GateResult:
-            return sandbox.check(model, self.project, self._policy_of(model), self.catalog)
-
-        return _guarded_alone("sandbox", check, model)
-
-    def _policy_of(self, model: Model) -> Policy:
-        return self.policy.narrowed(model.is_meant_by)
-
-
-_DID = {"failed": "failed", "inconclusive": "was inconclusive"}
-
-
-def _guarded(
-    gate: GateName, check: Callable[[Sequence[Model]], Judged], models: Sequence[Model]
-) -> Judged:
-    """A gate that crashes has found nothing out."""
-    try:
-        return check(models)
-    except InputError:
-        raise
-    except Inconclusive as error:
-        doubt = error
-    except Exception as error:
-        reason = f"The {gate} gate crashed: {type(error).__name__}: {mask_error(str(error))}"
-        doubt = Inconclusive(Reason.CRASHED, reason)
-    return {model.unique_id: GateResult.judge(gate, doubt=doubt) for model in models}
-
-
-def _guarded_alone(
-    gate: GateName, check: Callable[[Model], GateResult], model: Model
-) -> GateResult:
-    return _guarded(gate, lambda _: {model.unique_id: check(model)}, [model])[model.unique_id]
-
-
-def _skipped(gate: GateName, code: Reason, reason: str) -> GateResult:
-    return GateResult(gate=gate, status="skipped", reason=reason, reason_code=code)

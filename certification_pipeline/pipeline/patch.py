@@ -7,10 +7,12 @@ from pathlib import Path
 
 from certification_pipeline import globs
 from certification_pipeline.ledger import Ledger
+from certification_pipeline.pipeline.checkout import Checkout
 from certification_pipeline.pipeline.failure import Failure
-from certification_pipeline.pipeline.run import RunRequest, Source, run_models
-from certification_pipeline.pipeline.sandbox import OpenWarehouse, Sandbox
-from certification_pipeline.project.fingerprint import fingerprints
+from certification_pipeline.pipeline.request import OpenWarehouse, RunRequest
+from certification_pipeline.pipeline.run import run_models
+from certification_pipeline.pipeline.warehouse import Refusal, authorise
+from certification_pipeline.project.fingerprint import build_digests, fingerprints
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.workspace import Workspace, open_commit, open_working_tree
 from certification_pipeline.report import Result
@@ -24,7 +26,6 @@ _WHY_A_REHEARSAL = "It tries a proposed patch in a scratch copy."
 def workbench(
     failure: Failure, ledger: Ledger, open_warehouse: OpenWarehouse
 ) -> Iterator[Workbench]:
-    sandbox = Sandbox(open_warehouse)
     with failure.open() as workspace:
         policy, subject = workspace.policy, failure.result.subject
         inputs = failure.inputs(workspace, workspace.project.select([subject])[0])
@@ -33,7 +34,7 @@ def workbench(
             for path, text in inputs.items()
             if any(globs.matches(path, glob) for glob in policy.triage.allow_patch_paths)
         }
-        failing = _version(sandbox, workspace, subject)
+        failing = _version(workspace, subject, open_warehouse)
         workspace.dbt.close()
         scratch = _Scratch(failure, workspace, ledger, open_warehouse)
         yield Workbench(
@@ -57,12 +58,12 @@ class _Scratch:
     open_warehouse: OpenWarehouse
 
     def certified(self) -> Version | None:
-        failure, sandbox = self.failure, Sandbox(self.open_warehouse)
+        failure = self.failure
         commit = failure.last_certified.commit if failure.last_certified else None
         if not (commit and failure.repository and failure.repository.resolve(commit)):
             return None
         with open_commit(failure.settings, failure.repository, commit) as earlier:
-            return _version(sandbox, earlier, failure.result.subject)
+            return _version(earlier, failure.result.subject, self.open_warehouse)
 
     def rehearse(
         self, files: Mapping[str, str], approve: Callable[[Version], None]
@@ -70,12 +71,13 @@ class _Scratch:
         failure, policy, root = self.failure, self.workspace.policy, self.workspace.project.root
         assert root
         before = fingerprints(self.workspace.project, policy)
-        sandbox, subject = Sandbox(self.open_warehouse), failure.result.subject
+        subject, sandbox = failure.result.subject, failure.result.gate("sandbox")
+        built = build_digests(self.workspace.project, self.workspace.project.nodes)
         with (
             _replaced({root / p.removeprefix(failure.prefix): text for p, text in files.items()}),
             open_working_tree(failure.settings, policy=policy, folder=root) as patched,
         ):
-            approve(_version(sandbox, patched, subject))
+            approve(_version(patched, subject, self.open_warehouse))
             after = fingerprints(patched.project, policy)
             others = [
                 model
@@ -84,16 +86,24 @@ class _Scratch:
                 and model.unique_id != subject
                 and after[model.unique_id] != before.get(model.unique_id)
             ]
-            source = Source(
-                patched, _WHY_A_REHEARSAL, failure.repository, failure.result.commit, after
+            rebuilt = build_digests(patched.project, patched.project.nodes)
+            changed = {key for key, digest in rebuilt.items() if digest != built.get(key)}
+            changed.update(sandbox.sandbox.overlaid if sandbox and sandbox.sandbox else ())
+            checkout = Checkout(
+                patched,
+                _WHY_A_REHEARSAL,
+                failure.repository,
+                failure.result.commit,
+                after,
+                frozenset(changed),
             )
             # The sandbox must run although an earlier commit still lacks its ticket.
-            request = RunRequest(keep_going=True, started_by="triage")
+            request = RunRequest(
+                keep_going=True, started_by="triage", open_warehouse=self.open_warehouse
+            )
             models = [patched.project.models[subject], *others]
             return list(
-                run_models(
-                    failure.settings, request, self.ledger, source, models, sandbox, lambda _: None
-                )
+                run_models(failure.settings, request, self.ledger, checkout, models, lambda _: None)
             )
 
 
@@ -110,8 +120,12 @@ def _replaced(texts: Mapping[Path, str]) -> Iterator[None]:
             path.write_bytes(data)
 
 
-def _version(sandbox: Sandbox, workspace: Workspace, subject: str) -> Version:
-    project = sandbox.compile(workspace, workspace.project.select([subject]))
+def _version(workspace: Workspace, subject: str, open_warehouse: OpenWarehouse) -> Version:
+    keys = [model.unique_id for model in workspace.project.select([subject])]
+    with authorise(workspace, keys, open_warehouse) as warehouse:
+        project = workspace.compile(
+            keys, None if isinstance(warehouse, Refusal) else warehouse.compile_output()
+        )
     return Version(project.compiled.get(subject), _declarations(project))
 
 

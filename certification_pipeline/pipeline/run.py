@@ -1,69 +1,40 @@
-"""`certify run`: every gate, on the record."""
+"""`certify run`: every gate, on the record.
 
-from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from uuid import UUID, uuid4, uuid5
+A run hands values forward: checkout, authorised warehouse, mode, compiled project, results, events.
+"""
 
-from certification_pipeline.errors import Inconclusive, InputError
+import hashlib
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from uuid import uuid4, uuid5
+
+from certification_pipeline import logs
+from certification_pipeline.errors import InputError
+from certification_pipeline.gates.sandbox import SandboxRun
 from certification_pipeline.identity import current_user
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.pipeline import branch, mode
+from certification_pipeline.ledger.state import ModelState
+from certification_pipeline.pipeline.checkout import Checkout, open_checkout
 from certification_pipeline.pipeline.gates import History, Progress, Runner
-from certification_pipeline.pipeline.sandbox import OpenWarehouse, Sandbox
+from certification_pipeline.pipeline.mode import Database, why_not_this_model
+from certification_pipeline.pipeline.request import RunRequest
+from certification_pipeline.pipeline.sandbox import Sandboxes
 from certification_pipeline.pipeline.selection import catalog_of, select
-from certification_pipeline.project.fingerprint import fingerprints
-from certification_pipeline.project.git import Repository
+from certification_pipeline.pipeline.warehouse import authorise
+from certification_pipeline.project.fingerprint import build_digests, fingerprints
+from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
-from certification_pipeline.project.origin import Origin
-from certification_pipeline.project.profiles import shell_target
-from certification_pipeline.project.workspace import (
-    Workspace,
-    open_commit,
-    open_working_tree,
-)
-from certification_pipeline.reasons import Reason
-from certification_pipeline.report import GATES, GateName, Mode, Report, Result
+from certification_pipeline.project.workspace import Workspace
+from certification_pipeline.report import Mode, Report, Result
+from certification_pipeline.report.reconciliation import Digests
+from certification_pipeline.report.results import Hold
 from certification_pipeline.settings import Settings
-from certification_pipeline.warehouses import open_warehouse
 
-
-@dataclass(frozen=True)
-class RunRequest:
-    models: Sequence[str] = ()
-    gates: Collection[GateName] = GATES
-    keep_going: bool = False
-    dry_run: bool = False
-    at_head: bool = False
-    """Read the branch's head whatever is checked out, as a deployment does."""
-    skip_missing: bool = False
-    """Leave out unique ids that the commit no longer has."""
-    started_by: str | None = None
-    link: str | None = None
-    batch: UUID | None = None
-    """Decides the run ids, and so the warehouse's job ids: a repeat bills nothing twice."""
-    one_at_a_time: bool = False
-    """Start a model's sandbox only when its result is asked for."""
-    open_warehouse: OpenWarehouse = open_warehouse
-
-    @property
-    def rehearsal_reason(self) -> str | None:
-        if self.dry_run:
-            return "It is a dry run."
-        if self.keep_going:
-            return "--keep-going lets the sandbox run after a failure."
-        return None if set(self.gates) == set(GATES) else "Only some gates were run."
-
-
-@dataclass(frozen=True)
-class Source:
-    """What a run reads."""
-
-    workspace: Workspace
-    rehearsal_reason: str | None
-    repository: Repository | None = None
-    commit: str | None = None
-    fingerprints: Mapping[str, str] | None = None
+__all__ = ["RunRequest", "results", "run", "run_models"]
 
 
 def run(settings: Settings, request: RunRequest, progress: Progress = lambda _: None) -> Report:
@@ -74,96 +45,113 @@ def results(
     settings: Settings, request: RunRequest, progress: Progress
 ) -> Generator[Result, None, None]:
     """Each model's result, as soon as it is in the ledger."""
-    sandbox = (
-        Sandbox(request.open_warehouse, request.dry_run) if "sandbox" in request.gates else None
-    )
-    with Ledger(settings.ledger_url()) as ledger:
+    with Ledger.of(settings) as ledger:
         progress("Reading the project")
-        with _open(settings, request, ledger, progress) as source:
-            if models := _models(source.workspace, request):
-                yield from run_models(settings, request, ledger, source, models, sandbox, progress)
+        with open_checkout(settings, request, ledger, progress) as checkout:
+            for warning in checkout.workspace.warnings:
+                progress(warning)
+            if models := _models(checkout.workspace, request):
+                yield from run_models(settings, request, ledger, checkout, models, progress)
 
 
 def run_models(
     settings: Settings,
     request: RunRequest,
     ledger: Ledger,
-    source: Source,
+    checkout: Checkout,
     models: Sequence[Model],
-    sandbox: Sandbox | None,
     progress: Progress,
 ) -> Iterator[Result]:
-    workspace, policy = source.workspace, source.workspace.policy
+    workspace, policy = checkout.workspace, checkout.workspace.policy
+    keys = [model.unique_id for model in models]
     catalog = catalog_of(settings, workspace.project, policy)
-    prints = source.fingerprints or fingerprints(workspace.project, policy, models)
-    states = {model.unique_id: ledger.state(model.unique_id) for model in models}
+    prints = checkout.fingerprints or fingerprints(workspace.project, policy, models)
+    states = {key: ledger.state(key) for key in keys}
     started_at, started_by = ledger.now(), request.started_by or current_user()
-    reasons = {
-        model.unique_id: source.rehearsal_reason
-        or (None if any(map(model.is_under, policy.applies_to)) else "It is not under applies_to.")
-        for model in models
-    }
     batch = request.batch or uuid4()
-    runs: dict[str, tuple[str, Mode]] = {
-        key: (uuid5(batch, key).hex, "rehearsal" if reason else "certification")
-        for key, reason in reasons.items()
-    }
-    for model in [] if request.dry_run else models:
-        run_id, run_mode = runs[model.unique_id]
-        ledger.start_run(
-            model.unique_id,
-            run_id=run_id,
-            mode=run_mode,
-            commit=source.commit,
-            fingerprint=prints[model.unique_id],
-            policy=policy.narrowed(model.is_meant_by),
-            started_by=started_by,
-            link=request.link,
-        )
 
-    progress(f"Compiling {len(models)} model{'s' * (len(models) != 1)}")
-    if sandbox:
-        sandbox.commit, sandbox.runs = source.commit, runs
-        if policy.daily_byte_budget:
-            midnight = started_at.replace(hour=0, minute=0, second=0, microsecond=0)
-            sandbox.bytes_left = policy.daily_byte_budget - ledger.bytes_billed_since(midnight)
-        project = sandbox.compile(workspace, models)
-    else:
-        project = workspace.compile(model.unique_id for model in models)
-    workspace.dbt.close()  # it may hold a lock on the database
-
-    since = {key: s.last_certified.commit for key, s in states.items() if s.last_certified}
-    runner = Runner(
-        project,
-        policy,
-        request.gates,
-        catalog=catalog,
-        had_catalog={key for key, state in states.items() if state.had_catalog},
-        history=History(source.repository, source.commit, since)
-        if source.repository and source.commit
-        else None,
-        sandbox=sandbox,
-        keep_going=request.keep_going,
-        one_at_a_time=request.one_at_a_time,
+    built = {*keys, *(checkout.changed & workspace.project.ancestors(keys))}
+    opening = (
+        authorise(workspace, built, request.open_warehouse)
+        if "sandbox" in request.gates
+        else nullcontext()
     )
-    for done, (model, gates) in enumerate(runner.judge(models), start=1):
-        run_id, run_mode = runs[model.unique_id]
-        result = runner.result(
-            model,
-            gates,
-            run_mode,
-            mode_reason=reasons[model.unique_id],
-            commit=source.commit,
-            fingerprint=prints[model.unique_id],
-            run_id=run_id,
-            started_by=started_by,
-            started_at=started_at,
-            finished_at=ledger.now(),
+    with opening as warehouse:
+        database = warehouse.database if warehouse else None
+        reasons = _rehearsal_reasons(checkout, states, database, ledger)
+        modes: dict[str, Mode] = {k: "rehearsal" if reasons[k] else "certification" for k in keys}
+        run_ids = {key: uuid5(batch, key).hex for key in keys}
+        for model in [] if request.dry_run else models:
+            ledger.start_run(
+                model.unique_id,
+                run_id=run_ids[model.unique_id],
+                mode=modes[model.unique_id],
+                commit=checkout.commit,
+                fingerprint=prints[model.unique_id],
+                policy=policy.narrowed(model.is_meant_by),
+                started_by=started_by,
+                link=request.link,
+            )
+
+        progress(f"Compiling {len(models)} model{'s' * (len(models) != 1)}")
+        sandboxes = None
+        if warehouse:
+            runs = {
+                key: SandboxRun(
+                    modes[key],
+                    run_ids[key],
+                    datetime.now(UTC),
+                    checkout.commit,
+                    request.dry_run,
+                    changed=checkout.changed,
+                )
+                for key in keys
+            }
+            runs |= _with_their_past(runs, workspace.project, states, database, ledger)
+            sandboxes = Sandboxes.compile(workspace, warehouse, request, runs)
+        project = sandboxes.project if sandboxes else workspace.compile(keys)
+
+        certified = {
+            k: s.label.last_certified.commit for k, s in states.items() if s.label.last_certified
+        }
+        repository, commit = checkout.repository, checkout.commit
+        runner = Runner(
+            project,
+            policy,
+            request.gates,
+            catalog,
+            had_catalog={key for key, state in states.items() if state.label.had_catalog},
+            history=History(repository, commit, certified) if repository and commit else None,
+            settings=settings,
         )
-        if not request.dry_run:
-            ledger.finish_run(result)
-        progress(f"[{done}/{len(models)}] {model.label}: {result.verdict}")
-        yield result
+        free = runner.judge(models)
+        judged = sandboxes.after(runner, free, ledger) if sandboxes else free
+
+        for done, (model, gates) in enumerate(judged, start=1):
+            key = model.unique_id
+            result = runner.result(
+                model,
+                gates,
+                modes[key],
+                mode_reason=reasons[key],
+                commit=commit,
+                fingerprint=prints[key],
+                database=database,
+                versions=_versions(workspace),
+                run_id=run_ids[key],
+                started_by=started_by,
+                started_at=started_at,
+                finished_at=ledger.now(),
+            )
+            if not request.dry_run:
+                with logs.step(f"Record {model.label}"):
+                    ledger.finish_run(result.without_digests() if reasons[key] else result)
+            held = ledger.state(key).label.hold
+            progress(
+                f"[{done}/{len(models)}] {model.label}: {result.verdict}{' (on hold)' * bool(held)}"
+            )
+            hold = held and Hold(by=held.by, reason=held.reason)
+            yield result.without_digests().model_copy(update={"hold": hold})
 
 
 def _models(workspace: Workspace, request: RunRequest) -> list[Model]:
@@ -181,48 +169,70 @@ def _models(workspace: Workspace, request: RunRequest) -> list[Model]:
     )
 
 
-@contextmanager
-def _open(
-    settings: Settings,
-    request: RunRequest,
+def _rehearsal_reasons(
+    checkout: Checkout, states: Mapping[str, ModelState], database: str | None, ledger: Ledger
+) -> dict[str, str | None]:
+    if checkout.rehearsal_reason:
+        return dict.fromkeys(states, checkout.rehearsal_reason)
+    workspace = checkout.workspace
+    # A new model has no past of its own, and the rest of the project shows where production is.
+    others = (
+        [] if all(s.label.last_certified for s in states.values()) else ledger.states().values()
+    )
+    certified = filter(None, (state.label.last_certified for state in others))
+    latest = max(certified, key=lambda run: run.started_at, default=None)
+    latest = latest and latest.model_copy(update={"relation": None})
+    reasons = {}
+    for key, state in states.items():
+        model = workspace.project.models[key]
+        policy = workspace.policy.narrowed(model.is_meant_by)
+        named = policy.production.database or ""
+        as_a_file = str((workspace.target.base_dir / Path(named).expanduser()).resolve())
+        read = Database(database, database in (named, as_a_file)) if database else None
+        reasons[key] = why_not_this_model(model, policy, read, state.label.last_certified or latest)
+    return reasons
+
+
+def _with_their_past(
+    runs: Mapping[str, SandboxRun],
+    project: Project,
+    states: Mapping[str, ModelState],
+    database: str | None,
     ledger: Ledger,
-    progress: Progress,
-) -> Iterator[Source]:
-    origin = Origin.of(settings)
-    at_head = request.at_head or bool(settings.repo)
-    head = None
-    reason: str | None = "The project is not in a git repository."
-    if origin:
-        try:
-            head = branch.sight(origin, ledger)
-        except Inconclusive as unseen:
-            if request.at_head and unseen.code == Reason.REMOTE_UNREACHABLE:
-                head = branch.last_sighting(origin, ledger)
-            if not head and (settings.repo or (at_head and unseen.code != Reason.NO_BRANCH)):
-                raise
-            reason = unseen.reason
-    if head:
-        elsewhere = None if at_head else mode.why_not_the_head(head)
-        other_terms = mode.why_not_its_own_terms(settings, head)
-        repository = head.origin.repository
-        if not (elsewhere or other_terms or request.dry_run or request.keep_going):
-            with branch.open_head(settings, head, ledger) as (workspace, prints):
-                other_terms = mode.why_not_dbts_target(workspace.target)
-                if not other_terms:
-                    why = request.rehearsal_reason
-                    yield Source(workspace, why, repository, head.commit, prints)
-                    return
-            settings = replace(settings, target=shell_target())
-        reason = elsewhere or other_terms or request.rehearsal_reason
-        if not request.dry_run:
-            try:
-                branch.record_if_new(settings, head, ledger)
-            except (Inconclusive, InputError) as error:  # a rehearsal does not depend on it
-                progress(f"The head of `{head.branch}` could not be read: {error}")
-        if at_head:
-            with open_commit(settings, repository, head.commit) as workspace:
-                yield Source(workspace, reason, repository, head.commit)
-            return
-    with open_working_tree(settings) as workspace:
-        own = origin.repository if origin else None
-        yield Source(workspace, reason, own, own.resolve("HEAD") if own else None)
+) -> dict[str, SandboxRun]:
+    """With what reconciliation needs to tell which side moved."""
+    lineages = {
+        key: sorted({key, *project.ancestors([key])} & project.nodes.keys()) for key in runs
+    }
+    digests = build_digests(project, {key for lineage in lineages.values() for key in lineage})
+    return {
+        key: replace(
+            run,
+            code=hashlib.sha256(
+                " ".join(sorted(digests[k] for k in lineages[key])).encode()
+            ).hexdigest()[:32],
+            earlier=_recorded(project.models[key], database, ledger),
+            awaited=frozenset(states[key].schedule.awaits if run.certifies else ()),
+        )
+        for key, run in runs.items()
+    }
+
+
+def _recorded(model: Model, database: str | None, ledger: Ledger) -> list[Digests]:
+    """Of this very table, oldest first."""
+    gates = (
+        result.gate("sandbox")
+        for result in ledger.results(model.unique_id)
+        if (result.relation, result.database) == (str(model.relation), database)
+    )
+    return [
+        gate.sandbox.digests for gate in gates if gate and gate.sandbox and gate.sandbox.digests
+    ][::-1]
+
+
+def _versions(workspace: Workspace) -> dict[str, str]:
+    return {
+        "certification-pipeline": version("certification-pipeline"),
+        "dbt-core": workspace.versions.dbt,
+        f"dbt-{workspace.project.adapter}": workspace.versions.adapter,
+    }

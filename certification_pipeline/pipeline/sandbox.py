@@ -1,110 +1,217 @@
-"""Readies the warehouse for the sandbox gate, and holds all models to one daily budget."""
+"""Compiles for the sandbox gate, and runs it on each model that the free gates let through."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from threading import Lock
-from typing import Any
-from uuid import uuid4
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-from certification_pipeline.catalogs.base import Catalog
+from certification_pipeline import logs
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates import sandbox
 from certification_pipeline.gates.catalog import PiiTracer
+from certification_pipeline.gates.sandbox import SandboxRun
+from certification_pipeline.ledger import Ledger
+from certification_pipeline.overlay import reached_by
+from certification_pipeline.pipeline.budget import Budget, daily_limit
+from certification_pipeline.pipeline.gates import Gates, Runner
+from certification_pipeline.pipeline.request import RunRequest
+from certification_pipeline.pipeline.warehouse import Refusal
 from certification_pipeline.policy import Policy
-from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.graph import Project
-from certification_pipeline.project.nodes import Model
-from certification_pipeline.project.target import Target
+from certification_pipeline.project.nodes import Model, Node
 from certification_pipeline.project.workspace import Workspace
 from certification_pipeline.reasons import Reason
-from certification_pipeline.report import GateResult, Mode
-from certification_pipeline.warehouses import open_warehouse
-from certification_pipeline.warehouses.base import Warehouse
+from certification_pipeline.report import GATES, GateResult
+from certification_pipeline.warehouses.base import Assignment, Warehouse
 
-OpenWarehouse = Callable[[Target, SandboxPolicy], Warehouse]
-
-_OVER_BUDGET = Inconclusive(
-    Reason.DAILY_BUDGET,
-    "Too little of today's `daily_byte_budget` is left. It renews at 00:00 UTC.",
-)
+_DID = {"failed": "failed", "inconclusive": "was inconclusive"}
 
 
-@dataclass
-class Sandbox:
-    """`compile` in a workspace, then `check` each model."""
+@dataclass(frozen=True)
+class _Job:
+    """One model's sandbox, with its tests compiled."""
 
-    open_warehouse: OpenWarehouse = open_warehouse
-    dry_run: bool = False
-    commit: str | None = None
-    runs: dict[str, tuple[str, Mode]] = field(default_factory=dict)
-    """Each model's run id and mode. Without an entry, it is an unrecorded rehearsal."""
-    bytes_left: int | None = None
-    """What remains of the daily budget."""
+    project: Project
+    policy: Policy
+    run: SandboxRun
 
-    def __post_init__(self) -> None:
-        self._warehouse: Warehouse | None = None
-        self._refusal = Inconclusive(Reason.NOT_AUTHORIZED, "The warehouse has not been checked.")
-        self._authorized = False
-        self._pii: PiiTracer | None = None
-        self._budget = Lock()
+
+@dataclass(frozen=True)
+class Sandboxes:
+    workspace: Workspace
+    warehouse: Warehouse | Refusal
+    request: RunRequest
+    runs: Mapping[str, SandboxRun]
+    """By the model's unique id."""
+    project: Project
+
+    @classmethod
+    def compile(
+        cls,
+        workspace: Workspace,
+        warehouse: Warehouse | Refusal,
+        request: RunRequest,
+        runs: Mapping[str, SandboxRun],
+        also: Collection[str] = (),
+    ) -> Self:
+        """The models, what their sandboxes may overlay, and `also` what the free gates read."""
+        project = workspace.project
+        missing = _missing(workspace, warehouse, runs)
+        runs = {
+            key: run if run.certifies else replace(run, changed=run.changed | missing)
+            for key, run in runs.items()
+        }
+        tested = {key for model in runs for t in project.models[model].tests for key in t.parents}
+        stale = {key for run in runs.values() for key in (*run.changed, *run.awaited)}
+        others = {*also, *reached_by(project, stale, {*runs, *tested})}
+        sandboxes = cls(workspace, warehouse, request, runs, project)
+        connection = sandboxes._connection if sandboxes._may_connect else None
+        with logs.step("Compile"):
+            return replace(
+                sandboxes, project=workspace.compile([*runs, *sorted(others)], connection)
+            )
+
+    def after(
+        self, runner: Runner, earlier: Sequence[tuple[Model, Gates]], ledger: Ledger | None
+    ) -> Iterator[tuple[Model, Gates]]:
+        """Each model with the sandbox's result among the others, as soon as it has it."""
+        pii = PiiTracer(self.project, runner.policy, runner.catalog)
+        jobs = {
+            model.unique_id: self._stopped_by(model, gates)
+            or runner.guarded("sandbox", self._job, model, pii)
+            for model, gates in earlier
+        }
+        budget = Budget(ledger, daily_limit(self.project, runner.policy)) if ledger else None
+
+        def finish(judged: tuple[Model, Gates]) -> tuple[Model, Gates]:
+            model, gates = judged
+            job = jobs[model.unique_id]
+            result = (
+                self._unrun(model, job, budget)
+                if isinstance(job, GateResult)
+                else runner.guarded("sandbox", self._check, model, job, budget)
+            )
+            return model, tuple(sorted([*gates, result], key=lambda gate: GATES.index(gate.gate)))
+
+        warehouse = self.warehouse
+        if (
+            isinstance(warehouse, Refusal)
+            or self.request.one_at_a_time
+            or 1 in (warehouse.concurrency, len(jobs))
+        ):
+            yield from map(finish, earlier)
+            return
+        with ThreadPoolExecutor(warehouse.concurrency) as pool:
+            try:
+                yield from pool.map(finish, earlier)
+            except BaseException:
+                pool.shutdown(wait=False, cancel_futures=True)
+                warehouse.cancel()
+                raise
+
+    def _connection(self, node: Node) -> Mapping[str, Any]:
+        """What dbt runs to compile a node counts against the cap of a model that needs it."""
+        key = node.unique_id
+        readers = (own for own in self.runs if key in self.project.ancestors([own]))
+        payer = key if key in self.runs else next(readers, next(iter(self.runs)))
+        return self._authorised().compile_output(self._assignment(self.project.models[payer]))
+
+    def _assignment(self, model: Model) -> Assignment:
+        policy = self.workspace.policy.narrowed(model.is_meant_by)
+        return self.runs[model.unique_id].assignment(model, policy)
 
     @property
-    def concurrency(self) -> int:
-        return self._warehouse.concurrency if self._warehouse else 1
+    def _may_connect(self) -> bool:
+        return not (isinstance(self.warehouse, Refusal) or self.request.dry_run)
 
-    def compile(self, workspace: Workspace, models: Sequence[Model]) -> Project:
-        """dbt gets a connection only once the warehouse has shown that it cannot be written to."""
-        connection = None
-        try:
-            target = workspace.production_target()
-            self._warehouse = self.open_warehouse(target, workspace.policy.sandbox)
-            self._warehouse.authorize(sandbox.relations_touched(models, workspace.project))
-            self._authorized = True
-            connection = None if self.dry_run else self._warehouse.compile_output()
-        except Inconclusive as refusal:
-            self._refusal = refusal
-        project = workspace.compile((model.unique_id for model in models), connection)
-        return workspace.compile_tests(project, models, {}, connection)
+    def _unrun(self, model: Model, result: GateResult, budget: Budget | None) -> GateResult:
+        """With what dbt spent on compiling a model whose sandbox did not start."""
+        if isinstance(self.warehouse, Refusal):
+            return result
+        receipt = self.warehouse.compile_receipt(self._assignment(model))
+        if budget and receipt.bytes_billed:
+            budget.count(receipt.bytes_billed)
+        cost = sandbox.cost_of(receipt, self.warehouse, self.workspace.policy)
+        return result.model_copy(update={"sandbox": cost}) if receipt.jobs else result
 
-    def check(
-        self, model: Model, project: Project, policy: Policy, catalog: Catalog | None
-    ) -> GateResult:
-        if not self._warehouse or not self._authorized:
-            raise self._refusal
-        self._pii = self._pii or PiiTracer(project, policy, catalog)
-        try:
-            pii = frozenset(self._pii.columns(model))
-        except Inconclusive:  # with the catalog out, nobody knows what must be masked
-            pii, policy = frozenset(), _with_sandbox(policy, sample_rows=0)
-        run_id, mode = self.runs.get(model.unique_id) or (uuid4().hex, "rehearsal")
-        run = sandbox.SandboxRun(
-            mode=mode,
-            run_id=run_id,
-            now=datetime.now(UTC),
-            commit=self.commit,
-            dry_run=self.dry_run,
-            pii_columns=pii,
+    def _stopped_by(self, model: Model, earlier: Gates) -> GateResult | None:
+        blocking = [result for result in earlier if result.blocks]
+        # For a model that did not compile, the sandbox spends nothing, and it names the real cause.
+        if (
+            not blocking
+            or self.request.keep_going
+            or model.unique_id in self.project.compile_failures
+        ):
+            return None
+        gates = " and ".join(f"{result.gate} gate {_DID[result.status]}" for result in blocking)
+        return GateResult(
+            gate="sandbox",
+            status="not_run",
+            reason=f"The {gates}.",
+            reason_code=Reason.EARLIER_GATE,
         )
-        if self.bytes_left is None or not self._warehouse.bills:
-            return sandbox.check(model, project, policy, self._warehouse, run)
-        # Under a budget, one at a time: each must know what the others have spent.
-        with self._budget:
-            if self.bytes_left <= 0:
-                raise _OVER_BUDGET
-            cap = min(policy.sandbox.max_bytes_billed, self.bytes_left)
-            capped = _with_sandbox(policy, max_bytes_billed=cap)
-            result = sandbox.check(model, project, capped, self._warehouse, run)
-            self.bytes_left -= (result.sandbox and result.sandbox.bytes_billed) or 0
-        if cap < policy.sandbox.max_bytes_billed and "cap" in (result.reason_code or ""):
-            return result.model_copy(
-                update={"reason": _OVER_BUDGET.reason, "reason_code": _OVER_BUDGET.code}
-            )
+
+    def _job(self, model: Model, pii: PiiTracer) -> _Job:
+        """Tests are compiled last, as in `dbt build`, so that they see the candidate's columns."""
+        warehouse, project = self._authorised(), self.project
+        policy, run = self.workspace.policy.narrowed(model.is_meant_by), self.runs[model.unique_id]
+        try:
+            run = replace(run, pii_columns=frozenset(pii.columns(model)))
+        except Inconclusive:  # with the catalog out, nobody knows what must be masked
+            policy = _with_sandbox(policy, sample_rows=0)
+        connection = self._connection(model) if self._may_connect else None
+        with logs.step(f"Compile the tests of {model.label}"):
+            seen = sandbox.preview(model, project, policy, warehouse, run)
+            # A macro such as `star` asks for a parent's columns, and must get the branch's.
+            for _ in range(len(seen.nodes) - 1):
+                others = {r: names for r, names in seen.columns.items() if r != model.relation}
+                earlier, project = project, self.workspace.compile(seen.nodes, connection, others)
+                if all(project.compiled.get(k) == earlier.compiled.get(k) for k in seen.nodes):
+                    break
+                seen = sandbox.preview(model, project, policy, warehouse, run)
+            tested = [
+                *(project.nodes[k] for k in seen.nodes),
+                *project.inlined_parents(model.parents),
+            ]
+            if model.relation in seen.columns:
+                project = self.workspace.compile_tests(project, tested, seen.columns, connection)
+        return _Job(project, policy, run)
+
+    def _check(self, model: Model, job: _Job, budget: Budget | None) -> GateResult:
+        warehouse = self._authorised()
+
+        def under(cap: int) -> GateResult:
+            policy = _with_sandbox(job.policy, max_bytes_billed=cap)
+            with logs.step(f"The sandbox of {model.label}"):
+                return sandbox.check(model, job.project, policy, warehouse, job.run)
+
+        cap = job.policy.sandbox.max_bytes_billed
+        is_billed = warehouse.bills and not self.request.dry_run
+        result = budget.spend(cap, under) if budget and is_billed else under(cap)
+        if self.request.before_merge and result.reason_code == Reason.WAITING_FOR_PRODUCTION:
+            return result.model_copy(update={"status": "skipped"})
         return result
 
-    def cancel(self) -> None:
-        if self._warehouse:
-            self._warehouse.cancel()
+    def _authorised(self) -> Warehouse:
+        if isinstance(self.warehouse, Refusal):
+            raise self.warehouse.why
+        return self.warehouse
+
+
+def _missing(
+    workspace: Workspace, warehouse: Warehouse | Refusal, runs: Mapping[str, SandboxRun]
+) -> set[str]:
+    """Only a rehearsal builds what production lacks."""
+    rehearsed = {key: run for key, run in runs.items() if not run.certifies}
+    if not rehearsed or isinstance(warehouse, Refusal):
+        return set()
+    assignment = Assignment(
+        "parents", workspace.policy.sandbox, next(iter(rehearsed.values())).run_id
+    )
+    with suppress(Inconclusive), warehouse.session(assignment) as session:
+        return sandbox.missing_parents(workspace.project, rehearsed, session)
+    return set()
 
 
 def _with_sandbox(policy: Policy, **settings: Any) -> Policy:

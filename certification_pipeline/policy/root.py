@@ -56,7 +56,7 @@ class DbtPolicy(Section):
 
 class Policy(Section):
     applies_to: tuple[Glob, ...] = Field(min_length=1)
-    """Path globs for the models to certify."""
+    """Path globs for the models to certify. One that starts with `!` leaves models out."""
     static: StaticPolicy = StaticPolicy()
     catalog: CatalogPolicy = CatalogPolicy()
     sandbox: SandboxPolicy = SandboxPolicy()
@@ -76,7 +76,8 @@ class Policy(Section):
     branch: Text = "main"
     """The branch whose head is certified."""
     daily_byte_budget: PositiveInt | None = None
-    """The most that all sandboxes together may bill in a UTC day."""
+    """The most that all sandboxes together may bill in a UTC day. Null is four times the sum of
+    the models' caps, and at least ten caps."""
     dbt: DbtPolicy = DbtPolicy()
     overrides: tuple[Override, ...] = ()
     """Sandbox and production settings for some models. A later entry wins."""

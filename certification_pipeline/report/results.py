@@ -1,6 +1,6 @@
 """From findings to a gate's status, and from those to a verdict."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Any, Literal, Self, get_args
 
@@ -26,6 +26,7 @@ _CLAIM_OF_GATE: dict[GateName, Claim] = {
     "catalog": "names",
     "traceability": "tickets",
 }
+_FREE_TEXTS = {"reason", "message", "evidence", "notes", "query", "sql"}
 _STATE_OF_STATUS: dict[GateStatus, ClaimState] = {"passed": "held", "failed": "broken"}
 
 
@@ -36,6 +37,8 @@ class TracedCommit(Record):
     tickets: tuple[str, ...] = ()
     via: str | None = None
     """The merge or later commit that supplied the tickets."""
+    upstream: bool | None = ABSENT
+    """Whether it changed only an ancestor."""
 
 
 class GateResult(Record):
@@ -72,6 +75,10 @@ class GateResult(Record):
             details["status"] = "passed"
         return cls(gate=gate, findings=found, **details)
 
+    def with_texts(self, edit: Callable[[str], str]) -> Self:
+        """With every free text that may quote SQL passed through `edit`."""
+        return self.model_validate(_edited(self.model_dump(), edit))
+
     @property
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == "error"]
@@ -79,6 +86,14 @@ class GateResult(Record):
     @property
     def blocks(self) -> bool:
         return self.status not in ("passed", "skipped")
+
+
+def _edited(value: Any, edit: Callable[[str], str], is_text: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {key: _edited(item, edit, key in _FREE_TEXTS) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_edited(item, edit, is_text) for item in value)
+    return edit(value) if is_text and isinstance(value, str) else value
 
 
 def verdict_of(gates: Iterable[GateResult], mode: Mode) -> Verdict:
@@ -128,6 +143,8 @@ class Result(Record):
     claims: Claims = Field(default_factory=lambda known: claims_of(known.get("gates", ())))
     hold: Hold | None = ABSENT
     """While a model is on hold it has no label, whatever the verdict."""
+    retired: bool | None = ABSENT
+    """Whether the change removes the model, or takes it out of the policy."""
     name: str | None = None
     path: str | None = None
     owner: str | None = None
@@ -148,6 +165,16 @@ class Result(Record):
 
     def gate(self, name: GateName) -> GateResult | None:
         return next((gate for gate in self.gates if gate.gate == name), None)
+
+    def without_digests(self) -> Self:
+        """They are many, and of use only to a later certification."""
+        gates = tuple(
+            gate.model_copy(update={"sandbox": gate.sandbox.model_copy(update={"digests": None})})
+            if gate.sandbox
+            else gate
+            for gate in self.gates
+        )
+        return self.model_copy(update={"gates": gates})
 
     @property
     def findings(self) -> list[Finding]:

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from certification_pipeline.report.base import ABSENT, Record
 from certification_pipeline.report.claims import Claims
+from certification_pipeline.report.reconciliation import Digests, Reconciliation
 
 Scope = Literal["window", "model"]
 
@@ -82,7 +83,7 @@ class Retyped(Record):
 
 
 class Comparison(Record):
-    """How the candidate differs from the production table over the rows tested. Never blocks."""
+    """How the candidate differs from the production table over the rows reconciled."""
 
     production_rows: int | None = None
     """Null where production was not read, as when that did not fit under the cap."""
@@ -144,6 +145,8 @@ class SandboxEvidence(Record):
     """Null if the whole model was tested."""
     waiting_for: tuple[str, ...] = ()
     """The unique ids whose production tables must be built first."""
+    table_missing: bool = False
+    """Whether the model has no production table."""
     overlaid: tuple[str, ...] = ()
     """The unique ids of the ancestors that were built from this code, not read from production."""
     not_rebuilt: tuple[str, ...] = ()
@@ -151,8 +154,10 @@ class SandboxEvidence(Record):
     claims: Claims = Field(default_factory=dict)
     """What the sandbox found out about the production table."""
     comparison: Comparison | None = None
+    reconciliation: Reconciliation | None = None
+    digests: Digests | None = ABSENT
     production_sample: Sample | None = None
-    """Duplicate or null grain keys of the production table."""
+    """Rows of the production table that differ, or else its duplicate or null keys."""
     access: Access | None = None
     jobs: tuple[Job, ...] = ()
     bytes_estimated: int | None = None

@@ -66,6 +66,10 @@ def statements(sql: str, dialect: str) -> list[str]:
     return [sql[tokens[0].start : tokens[-1].end + 1] for tokens in _statements(sql, dialect)]
 
 
+def ends_in_semicolon(sql: str, dialect: str) -> bool:
+    return ";" in sql and sqlglot.tokenize(sql, dialect)[-1].token_type == TokenType.SEMICOLON
+
+
 def quoted(name: str, dialect: str) -> str:
     return exp.to_identifier(name, quoted=True).sql(dialect)
 

@@ -1,4 +1,4 @@
-"""Points a query at another table, and changes nothing else in its text."""
+"""Points a statement at other tables, and changes nothing else in its text."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
 from certification_pipeline.project.nodes import Relation
-from certification_pipeline.sql.parsing import UnparsedSql, parse_query
+from certification_pipeline.sql.parsing import UnparsedSql, parse
 
 _DEFAULT_SCHEMA = "main"  # DuckDB's; BigQuery has none, so there a bare name is never a table
 
@@ -45,39 +45,49 @@ def cte_named(table: exp.Table) -> exp.CTE | None:
 def redirect(
     sql: str,
     dialect: str,
-    relation: Relation,
-    replacement: str,
-    pseudocolumns: Mapping[str, str] | None = None,
-) -> str | None:
-    """The query with `replacement`, a name or a subquery, wherever it read the relation.
+    replacements: Mapping[Relation, str],
+    pseudocolumns: Mapping[Relation, Mapping[str, str]] | None = None,
+) -> str:
+    """The statement with a relation's replacement, a name or a subquery, wherever it named it.
 
-    None if it never read it. `pseudocolumns` gives, by lower-case name, an expression for each
-    column that only the real table has.
+    `pseudocolumns` gives, by lower-case name, an expression for each column that only the real
+    table has.
     """
-    query = parse_query(sql, dialect)
-    tables = references(query, relation)
-    if not tables:
-        return None
+    statements = parse(sql, dialect) if replacements else ()
+    read = {
+        relation: tables
+        for relation in replacements
+        if (tables := [table for each in statements for table in references(each, relation)])
+    }
+    if not read:
+        return sql
     names = _Names(sqlglot.tokenize(sql, dialect))
-    columns = list(query.find_all(exp.Column))
-    qualified = [c for c in columns if c.table.lower() == relation.identifier.lower()]
-    # An alias that nothing needs could hide a column of the same name.
-    own_name = exp.to_identifier(relation.identifier, quoted=True).sql(dialect)
-    aliased = f"{replacement} AS {own_name}" if qualified else replacement
-    splices = [names.splice(t.parts, replacement if t.alias else aliased) for t in tables]
-    splices += [
-        names.splice(column.parts[:-1], own_name)
-        for column in qualified
-        if _spells([part.name for part in column.parts[:-1]], relation) and column.db
-    ]
-    readers = {id(table.parent_select) for table in tables}
-    splices += [
-        names.splice(column.parts, expression)
-        for column in columns
-        if (expression := (pseudocolumns or {}).get(column.name.lower()))
-        and id(column.parent_select) in readers
-    ]
-    return _spliced(sql, sorted(splices))
+    columns = [column for each in statements for column in each.find_all(exp.Column)]
+    splices: list[_Splice] = []
+    for relation, tables in read.items():
+        qualified = [c for c in columns if c.table.lower() == relation.identifier.lower()]
+        own_name = exp.to_identifier(relation.identifier, quoted=True).sql(dialect)
+        # An alias that nothing needs could hide a column of the same name.
+        bare = replacements[relation]
+        aliased = f"{bare} AS {own_name}" if qualified else bare
+        splices += (names.splice(t.parts, aliased if _takes_alias(t) else bare) for t in tables)
+        splices += (
+            names.splice(column.parts[:-1], own_name)
+            for column in qualified
+            if column.db and _spells([part.name for part in column.parts[:-1]], relation)
+        )
+        readers = {id(table.parent_select) for table in tables}
+        expressions = (pseudocolumns or {}).get(relation, {})
+        splices += (
+            names.splice(column.parts, expressions[column.name.lower()])
+            for column in columns
+            if column.name.lower() in expressions and id(column.parent_select) in readers
+        )
+    return _spliced(sql, sorted(set(splices)))
+
+
+def _takes_alias(table: exp.Table) -> bool:
+    return not table.alias and not isinstance(table.parent, exp.Schema | exp.Insert)
 
 
 def _means(table: exp.Table, relation: Relation) -> bool:

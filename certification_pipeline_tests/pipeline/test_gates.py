@@ -1,10 +1,12 @@
 """No false green, and the sandbox only after the free gates."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from certification_pipeline.gates import sandbox, static
+from certification_pipeline.rules import rules_of
 from certification_pipeline_tests.shop import CLIENTS, ORDERS, POLICY
 
 
@@ -50,7 +52,8 @@ def test_a_gate_that_crashes_is_no_pass(shop, monkeypatch, catalog, gate, functi
 
 
 def test_a_rule_that_crashes_is_no_pass(shop, monkeypatch):
-    monkeypatch.setattr(static.gate, "_CHECKS", (crash, *static.gate._CHECKS[1:]))
+    first, *others = rules_of("static")
+    monkeypatch.setattr(static.gate, "rules_of", lambda _: (replace(first, check=crash), *others))
     assert shop.orders(command="check", exit_code=3)["static"]["reason_code"] == "rule_crashed"
 
 

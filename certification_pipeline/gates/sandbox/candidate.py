@@ -1,199 +1,231 @@
-"""The model's own SQL: whether it is one valid query, and returns what its contract says."""
+"""The candidate: the table that the model's code gives. Describing it costs nothing."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from certification_pipeline.errors import Inconclusive
-from certification_pipeline.gates.sandbox.parents import not_built, waiting
-from certification_pipeline.gates.sandbox.rules import finding
-from certification_pipeline.gates.sandbox.trial import (
-    Fields,
-    Inquiry,
-    Trial,
-    by_name,
-    counted,
-    error_text,
-)
+from certification_pipeline.gates.sandbox import parents
+from certification_pipeline.gates.sandbox.context import Fields, Sandbox, by_name
+from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting, finding, listed
+from certification_pipeline.overlay import DoesNotBuild, Overlay, can_build, error_text, reached_by
+from certification_pipeline.overlay.hooks import Effect
+from certification_pipeline.overlay.nodes import parents_first
 from certification_pipeline.project.graph import Project
-from certification_pipeline.project.nodes import Column, Model
+from certification_pipeline.project.nodes import Model, Node
 from certification_pipeline.project.yaml_lines import Location, column_line, model_line
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report import Finding
+from certification_pipeline.rules import rule
 from certification_pipeline.sql.parsing import UnparsedSql, parse_query
-from certification_pipeline.sql.queries import Query, quoted, statements
+from certification_pipeline.sql.queries import Query, quoted
 from certification_pipeline.sql.redirect import references
-from certification_pipeline.sql.source_lines import source_line
-from certification_pipeline.warehouses.base import (
-    CANDIDATE,
-    Answer,
-    Field,
-    Probe,
-    QueryError,
-    Table,
-)
-
-_TEMP_FUNCTION = re.compile(r"create\s+(or\s+replace\s+)?temp(orary)?\s+(function|macro)\s", re.I)
-_TABLES = ("table", "incremental")
+from certification_pipeline.warehouses.base import Fault, Field, QueryError, Table
 
 
-class DoesNotBuild(Exception):
-    def __init__(self, model: Model, message: str, line: int | None = None) -> None:
-        super().__init__(message)
-        self.finding = finding("build", message, Location(model.path, line or 1), model.label)
+class Refused(Exception):
+    """dbt would not build the model, or an ancestor that is overlaid."""
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__(*findings)
+        self.findings = findings
 
 
 @dataclass(frozen=True)
 class Candidate:
-    query: Query
-    fields: Fields
-    contract: tuple[Column, ...]
-    """What dbt would cast its columns to."""
+    model: Model
+    overlay: Overlay
+    """It holds the model, and whatever else is built from this code."""
+    columns: dict[str, Fields]
+    """Of each overlaid node, by unique id."""
+
+    @property
+    def table(self) -> Table:
+        return self.overlay.tables[self.model.unique_id]
+
+    @property
+    def fields(self) -> Fields:
+        return self.columns[self.model.unique_id]
+
+    @property
+    def others(self) -> list[Node]:
+        nodes = self.overlay.project.nodes
+        return [nodes[key] for key in self.overlay.tables if key != self.model.unique_id]
 
 
-def compiled_sql(model: Model, project: Project) -> str:
-    if model.language != "sql":
-        raise Inconclusive(
-            Reason.PYTHON_MODEL, "It is a Python model, and the sandbox runs only SQL."
-        )
-    if (sql := project.compiled.get(model.unique_id)) is not None:
-        return sql
-    failure = project.why_not_compiled(model.unique_id)
-    if failure.kind == "own_code":
-        raise DoesNotBuild(model, f"dbt cannot compile it: {failure.message}")
-    raise Inconclusive(Reason.NOT_COMPILED, f"dbt did not compile it: {failure.message}")
-
-
-def temp_functions(model: Model, dialect: str) -> tuple[str, ...]:
-    """The statements of the model's `sql_header`."""
+def describe(sandbox: Sandbox) -> Candidate:
+    """Raises `Refused` if the code is at fault, and `Waiting` if production is behind it."""
+    changed = sandbox.run.changed
     try:
-        header = statements(model.config.get("sql_header") or "", dialect)
-    except UnparsedSql as error:
-        raise DoesNotBuild(model, f"Its `sql_header` cannot be read: {error}.") from error
-    if not all(map(_TEMP_FUNCTION.match, header)):
-        raise DoesNotBuild(model, "Its `sql_header` may declare temp functions and nothing else.")
-    return tuple(header)
-
-
-def table_of(trial: Trial, sql: object, contract: tuple[Column, ...] = ()) -> Table:
-    return Table(CANDIDATE, str(sql), contract, temp_functions(trial.model, trial.dialect))
-
-
-def describe(trial: Trial, sql: str) -> Candidate:
-    """Asks the warehouse, at no cost."""
-    model = trial.model
-    try:
-        query = Query.of(sql, trial.dialect)
-    except UnparsedSql as error:
-        raise DoesNotBuild(model, f"Its SQL does not build: {error}.") from error
-    try:
-        fields = _fields(trial, query)
-    except QueryError as error:
-        if trial.production(model.relation) is None and _reads_itself(trial, sql):
-            raise waiting(trial, {model.unique_id: not_built(model)}) from error
-        above = sql.count("\n", 0, sql.index(str(query)))
-        line = error.line and source_line(model.raw_sql, sql, error.line + above)
-        raise does_not_build(trial, error, line) from error
-    is_cast = model.contract_enforced and model.materialized in _TABLES
-    return Candidate(query, by_name(fields), model.columns if is_cast else ())
-
-
-def _fields(trial: Trial, query: Query) -> tuple[Field, ...]:
-    by = trial.model.partitioning
-    try:
-        return trial.session.describe(table_of(trial, query))
-    except Inconclusive as refusal:
-        if refusal.code != Reason.PARTITION_FILTER_REQUIRED or not by:
+        return _described(sandbox, changed)
+    except Refused:
+        if not (lags := parents.lags(sandbox, sandbox.model.parents, changed)):
             raise
-    # The window may give its parent the filter that it demands, as dbt does for a microbatch.
-    lowest = by.integer_range[0] if by.integer_range else "'1970-01-01'"
-    return trial.session.describe(
-        table_of(trial, query.where(f"{quoted(by.column, trial.dialect)} >= {lowest}"))
+    caught_up = _described(sandbox, changed | lags.keys())
+    if sandbox.run.certifies:
+        raise Waiting(lags)
+    return caught_up
+
+
+def overlay_evidence(sandbox: Sandbox, candidate: Candidate) -> Evidence:
+    """What a reader must know about how the candidate is built."""
+    project, notes = sandbox.project, []
+    if others := candidate.others:
+        names = listed((_label(node) for node in others), most=20)
+        notes.append(f"Built from this code, not read from production: {names}.")
+    changed = sandbox.run.changed & project.ancestors([sandbox.model.unique_id])
+    notes += (
+        f"{_label(node)} has changed, and only dbt can build it, so production's was used."
+        for node in project.tables_read(sorted(changed))
+        if node.unique_id in changed and node.kind != "source" and not can_build(node)
+    )
+    return Evidence(
+        findings=tuple(unchecked_hook(candidate)),
+        notes=tuple(notes),
+        overlaid=tuple(node.unique_id for node in others),
     )
 
 
-def does_not_build(trial: Trial, error: QueryError, line: int | None = None) -> DoesNotBuild:
-    words = error_text(error, trial.project.compiled[trial.model.unique_id])
-    return DoesNotBuild(trial.model, f"Its SQL does not build: {words}", line)
+def refusal(overlay: Overlay, error: QueryError, model: Model) -> Refused | Inconclusive:
+    """What it means that the warehouse did not build one of the overlay's tables."""
+    node = overlay.node_of(error)
+    if error.part == "constraint":
+        words = error_text(error, overlay.project.compiled[node.unique_id])
+        fault = Fault(f"Its rows break a constraint: {words}", "constraints")
+        return Refused(contract_mismatch(overlay.project, node, fault, model))
+    blamed = overlay.blame(error)
+    return Refused(build(blamed, model)) if isinstance(blamed, DoesNotBuild) else blamed
 
 
-def contract_mismatches(trial: Trial, candidate: Candidate) -> Iterator[Finding]:
-    model = trial.model
-    if not model.contract_enforced:
-        return
-    nested = {column.name.rpartition(".")[0] for column in model.columns}
-    if untyped := [c.name for c in model.columns if not c.data_type and c.name not in nested]:
-        yield from (_mismatch(trial, name, "has no type in the contract.") for name in untyped)
-        return
+def fields_of(sandbox: Sandbox, node: Node, table: Table, after: list[Table]) -> tuple[Field, ...]:
+    by = node.partitioning
     try:
-        fields = trial.session.describe_contract(model.columns) if model.columns else ()
-    except QueryError as error:
-        message = f"The warehouse refuses the contract's types: {error_text(error, '')}"
-        yield finding("contract_mismatch", message, model_line(trial.project, model, "columns"))
-        return
-    promised = {field.name: field.type for field in fields}
-    real = {field.name: field.type for field in candidate.fields.values()}
-    for name in promised | real:
-        if name not in real:
-            yield _mismatch(trial, name, "is in the contract, and the SQL does not return it.")
-        elif name not in promised:
-            yield _mismatch(trial, name, "is returned by the SQL, and is not in the contract.")
-        elif real[name] != promised[name]:
-            yield _mismatch(trial, name, f"is {real[name]}. The contract says {promised[name]}.")
+        return sandbox.session.describe(table, after)
+    except Inconclusive as refused:
+        if refused.code != Reason.PARTITION_FILTER_REQUIRED or not by:
+            raise
+    # The window may give its parent the filter that it demands, as dbt does for a microbatch.
+    lowest = by.integer_range[0] if by.integer_range else "'1970-01-01'"
+    since = f"{quoted(by.column, sandbox.dialect)} >= {lowest}"
+    windowed = Query.of(table.sql, sandbox.dialect).where(since)
+    return sandbox.session.describe(replace(table, sql=str(windowed)), after)
 
 
-def constraint_inquiries(trial: Trial, candidate: Candidate) -> Iterator[Inquiry]:
-    """One for each constraint that would stop dbt's build."""
-    for constraint in trial.model.constraints if candidate.contract else ():
-        if constraint.type not in trial.warehouse.enforced_constraints or not constraint.columns:
-            continue
-        if {name.lower() for name in constraint.columns} <= candidate.fields.keys():
-            yield _constraint_inquiry(trial, constraint.type, constraint.columns)
-        elif constraint.type == "not_null" and "." in constraint.columns[0]:
-            yield _nested_not_null(trial, constraint.columns[0])
+@rule("sandbox")
+def build(error: DoesNotBuild, model: Model) -> Finding:
+    """The model's full-refresh SQL is one query, and it builds on production's inputs, with its
+    hooks. In a rehearsal, so do the ancestors that the branch changed.
+
+    A model that cannot be built from scratch cannot be checked, or restored after a loss.
+
+    Correct the model's SQL, or the upstream data that it cannot process.
+    """
+    where = Location(error.node.path, error.line or 1)
+    return finding(build, _about(error.node, model, str(error)), where, _label(error.node))
 
 
-def _nested_not_null(trial: Trial, name: str) -> Inquiry:
-    """A field is required only where the struct that holds it is not null."""
-    rows, holder = f"{CANDIDATE} AS certify__table", "certify__table"
-    *parents, leaf = name.split(".")
-    for depth, part in enumerate(parents, start=1):
-        holder = f"{holder}.{quoted(part, trial.dialect)}"
-        declared = trial.model.column(".".join(parents[:depth]))
-        if declared and (declared.data_type or "").lower().startswith("array"):
-            rows, holder = f"{rows}, UNNEST({holder}) AS certify__{depth}", f"certify__{depth}"
-    missing = f"{holder} IS NOT NULL AND {holder}.{quoted(leaf, trial.dialect)} IS NULL"
-    return _breaches(trial, "not_null", name, Query(f"SELECT 1 FROM {rows} WHERE {missing}"))
+@rule("sandbox")
+def contract_mismatch(project: Project, node: Node, fault: Fault, model: Model) -> Finding:
+    """The columns that the model really returns are those of its enforced contract, with the same
+    types, and its rows keep the constraints that the warehouse enforces.
+
+    dbt would refuse to build it, and its consumers rely on the contract.
+
+    Make the SQL return what the contract says, or change the contract in a new version.
+    """
+    where = Location(node.path)
+    if isinstance(node, Model):
+        key = "columns" if fault.key == "contract" else fault.key
+        where = (
+            column_line(project, node, fault.column)
+            if fault.column
+            else model_line(project, node, key)
+        )
+    return finding(contract_mismatch, _about(node, model, fault.message), where, fault.column)
 
 
-def _constraint_inquiry(trial: Trial, kind: str, columns: tuple[str, ...]) -> Inquiry:
-    names = [quoted(name, trial.dialect) for name in columns]
-    nulls = " OR ".join(f"{name} IS NULL" for name in names)
-    breaks = {
-        "not_null": nulls,
-        "unique": f"NOT ({nulls}) AND COUNT(*) > 1",
-        "primary_key": f"{nulls} OR COUNT(*) > 1",
-    }
-    keys = Query(f"SELECT 1 FROM {CANDIDATE} GROUP BY {', '.join(names)} HAVING {breaks[kind]}")
-    return _breaches(trial, kind, ", ".join(columns), keys)
+@rule("sandbox")
+def invalid_config(project: Project, node: Node, fault: Fault, model: Model) -> Finding:
+    """The model's config names columns that it really returns, and values that the adapter accepts.
+
+    Some of these faults stop only the second build, which is the first incremental one.
+
+    Correct the config.
+    """
+    where = (
+        model_line(project, node, "config", fault.key)
+        if isinstance(node, Model)
+        else Location(node.path)
+    )
+    return finding(invalid_config, _about(node, model, fault.message), where, fault.column)
 
 
-def _breaches(trial: Trial, kind: str, name: str, keys: Query) -> Inquiry:
-    def hear(answer: Answer) -> None:
-        if count := answer.row["n"]:
-            problem = f"breaks its `{kind}` constraint for {counted(count, 'value')}."
-            trial.seen.findings.append(_mismatch(trial, name, problem))
+@rule("sandbox", "warning")
+def unchecked_hook(candidate: Candidate) -> Iterator[Finding]:
+    """A hook that may change the model's table is one that the sandbox can run: a post-hook that
+    inserts, updates, merges or deletes rows of `this`. Grants and comments change no row.
 
-    return Inquiry(Probe(str(keys.select("COUNT(*) AS n"))), hear, f"its `{kind}` constraint")
+    The tests saw the table as it is without that hook. Reconciliation shows whether it mattered.
+
+    Move the change into the model's SQL.
+    """
+    model, overlay = candidate.model, candidate.overlay
+    unchecked = [each for each in overlay.hooks(model) if each.effect is Effect.UNCHECKED]
+    for hook in {each.hook: each for each in unchecked}.values():
+        message = f"Its {hook} may change the table, and the sandbox cannot run it."
+        where = model_line(overlay.project, model, "config", hook.key)
+        yield finding(unchecked_hook, message, where, hook.key)
 
 
-def _mismatch(trial: Trial, column: str, problem: str) -> Finding:
-    where = column_line(trial.project, trial.model, column)
-    return finding("contract_mismatch", f"`{column}` {problem}", where, column)
+def _described(sandbox: Sandbox, changed: Collection[str]) -> Candidate:
+    *_, whole = table_by_table(sandbox, changed)
+    return whole
 
 
-def _reads_itself(trial: Trial, sql: str) -> bool:
+def to_overlay(sandbox: Sandbox, changed: Collection[str]) -> set[str]:
+    model = sandbox.model
+    tested = [key for test in model.tests if test.enabled for key in test.parents]
+    return {model.unique_id, *reached_by(sandbox.project, changed, [model.unique_id, *tested])}
+
+
+def table_by_table(sandbox: Sandbox, changed: Collection[str]) -> Iterator[Candidate]:
+    """The overlay as it grows, parents first."""
+    model, project, keys = sandbox.model, sandbox.project, to_overlay(sandbox, changed)
+    parents.require_built(sandbox, keys)
+    overlay, columns = Overlay(project, sandbox.warehouse), {}
+    for node in (each for each in parents_first(project, keys) if each.unique_id in keys):
+        key = node.unique_id
+        try:
+            overlay = overlay.plus([key])
+            table = overlay.tables[key]
+            fields = fields_of(sandbox, node, table, overlay.before(key))
+        except DoesNotBuild as error:
+            raise Refused(build(error, model)) from error
+        except QueryError as error:
+            if sandbox.production(node) is None and _reads_itself(node, table, sandbox.dialect):
+                raise Waiting({key: parents.not_built(node)}) from error
+            raise refusal(overlay, error, model) from error
+        if faults := sandbox.session.faults(table, fields):
+            raise Refused(*(_finding_of(project, node, fault, model) for fault in faults))
+        columns[key] = by_name(fields)
+        yield Candidate(model, overlay, dict(columns))
+
+
+def _finding_of(project: Project, node: Node, fault: Fault, model: Model) -> Finding:
+    of_the_contract = fault.key in ("contract", "constraints")
+    return (contract_mismatch if of_the_contract else invalid_config)(project, node, fault, model)
+
+
+def _reads_itself(node: Node, table: Table, dialect: str) -> bool:
     with suppress(UnparsedSql):
-        return bool(references(parse_query(sql, trial.dialect), trial.model.relation))
+        return bool(references(parse_query(table.sql, dialect), node.relation))
     return False
+
+
+def _about(node: Node, model: Model, message: str) -> str:
+    is_own = node.unique_id == model.unique_id
+    return message if is_own else f"dbt would stop at {_label(node)}. {message}"
+
+
+def _label(node: Node) -> str:
+    return node.label if isinstance(node, Model) else node.name

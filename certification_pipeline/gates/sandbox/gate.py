@@ -1,81 +1,141 @@
 """The sandbox's steps, the free ones first."""
 
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
 from certification_pipeline.errors import Inconclusive
-from certification_pipeline.gates.sandbox import candidate, landing_lag, parents, production
-from certification_pipeline.gates.sandbox.examination import Examination
+from certification_pipeline.gates.sandbox import parents
+from certification_pipeline.gates.sandbox.candidate import (
+    Refused,
+    describe,
+    overlay_evidence,
+    table_by_table,
+    to_overlay,
+)
+from certification_pipeline.gates.sandbox.context import Fields, Sandbox, SandboxRun
+from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting
 from certification_pipeline.gates.sandbox.extent import find_extent
-from certification_pipeline.gates.sandbox.trial import SandboxRun, Seen, Trial, error_text
+from certification_pipeline.gates.sandbox.incremental import incremental_sql
+from certification_pipeline.gates.sandbox.probes import run_probes
+from certification_pipeline.gates.sandbox.rows import absent_from_grain, unreadable_grain
+from certification_pipeline.gates.sandbox.testing import landing_lag
+from certification_pipeline.overlay import error_text
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
-from certification_pipeline.project.nodes import Model
+from certification_pipeline.project.nodes import Model, Relation
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report import GateResult
 from certification_pipeline.report.sandbox import SandboxEvidence
-from certification_pipeline.warehouses.base import Assignment, QueryError, Receipt, Warehouse
+from certification_pipeline.warehouses.base import QueryError, Receipt, Warehouse
 
 _BYTES_IN_A_TIB = 2**40
+
+
+class Preview(NamedTuple):
+    """What dbt must know to compile as it would once the overlaid nodes were built."""
+
+    nodes: Collection[str]
+    columns: Mapping[Relation, Sequence[tuple[str, str]]]
+    """Of those that could be described. `check` will say what is wrong with the others."""
+
+
+def preview(
+    model: Model, project: Project, policy: Policy, warehouse: Warehouse, run: SandboxRun
+) -> Preview:
+    """Costs nothing."""
+    known: Mapping[str, Fields] = {}
+    with warehouse.session(run.assignment(model, policy)) as session:
+        sandbox = Sandbox(model, project, policy, run, warehouse, session)
+        with suppress(Inconclusive, QueryError, Refused):
+            try:
+                for so_far in table_by_table(sandbox, run.changed):
+                    known = so_far.columns
+            except Refused:  # perhaps only because production is behind
+                known = describe(sandbox).columns
+    columns = {
+        project.nodes[key].relation: [(each.name, each.type) for each in fields.values()]
+        for key, fields in known.items()
+    }
+    return Preview(sorted({*known, *to_overlay(sandbox, run.changed)}), columns)
 
 
 def check(
     model: Model, project: Project, policy: Policy, warehouse: Warehouse, run: SandboxRun
 ) -> GateResult:
     """`policy` is already narrowed to the model."""
-    seen, receipt = Seen(), Receipt()
+    evidence, receipt = Evidence(), Receipt()
     try:
-        sql = candidate.compiled_sql(model, project)
-        assignment = Assignment(model.unique_id, policy.sandbox, run.run_id, run.commit)
-        with warehouse.session(assignment) as session:
+        with warehouse.session(run.assignment(model, policy)) as session:
             try:
-                _try(Trial(model, project, policy, run, warehouse, session, seen), sql)
+                for found in _steps(Sandbox(model, project, policy, run, warehouse, session)):
+                    evidence += found
             finally:
                 receipt = session.receipt()
-    except candidate.DoesNotBuild as error:
-        seen.findings.append(error.finding)
+    except Refused as refused:
+        evidence += Evidence.of(refused.findings)
     except Inconclusive as doubt:
-        seen.doubts.insert(0, doubt)
+        evidence = Evidence(doubts=(doubt,)) + evidence
     except QueryError as error:  # in a query of the gate's own
-        seen.doubts.append(Inconclusive(Reason.WAREHOUSE_ERROR, error_text(error, "")))
-    return GateResult.judge(
-        "sandbox",
-        seen.findings,
-        next(iter(seen.doubts), None),
-        notes=(*seen.notes, *receipt.notes),
-        tests=tuple(seen.tests),
-        sandbox=_evidence(seen, receipt, warehouse, policy),
-    )
+        evidence += Evidence.doubt(Reason.WAREHOUSE_ERROR, error_text(error, ""))
+    return _result(evidence, receipt, warehouse, policy).with_texts(project.mask)
 
 
-def _try(trial: Trial, sql: str) -> None:
-    model, seen = trial.model, trial.seen
-    parents.wait_for_parents(trial, model.parents)
-    built = candidate.describe(trial, sql)
-    if mismatches := list(candidate.contract_mismatches(trial, built)):
-        seen.findings += mismatches
-        return
-    if trial.production(model.relation) is None:
-        if trial.run.mode == "certification":
-            raise parents.waiting(trial, {model.unique_id: parents.not_built(model)})
-        seen.notes.append(f"{parents.not_built(model)} A certification will wait for it.")
-    if not (tests := [test for test in model.tests if test.enabled]):
-        seen.doubts.append(Inconclusive(Reason.NO_TESTS, "The model has no data test to run."))
-    seen.notes += landing_lag.unknown_names(trial)
-    extent = find_extent(trial, built)
-    production.check_freshness(trial, extent)
-    Examination(trial, built, extent).conduct(tests)
+def _steps(sandbox: Sandbox) -> Iterator[Evidence]:
+    model = sandbox.model
+    candidate = describe(sandbox)
+    yield overlay_evidence(sandbox, candidate)
+    yield unreadable_grain(sandbox, candidate.fields)
+    yield incremental_sql(sandbox, candidate)
+    yield Evidence(notes=tuple(landing_lag.unknown_names(sandbox)))
+
+    lack = None
+    if (built := sandbox.production(model)) is None:
+        lack = parents.not_built(model)
+        yield Evidence(table_missing=True)
+    elif not absent_from_grain(sandbox, candidate.fields):
+        moved = (
+            {model.partitioning.column}
+            if model.partitioning and model.partitioning.ingestion_time
+            else set()
+        )
+        if absent := [name for name in absent_from_grain(sandbox, built) if name not in moved]:
+            lack = parents.lacks(model, absent)
+    if lack and sandbox.run.certifies:
+        raise Waiting({model.unique_id: lack})
+    if lack:
+        yield Evidence.note(f"{lack} A certification will wait for it.")
+
+    extent = find_extent(sandbox, candidate)
+    yield extent.evidence
+    yield from run_probes(sandbox, candidate, extent)
 
 
-def _evidence(
-    seen: Seen, receipt: Receipt, warehouse: Warehouse, policy: Policy
-) -> SandboxEvidence:
+def cost_of(receipt: Receipt, warehouse: Warehouse, policy: Policy) -> SandboxEvidence:
     billed = receipt.bytes_billed if warehouse.bills else None
     return SandboxEvidence(
         warehouse=warehouse.dialect,
-        waiting_for=tuple(sorted(seen.waiting_for)),
         access=receipt.access,
         jobs=receipt.jobs,
         scripts=receipt.scripts,
         bytes_estimated=receipt.bytes_estimated,
         bytes_billed=billed,
         cost_usd=None if billed is None else billed / _BYTES_IN_A_TIB * policy.sandbox.usd_per_tib,
-        **seen.evidence,
+    )
+
+
+def _result(found: Evidence, receipt: Receipt, warehouse: Warehouse, policy: Policy) -> GateResult:
+    waits = [doubt for doubt in found.doubts if isinstance(doubt, Waiting)]
+    seen = {
+        name: value for name, value in vars(found).items() if name in SandboxEvidence.model_fields
+    }
+    seen["waiting_for"] = tuple(sorted({key for wait in waits for key in wait.tables}))
+    evidence = cost_of(receipt, warehouse, policy).model_copy(update=seen)
+    return GateResult.judge(
+        "sandbox",
+        found.findings,
+        next(iter(found.doubts), None),
+        notes=(*found.notes, *receipt.notes),
+        tests=found.tests,
+        sandbox=evidence,
     )

@@ -1,38 +1,67 @@
 """Whether production has caught up with the code that a model reads."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
 from certification_pipeline.errors import Inconclusive
-from certification_pipeline.gates.sandbox.trial import Trial, moved_column
-from certification_pipeline.gates.static.outputs import outputs_of
+from certification_pipeline.gates.sandbox.context import Fields, Sandbox, by_name, moved_column
+from certification_pipeline.gates.sandbox.evidence import Waiting, listed
+from certification_pipeline.overlay import DoesNotBuild, Overlay, can_build
+from certification_pipeline.overlay.nodes import parents_first
 from certification_pipeline.project.graph import Project
-from certification_pipeline.project.nodes import Model, Node, Relation
-from certification_pipeline.reasons import Reason
-from certification_pipeline.sql.parsing import UnparsedSql, parse_query
-from certification_pipeline.sql.queries import Query
-from certification_pipeline.warehouses.base import CANDIDATE, QueryError, Table
+from certification_pipeline.project.nodes import Node
+from certification_pipeline.warehouses.base import QueryError, Session
 
 
-def relations_touched(models: Sequence[Model], project: Project) -> set[Relation]:
-    """The models' own tables, and those that they and their tests read."""
-    parents = [key for model in models for key in (model.unique_id, *model.parents)]
-    parents += [key for model in models for t in model.tests if t.enabled for key in t.parents]
-    return {node.relation for node in project.tables_read(parents)}
+def missing_parents(project: Project, readers: Iterable[str], session: Session) -> set[str]:
+    """What these nodes read and production lacks, and what it would take to build that."""
+    missing: set[str] = set()
+    asked: set[str] = set()
+    pending = [project.nodes[key] for key in readers]
+    while pending:
+        node = pending.pop()
+        tested = [key for test in node.tests if test.enabled for key in test.parents]
+        for parent in project.tables_read([*node.parents, *tested]):
+            if parent.unique_id not in asked:
+                asked.add(parent.unique_id)
+                with suppress(Inconclusive):  # the sandbox will say what is wrong with it
+                    if parent.kind != "function" and session.columns(parent.relation) is None:
+                        missing.add(parent.unique_id)
+                        pending.append(parent)
+    return missing
 
 
-def wait_for_parents(trial: Trial, parents: Sequence[str]) -> None:
-    """Raises `Inconclusive` if a parent's table is missing, or lacks columns that its SQL has."""
-    others = [n for n in trial.project.tables_read(parents) if n.unique_id != trial.model.unique_id]
-    if lags := dict(_lags(trial, others)):
-        raise waiting(trial, lags)
+def require_built(sandbox: Sandbox, overlaid: Collection[str]) -> None:
+    """Raises `Waiting` unless production has all that the overlaid nodes read from it."""
+    project = sandbox.project
+    read = project.tables_read([key for own in overlaid for key in project.nodes[own].parents])
+    if missing := _missing(sandbox, read, overlaid):
+        raise Waiting(missing)
 
 
-def waiting(trial: Trial, lags: dict[str, str]) -> Inconclusive:
-    """`lags` says, by unique id, what each production table lacks."""
-    trial.seen.waiting_for.update(lags)
-    reason = f"{' '.join(lags.values())} Run again once production has been built from this code."
-    return Inconclusive(Reason.WAITING_FOR_PRODUCTION, reason)
+def why_unreadable(
+    sandbox: Sandbox, keys: Sequence[str], overlaid: Collection[str]
+) -> dict[str, str]:
+    """What production lacks of these nodes, which a query failed to read."""
+    missing = _missing(sandbox, sandbox.project.tables_read(keys), overlaid)
+    return missing or lags(sandbox, [key for key in keys if key not in overlaid], overlaid)
+
+
+def lags(sandbox: Sandbox, keys: Iterable[str], overlaid: Collection[str]) -> dict[str, str]:
+    """Of these nodes and their ancestors, those whose code gives columns that production lacks."""
+    overlay, lagging = Overlay(sandbox.project, sandbox.warehouse), {}
+    for node in filter(can_build, parents_first(sandbox.project, keys)):
+        key = node.unique_id
+        with suppress(
+            DoesNotBuild, QueryError, Inconclusive
+        ):  # its own parents may be out of reach
+            extended = overlay.plus([key])
+            fields = sandbox.session.describe(extended.tables[key], extended.before(key))
+            if key in overlaid:
+                overlay = extended
+            elif lack := _lack(node, by_name(fields), sandbox.production(node)):
+                overlay, lagging[key] = extended, lack
+    return lagging
 
 
 def not_built(node: Node) -> str:
@@ -40,36 +69,31 @@ def not_built(node: Node) -> str:
 
 
 def lacks(node: Node, columns: Iterable[str]) -> str:
-    return f"{node.relation} does not have {', '.join(f'`{name}`' for name in columns)} yet."
+    return f"{node.relation} does not have {listed(f'`{name}`' for name in columns)} yet."
 
 
-def _lags(trial: Trial, parents: Sequence[Node]) -> Iterator[tuple[str, str]]:
-    for parent in parents:
-        built = trial.production(parent.relation)
-        if built is None:
-            yield parent.unique_id, not_built(parent)
-        elif missing := [
-            name
-            for name in _returned_by(trial, parent)
-            if name.lower() not in {*built, moved_column(parent)}
-        ]:
-            yield parent.unique_id, lacks(parent, missing)
+def _missing(sandbox: Sandbox, nodes: Iterable[Node], overlaid: Collection[str]) -> dict[str, str]:
+    standing_in = {str(sandbox.project.nodes[key].relation).lower() for key in overlaid}
+    return {
+        node.unique_id: not_built(node)
+        for node in nodes
+        if str(node.relation).lower() not in standing_in and not _exists(sandbox, node)
+    }
 
 
-def _returned_by(trial: Trial, parent: Node) -> Sequence[str]:
-    """The columns of the parent's SQL at this commit, as far as they can be known."""
-    sql = trial.project.compiled.get(parent.unique_id)
-    names: Sequence[str] = ()
-    if sql is None:
-        return names
-    with suppress(UnparsedSql):
-        outputs = outputs_of(parse_query(sql, trial.dialect))
-        names = outputs.names
-        if not outputs.star:
-            return names
-    with suppress(UnparsedSql, QueryError, Inconclusive):  # its own parents may be out of reach
-        names = [
-            field.name
-            for field in trial.session.describe(Table(CANDIDATE, str(Query.of(sql, trial.dialect))))
-        ]
-    return names
+def _exists(sandbox: Sandbox, node: Node) -> bool:
+    if node.kind == "function":
+        return sandbox.session.has_function(node.relation)
+    return sandbox.production(node) is not None
+
+
+def _lack(node: Node, wanted: Fields, built: Fields | None) -> str | None:
+    if built is None:
+        return not_built(node)
+    if added := [f.name for name, f in wanted.items() if name not in {*built, moved_column(node)}]:
+        return lacks(node, added)
+    retyped = [f for name, f in wanted.items() if name in built and built[name].type != f.type]
+    if retyped:
+        return f"In {node.relation}, `{retyped[0].name}` is not {retyped[0].type} yet."
+    gone = [f"`{field.name}`" for name, field in built.items() if name not in wanted]
+    return f"{node.relation} still has {listed(gone)}." if gone else None

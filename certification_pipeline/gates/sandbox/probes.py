@@ -1,146 +1,115 @@
-"""Turns a dbt test into queries of the candidate, as dbt's test materialization would."""
+"""Builds the candidate, puts every question to it and to production in one plan, and judges."""
 
-from dataclasses import dataclass
-
-from sqlglot import exp
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.gates.sandbox.candidate import Candidate, refusal
+from certification_pipeline.gates.sandbox.context import Sandbox
+from certification_pipeline.gates.sandbox.evidence import Evidence
 from certification_pipeline.gates.sandbox.extent import Extent
-from certification_pipeline.gates.sandbox.landing_lag import lag_of
-from certification_pipeline.gates.sandbox.trial import Trial
-from certification_pipeline.gates.sandbox.window import without_newest
-from certification_pipeline.gates.sandbox.window_safety import is_window_safe
-from certification_pipeline.project.nodes import DataTest
+from certification_pipeline.gates.sandbox.production.awaited import Awaited
+from certification_pipeline.gates.sandbox.production.freshness import Freshness
+from certification_pipeline.gates.sandbox.production.reconciliation import Reconciler
+from certification_pipeline.gates.sandbox.production.second_look import look_again
+from certification_pipeline.gates.sandbox.production.table import Production, production_empty
+from certification_pipeline.gates.sandbox.rows import CandidateRows
+from certification_pipeline.gates.sandbox.sides import Sides
+from certification_pipeline.gates.sandbox.testing.data_tests import DataTests
+from certification_pipeline.gates.sandbox.testing.unit_tests import UnitTests
 from certification_pipeline.reasons import Reason
-from certification_pipeline.sql.parsing import UnparsedSql, parse_query
-from certification_pipeline.sql.queries import Query, filtered, table
-from certification_pipeline.sql.redirect import redirect, references
-from certification_pipeline.warehouses.base import CANDIDATE, FLAGGED, Probe, QueryError, Table
+from certification_pipeline.warehouses.base import Answers, Plan, Probe, QueryError
 
-OLDER_FAILURES = "certify__older"
-"""A column of the sample: how many failing rows lie before the newest partition."""
+_TOO_MUCH = (Reason.OVER_CAP, Reason.PARTITION_FILTER_REQUIRED, Reason.MEMORY_LIMIT)
 
 
-@dataclass(frozen=True)
-class ReadTest:
-    """A test whose SQL has been read, and found to read the model."""
-
-    test: DataTest
-    sql: str
-    query: exp.Query
-    is_window_safe: bool
-
-
-@dataclass(frozen=True)
-class Probes:
-    failing_rows: Query
-    verdict: Probe
-    rows_seen: Probe | None
-    """How many rows the test's `where` leaves."""
-    excused: Probe | None
-
-    @property
-    def all(self) -> list[Probe]:
-        return [probe for probe in (self.verdict, self.rows_seen, self.excused) if probe]
-
-
-def read_test(test: DataTest, trial: Trial) -> ReadTest:
-    """Raises `QueryError` if the test is broken, and `Inconclusive` if it cannot be used."""
-    model, sql = trial.model, trial.project.compiled.get(test.unique_id)
-    if sql is None:
-        failure = trial.project.why_not_compiled(test.unique_id)
-        if failure.kind == "own_code":
-            raise QueryError(f"dbt cannot compile it: {failure.message}", saw_data=False)
-        raise Inconclusive(Reason.NOT_COMPILED, f"dbt did not compile it: {failure.message}")
+def run_probes(sandbox: Sandbox, candidate: Candidate, extent: Extent) -> Iterator[Evidence]:
+    """On the whole model, or on its window if the whole does not fit."""
     try:
-        query = parse_query(sql, trial.dialect)
-    except UnparsedSql as unparsed:
-        trial.session.describe(
-            Table(CANDIDATE, sql)
-        )  # the warehouse knows whether it is wrong or only unusual
-        raise Inconclusive(
-            Reason.UNPARSED_TEST, f"Its SQL could not be read: {unparsed}"
-        ) from unparsed
-    if not references(query, model.relation):
-        reason = f"Its SQL never reads {model.relation}, so it says nothing of the candidate."
-        raise Inconclusive(Reason.TEST_READS_NO_CANDIDATE, reason)
-    by = model.partitioning
-    is_safe = by is not None and is_window_safe(test, query, model.relation, by.column)
-    return ReadTest(test, sql, query, is_safe)
+        yield from _run(sandbox, candidate, extent, whole=True)
+    except _DoesNotFit as too_much:
+        if not _can_be_windowed(candidate, extent):
+            raise too_much.refusal from None
+        yield Evidence.note(f"Only the window was built. {too_much.refusal.reason}")
+        yield from _run(sandbox, candidate, extent, whole=False)
 
 
-def probes_for(read: ReadTest, trial: Trial, extent: Extent, only: str | None) -> Probes:
-    """`only` is a condition that picks the rows to test from the candidate's table."""
-    test, column = read.test, extent.partitions.candidate
-    lag = lag_of(test, trial) if column else 0
+class _DoesNotFit(Exception):
+    def __init__(self, refusal: Inconclusive) -> None:
+        self.refusal = refusal
 
-    def on(sql: str, *conditions: str | None) -> Query:
-        return _on_candidate(sql, trial, filtered(CANDIDATE, only, *conditions))
 
-    def older_than_newest(count: int) -> str | None:
-        return without_newest(column, count, CANDIDATE, trial.run.now) if column and count else None
+def _can_be_windowed(candidate: Candidate, extent: Extent) -> bool:
+    """A post-hook, or another overlaid table that reads the model, needs all of its rows."""
+    is_last = list(candidate.overlay.tables)[-1] == candidate.model.unique_id
+    return bool(extent.window) and is_last and not candidate.table.edits
 
-    landed = older_than_newest(lag)
-    failing = on(read.sql, landed)
-    sampled = "*"
-    if read.is_window_safe and column and not failing.recursive_ctes:
-        sampled = f"*, ({_count(on(read.sql, older_than_newest(lag + 1)))}) AS {OLDER_FAILURES}"
-    sample = failing.select(sampled, f"LIMIT {trial.policy.sandbox.sample_rows or 1}")
-    excused = f"SELECT ({_count(on(read.sql))}) - ({_count(failing)}) AS n" if landed else None
-    return Probes(
-        failing,
-        Probe(_verdict(test, failing, trial.dialect), str(sample)),
-        Probe(str(_count(on(_rows_read(read, trial))))) if test.where else None,
-        Probe(excused, optional=True) if excused else None,
+
+def _run(
+    sandbox: Sandbox, candidate: Candidate, extent: Extent, *, whole: bool
+) -> Iterator[Evidence]:
+    sides = Sides.of(sandbox, candidate, extent, whole=whole)
+    rows = CandidateRows.of(sandbox, sides, extent)
+    tests = DataTests.of(sandbox, candidate, sides)
+    unit_tests = UnitTests.of(sandbox, candidate)
+    awaited = Awaited.of(sandbox)
+    probes = [*rows.probes, *tests.probes, *unit_tests.probes, *awaited.probes]
+    if built := sides.production:
+        production = Production.of(sandbox, built, extent, tests)
+        freshness = Freshness.of(sandbox, built, extent)
+        reconciler = Reconciler.of(sandbox, candidate, sides, extent)
+        probes += [*production.probes, *freshness.probes, *reconciler.probes]
+
+    answers = _ask(sandbox, candidate, sides, probes)
+
+    tested = tests.judge(answers)
+    results = {result.test: result for result in tested.tests}
+    failing = [a.test.columns for a in tests.asked if results[a.test.unique_id].status == "fail"]
+    counted = rows.judge(answers, failing)
+    yield counted
+    yield unit_tests.judge(answers)
+    if not counted.rows:
+        yield _without_passes(tested)
+        return
+    yield tested
+    yield awaited.judge(answers)
+    if not built:
+        return
+    if production.is_empty(answers):
+        yield Evidence(findings=(production_empty(sandbox),), claims={"production_grain": "broken"})
+        return
+    reconciled = reconciler.judge(answers, awaited.digests(answers))
+    if reconciled.is_unexplained and sandbox.run.certifies:
+        reconciler, again = look_again(reconciler, sides.tables, answers)
+        reconciled = reconciler.judge(again, awaited.digests(answers))
+    of_the_table = (
+        production.judge_grain(answers, bool(rows.bad_key_count(answers)))
+        + production.judge_tests(answers, results)
+        + freshness.judge(answers, is_up_to_date=reconciled.is_equal)
     )
+    # What earlier code left in the table is waited for, not blamed.
+    yield replace(of_the_table, findings=()) if reconciled.is_of_earlier_code else of_the_table
+    yield reconciled.evidence
 
 
-def _verdict(test: DataTest, failing: Query, dialect: str) -> str:
-    calc = f"{test.fail_calc}\n"  # each of these may end in a comment
-    judged = (
-        f"{calc} AS failures, {calc} {test.warn_if}\n AS warns, {calc} {test.error_if}\n AS errs"
-    )
-    limited = failing if test.limit is None else failing.then(f"LIMIT {test.limit}")
-    figures = limited.select(judged, "AS dbt_internal_test")
-    defaults = DataTest("")
-    if (test.fail_calc, test.warn_if, test.error_if) != (
-        defaults.fail_calc,
-        defaults.warn_if,
-        defaults.error_if,
-    ):
-        try:
-            parse_query(f"SELECT {judged}", dialect)  # so they cannot reach beyond their place
-        except UnparsedSql as error:
-            problem = f"Its `fail_calc`, `warn_if` or `error_if` is not an expression: {error}"
-            raise QueryError(problem, saw_data=False) from error
-    return str(figures.select(f"failures, warns, errs, warns OR errs AS {FLAGGED}"))
-
-
-def _rows_read(read: ReadTest, trial: Trial) -> str:
-    """The subquery that dbt made of the test's `where`, which a macro may have changed."""
-    for reference in references(read.query, trial.model.relation):
-        select = reference.parent_select
-        if select and select.parent and select.parent.alias == "dbt_subquery":
-            return select.sql(trial.dialect, comments=False)
-    return f"SELECT * FROM {table(trial.model.relation, trial.dialect)} WHERE {read.test.where}"
-
-
-def _on_candidate(sql: str, trial: Trial, rows: str) -> Query:
-    by = trial.model.partitioning
-    pseudocolumns = {}
-    if by and by.ingestion_time:
-        column = exp.column(by.column, quoted=True).sql(trial.dialect)
-        pseudocolumns = {
-            "_partitiontime": f"TIMESTAMP_TRUNC(TIMESTAMP({column}), {by.granularity.upper()})",
-            "_partitiondate": f"DATE({column})",
-        }
+def _ask(sandbox: Sandbox, candidate: Candidate, sides: Sides, probes: Iterable[Probe]) -> Answers:
+    plan = Plan(sides.tables, tuple(dict.fromkeys(probes)))
     try:
-        redirected = redirect(sql, trial.dialect, trial.model.relation, rows, pseudocolumns)
-        assert redirected is not None
-        return Query.of(redirected, trial.dialect)
-    except UnparsedSql as error:
-        raise Inconclusive(Reason.UNPARSED_TEST, f"Its SQL could not be read: {error}") from error
+        if not sandbox.run.dry_run:
+            return sandbox.session.run(plan)
+        sandbox.session.preview(plan)
+    except QueryError as error:
+        raise refusal(candidate.overlay, error, sandbox.model) from None
+    except Inconclusive as refused:
+        if refused.code in _TOO_MUCH and sides.is_whole:
+            raise _DoesNotFit(refused) from None
+        raise
+    reason = "Nothing was run. A dry run counts the window back from today."
+    raise Inconclusive(Reason.DRY_RUN, reason)
 
 
-def _count(query: Query) -> Query:
-    return query.select("COUNT(*) AS n")
+def _without_passes(tested: Evidence) -> Evidence:
+    """On no rows a pass says nothing, and the window may be why a test fails."""
+    kept = tuple(t for t in tested.tests if t.status != "pass" and t.scope == "model")
+    names = {test.name for test in kept}
+    return Evidence(tests=kept, findings=tuple(f for f in tested.findings if f.name in names))

@@ -8,7 +8,7 @@ from collections.abc import Set
 
 from sqlglot import exp
 
-from certification_pipeline.gates.sandbox.trial import Trial
+from certification_pipeline.gates.sandbox.context import Sandbox
 from certification_pipeline.gates.static.outputs import sources_of
 from certification_pipeline.sql.redirect import cte_named, references
 
@@ -16,20 +16,20 @@ _Columns = dict[str, bool]
 """Whether each column may be shown, by lower-case name."""
 
 
-def showable(trial: Trial) -> set[str]:
+def showable(sandbox: Sandbox) -> set[str]:
     """The model's own columns that may be shown, in lower case."""
-    model = trial.model
-    names = [*model.grain, *trial.policy.sandbox.sample_columns]
+    model = sandbox.model
+    names = [*model.grain, *sandbox.policy.sandbox.sample_columns]
     names += [model.partitioning.column] if model.partitioning else []
     names += [column.name for column in model.columns if column.meta.get("additivity")]
     names += [measure.column for measure in model.measures]
-    return {name.lower() for name in names} - trial.run.pii_columns
+    return {name.lower() for name in names} - sandbox.run.pii_columns
 
 
-def shown_by(test: exp.Query, trial: Trial, model_columns: Set[str]) -> set[str]:
-    allowed = showable(trial)
+def shown_by(test: exp.Query, sandbox: Sandbox, model_columns: Set[str]) -> set[str]:
+    allowed = showable(sandbox)
     own = {name: name in allowed for name in model_columns}
-    known = {id(table): own for table in references(test, trial.model.relation)}
+    known = {id(table): own for table in references(test, sandbox.model.relation)}
     return {name for name, is_shown in _columns(test, known).items() if is_shown}
 
 

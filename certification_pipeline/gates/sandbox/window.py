@@ -1,14 +1,14 @@
 """Partitions as consecutive numbers, and the window as conditions on a column."""
 
 from dataclasses import dataclass, replace
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from certification_pipeline.gates.sandbox.trial import Fields
+from certification_pipeline.gates.sandbox.context import Fields
 from certification_pipeline.project.nodes import Partitioning
 from certification_pipeline.sql.queries import quoted
 
@@ -55,7 +55,8 @@ class TimeColumn:
             start = _ORIGIN.replace(year=years + 1, month=month + 1)
         if self.kind == "DATE":
             return str(start.date())
-        in_zone = start.replace(tzinfo=ZoneInfo(self.zone))
+        # East of UTC, the first local midnight of year 1 is before the first valid instant.
+        in_zone = start.replace(tzinfo=ZoneInfo(self.zone) if start.year > 1 else UTC)
         return str(in_zone if self.kind == "TIMESTAMPTZ" else start)
 
     def literal(self, number: int) -> str:
@@ -66,7 +67,9 @@ class TimeColumn:
         return f"{self.sql} >= {self.literal(number)} OR {self.sql} IS NULL"
 
     def not_in_future(self, now: datetime) -> str:
-        return f"{self.sql} < {self.literal(self.number(now) + 1)}"
+        """Nor before year 1, as `-infinity` is."""
+        first, end = self.literal(0), self.literal(self.number(now) + 1)
+        return f"{self.sql} >= {first} AND {self.sql} < {end}"
 
     def number_sql(self) -> str:
         value: exp.Expr = exp.var(self.sql)

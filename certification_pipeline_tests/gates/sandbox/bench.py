@@ -1,16 +1,19 @@
 """A model, its tests and its production, made by hand so that no test waits for dbt."""
 
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
 
+from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates import sandbox
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import DataTest, Model, Node, Partitioning, Relation
 from certification_pipeline.project.target import Target
+from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.duckdb import DuckDB
 
 NOW = datetime(2026, 3, 31, 12, tzinfo=UTC)
@@ -30,10 +33,23 @@ create table fct_fees as from raw_fees;
 """
 
 
-class BillingDuckDB(DuckDB):
-    """Takes the path of a warehouse that bills: the window first."""
+class TightCap(DuckDB):
+    """A warehouse that bills, and on which only a model's window fits the cap."""
 
     bills = True
+
+    @contextmanager
+    def session(self, assignment):
+        with super().session(assignment) as session:
+            run = session.run
+
+            def run_if_windowed(plan):
+                if "IS NULL" not in plan.tables[-1].sql:
+                    raise Inconclusive(Reason.OVER_CAP, "It is too dear.")
+                return run(plan)
+
+            session.run = run_if_windowed
+            yield session
 
 
 def not_null(column, where=None, **config):
@@ -63,6 +79,9 @@ class Bench:
     policy: dict = field(default_factory=dict)
     parents: dict = field(default_factory=dict)
     """The SQL of more parents, by name."""
+    production_policy: dict = field(default_factory=lambda: {"reconcile": "off"})
+    project: dict = field(default_factory=dict)
+    source: dict = field(default_factory=dict)
     mode: str = "certification"
     pii: frozenset = frozenset()
     warehouse: type = DuckDB
@@ -77,24 +96,25 @@ class Bench:
     def incremental(self):
         self.model |= {"materialized": "incremental", "partitioning": Partitioning("day")}
 
-    def check(self, *tests, **run):
+    def check(self, *tests, now=NOW, **run):
         def relation(name):
             return Relation("prod", "main", name)
 
         parents = {
-            f"model.billing.{n}": Model(f"model.billing.{n}", n, relation(n)) for n in self.parents
+            f"model.billing.{n}": Model(f"model.billing.{n}", n, relation(n), parents=(RAW,))
+            for n in self.parents
         }
         model = Model(FEES, "fct_fees", relation("fct_fees"), path="fct_fees.sql", raw_sql=self.sql)
         model = replace(model, tests=tests, parents=(RAW, *parents), **self.model)
         nodes = {
             FEES: model,
-            RAW: Node(RAW, "raw.fees", relation("raw_fees")),
+            RAW: Node(RAW, "raw.fees", relation("raw_fees"), **self.source),
             STATEMENTS: Node(STATEMENTS, "raw.statements", relation("statements")),
         }
         compiled = {FEES: self.sql} | {test.unique_id: test.raw_sql for test in tests}
         compiled |= {f"model.billing.{name}": sql for name, sql in self.parents.items()}
-        project = Project("billing", "duckdb", nodes | parents, compiled=compiled)
-        policy = Policy(applies_to=["**"], sandbox=self.policy)
+        project = Project("billing", "duckdb", nodes | parents, compiled=compiled, **self.project)
+        policy = Policy(applies_to=["**"], sandbox=self.policy, production=self.production_policy)
         target = Target("billing", "prod", {"type": "duckdb", "path": "prod.duckdb"}, self.folder)
-        run = sandbox.SandboxRun(self.mode, "run", NOW, pii_columns=self.pii, **run)
+        run = sandbox.SandboxRun(self.mode, "run", now, pii_columns=self.pii, **run)
         return sandbox.check(model, project, policy, self.warehouse(target, policy.sandbox), run)

@@ -1,7 +1,6 @@
-import duckdb
 import pytest
 
-from certification_pipeline.project.nodes import Column, Constraint, Partitioning
+from certification_pipeline.project.nodes import Column, Constraint, Flags
 from certification_pipeline.warehouses.duckdb import DuckDBSession
 from certification_pipeline_tests.gates.sandbox.bench import TABLE, data_test, not_null, unique
 
@@ -34,9 +33,33 @@ def test_a_missing_result_is_no_pass(bench, monkeypatch):
     assert doubt(bench.check(NOT_NULL)) == "missing_result"
 
 
-def test_a_test_that_never_reads_the_model_is_no_pass(bench):
-    gate = bench.check(NOT_NULL, data_test("elsewhere", "select 1 from raw_fees where false"))
-    assert doubt(gate) == "test_reads_no_candidate"
+def test_a_test_that_never_reads_the_model_is_not_run_and_blocks_only_if_required(bench):
+    elsewhere = data_test("elsewhere", "select 1 from raw_fees", "not_null", column="fee_id")
+    gate = bench.check(NOT_NULL, elsewhere)
+    assert (gate.status, gate.tests[1].status) == ("passed", "not_run")
+    assert doubt(bench.check(elsewhere)) == "test_reads_no_candidate"
+    bench.model = {"meta": {"grain": ["fee_id"]}}
+    assert doubt(bench.check(NOT_NULL, elsewhere)) == "test_reads_no_candidate"
+
+
+@pytest.mark.parametrize(("holds", "status"), [("true", "passed"), ("false", "failed")])
+def test_a_test_that_was_decided_while_it_compiled_gets_dbts_verdict(bench, holds, status):
+    decided = data_test("has_column", f"with t as (select {holds} as ok) from t where not ok")
+    assert bench.check(NOT_NULL, decided).status == status
+
+
+def test_the_policy_can_exclude_a_test_that_is_not_required(bench):
+    bench.model, bench.policy = {"meta": {"grain": ["fee_id"]}}, {"exclude_tests": ["slow"]}
+    tests = data_test("all", f"from {TABLE}", tags=("slow",)), not_null("fee_id", tags=("slow",))
+    gate = bench.check(*tests)
+    assert (gate.status, [test.status for test in gate.tests]) == ("passed", ["not_run", "pass"])
+
+
+def test_the_projects_flags_can_make_a_warning_fail(bench):
+    warns = data_test("all", f"select * from {TABLE}", severity="warn")
+    assert bench.check(warns).status == "passed"
+    bench.project = {"flags": Flags(warn_error=True)}
+    assert errors(bench.check(warns)) == ["data_test"]
 
 
 def test_a_required_test_must_have_rows_to_look_at(bench):
@@ -104,14 +127,6 @@ def test_it_reads_no_file(bench):
     assert doubt(bench.check(NOT_NULL)) == "external_access"
 
 
-def test_a_header_may_declare_temp_functions_and_nothing_else(bench):
-    bench.sql = "select twice(fee) as fee from raw_fees"
-    bench.model = {"config": {"sql_header": "create temp macro twice(x) as 2 * x;"}}
-    assert bench.check(NOT_NULL).status == "passed"
-    bench.model["config"]["sql_header"] += " create temp table raw_fees as select 1 as fee;"
-    assert errors(bench.check(NOT_NULL)) == ["build"]
-
-
 @pytest.mark.parametrize(
     ("limit", "sql", "code"),
     [
@@ -128,32 +143,9 @@ def test_a_runaway_query_is_stopped(bench, limit, sql, code):
     assert doubt(bench.check(NOT_NULL)) == code
 
 
-def test_a_locked_or_missing_database_is_named(bench):
-    with duckdb.connect(bench.folder / "prod.duckdb"):
-        assert doubt(bench.check(NOT_NULL)) == "database_locked"
-    (bench.folder / "prod.duckdb").unlink()
-    assert doubt(bench.check(NOT_NULL)) == "database_missing"
-    assert not list(bench.folder.iterdir())
-
-
 def test_a_python_model_is_inconclusive(bench):
     bench.model = {"language": "python"}
     assert doubt(bench.check(NOT_NULL)) == "python_model"
-
-
-@pytest.mark.parametrize(
-    "parents",
-    [
-        {"stg_new": "select 1 as one"},
-        {"statements": "select day, 1 as added from raw_fees"},
-        {"statements": "select * from raw_fees"},
-    ],
-)
-def test_it_waits_for_a_parent_that_production_has_not_caught_up_with(bench, parents):
-    bench.parents = parents
-    gate = bench.check(NOT_NULL)
-    assert doubt(gate) == "waiting_for_production"
-    assert gate.sandbox.waiting_for == (f"model.billing.{next(iter(parents))}",)
 
 
 def test_only_a_certification_waits_for_its_own_table(bench):
@@ -186,50 +178,6 @@ def test_a_constraint_that_would_stop_dbt_fails(bench, column, expected):
     assert errors(bench.check(not_null(column))) == expected
 
 
-@pytest.mark.parametrize(
-    ("mode", "severity"), [("certification", "error"), ("rehearsal", "warning")]
-)
-@pytest.mark.parametrize(
-    ("damage", "rule"),
-    [
-        ("insert into fct_fees from raw_fees where fee_id = 1", "production_grain"),
-        ("update fct_fees set fee_id = null where fee_id = 1", "production_grain"),
-        ("delete from fct_fees where day > '2026-03-23'", "stale_data"),
-        ("delete from fct_fees", "stale_data"),
-    ],
-)
-def test_a_broken_production_table_blocks_only_a_certification(bench, damage, rule, mode, severity):
-    bench.model = {"meta": {"grain": ["fee_id"]}, "partitioning": Partitioning("day")}
-    bench.mode = mode
-    bench.production(damage)
-    assert [(f.rule, f.severity) for f in bench.check(NOT_NULL).findings] == [(rule, severity)]
-
-
-def test_production_may_be_seven_partitions_old(bench):
-    bench.model = {"partitioning": Partitioning("day")}
-    bench.production("delete from fct_fees where day > '2026-03-24'")
-    assert bench.check(NOT_NULL).findings == ()
-
-
-def test_the_difference_from_production_informs_and_never_blocks(bench):
-    bench.sql = (
-        "select fee_id::int as fee_id, client_id, day, fee * 1.03 as fee, 1 as one from raw_fees"
-    )
-    additivity = {"fee": "additive", "client_id": "semi_additive"}
-    bench.model = {
-        "columns": tuple(Column(n, meta={"additivity": a}) for n, a in additivity.items())
-    }
-    gate = bench.check(NOT_NULL)
-    assert gate.status == "passed"
-    assert gate.sandbox.comparison.differences == [
-        "fee: 900.00 to 927.0000 (+3.00%)",
-        "one: added",
-        "email: removed",
-        "fee_id: BIGINT to INTEGER",
-        "fee: DECIMAL(9,2) to DECIMAL(12,4)",
-    ]
-
-
 def test_a_dry_run_runs_nothing(bench):
     bench.sql = "select error('it ran') as fee"
     gate = bench.check(data_test("any", f"select * from {TABLE}"), dry_run=True)
@@ -237,10 +185,38 @@ def test_a_dry_run_runs_nothing(bench):
     assert "error('it ran')" in gate.sandbox.scripts[0].sql
 
 
-def test_sql_may_end_in_a_semicolon_and_a_comment(bench):
-    bench.sql += "; -- the end"
-    [test] = bench.check(data_test("one", f"select * from {TABLE} where fee_id = 1; -- too")).tests
-    assert test.failures == 1
+def test_as_in_dbt_sql_may_end_in_a_comment_and_not_in_a_semicolon(bench):
+    bench.sql += " -- the end"
+    one = f"select * from {TABLE} where fee_id = 1"
+    gate = bench.check(data_test("comment", f"{one} -- too"), data_test("semicolon", f"{one};"))
+    assert [(test.status, test.failures) for test in gate.tests] == [("fail", 1), ("error", None)]
+    bench.sql += "\n;"
+    assert errors(bench.check(NOT_NULL)) == ["build"]
+
+
+@pytest.mark.parametrize("column", ["fee_id", "No. of fee", 'a "b" c'])
+def test_the_grain_is_checked_whatever_the_tests_say(bench, column):
+    name = '"' + column.replace('"', '""') + '"'
+    bench.sql = f"select fee_id // 2 as {name}, fee from raw_fees"
+    bench.production(f"create or replace table fct_fees as {bench.sql}")
+    bench.model = {"meta": {"grain": [column]}}
+    gate = bench.check(NOT_NULL)
+    assert errors(gate) == ["grain", "production_grain"]
+    assert "not this code" not in gate.errors[1].message
+
+
+def test_a_grain_that_the_model_does_not_return_is_a_finding(bench):
+    bench.model = {"meta": {"grain": ["fee_number"]}}
+    assert errors(bench.check(NOT_NULL)) == ["grain"]
+    bench.model = {"unique_key": ("client_id || '-' || day",)}
+    assert bench.check(NOT_NULL).sandbox.claims["production_grain"] == "held"
+
+
+@pytest.mark.parametrize("value", ["nan", "-inf"])
+def test_a_measure_that_is_no_number_is_a_finding(bench, value):
+    bench.sql = f"select if(fee_id = 1, '{value}'::double, fee) as fee from raw_fees"
+    bench.model = {"columns": (Column("fee", meta={"additivity": "additive"}),)}
+    assert errors(bench.check(NOT_NULL)) == ["non_finite_measure"]
 
 
 def test_a_view_that_lost_its_column_is_not_called_missing(bench):

@@ -1,19 +1,19 @@
 import pytest
 
-from certification_pipeline.errors import Inconclusive
+from certification_pipeline.gates.sandbox.window import TimeColumn
 from certification_pipeline.project.nodes import Partitioning
-from certification_pipeline.warehouses.duckdb import DuckDB, DuckDBSession
+from certification_pipeline.warehouses.duckdb import DuckDB
 from certification_pipeline_tests.gates.sandbox.bench import (
     STATEMENTS,
     TABLE,
-    BillingDuckDB,
+    TightCap,
     data_test,
     not_null,
     unique,
 )
 
 
-@pytest.fixture(params=[DuckDB, BillingDuckDB])
+@pytest.fixture(params=[DuckDB, TightCap])
 def bench(bench, request):
     bench.warehouse = request.param
     bench.incremental()
@@ -88,31 +88,24 @@ def test_the_output_is_filtered_and_never_the_inputs(bench):
 )
 def test_the_window_never_causes_a_failure(bench, sql):
     gate = bench.check(data_test("whole", sql))
-    assert (gate.status, gate.tests[0].scope) == ("passed", "model")
+    assert gate.findings == ()
+    if bench.warehouse is TightCap:
+        assert gate.reason_code == "over_cap"
+    else:
+        assert (gate.status, gate.tests[0].scope) == ("passed", "model")
 
 
 def test_nor_does_it_through_a_threshold(bench):
     bench.sql = nulls_on("2026-03-02")
-    assert bench.check(not_null("fee", error_if="= 0", warn_if="= 0")).status == "passed"
+    assert bench.check(not_null("fee", error_if="= 0", warn_if="= 0")).errors == []
 
 
 def test_uniqueness_uses_it_only_with_the_partition_column(bench):
+    bench.warehouse = DuckDB
     bench.sql = "select * from raw_fees union all select * from raw_fees where client_id = 1"
     with_day, without = bench.check(unique("day", "client_id"), unique("fee_id")).tests
     assert (with_day.scope, with_day.failures) == ("window", 7)
     assert (without.scope, without.failures) == ("model", 30)
-
-
-def test_a_test_is_inconclusive_if_the_whole_model_is_over_the_cap(bench, monkeypatch):
-    def window_only(self, plan, run=DuckDBSession.run):
-        if "WHERE" not in plan.tables[0].sql:
-            raise Inconclusive("over_cap", "Too dear.")
-        return run(self, plan)
-
-    monkeypatch.setattr(DuckDBSession, "run", window_only)
-    bench.warehouse = BillingDuckDB
-    gate = bench.check(data_test("whole", f"select 1 from {TABLE} having count(*) < 90"))
-    assert (gate.status, gate.reason_code, gate.findings) == ("inconclusive", "over_cap", ())
 
 
 @pytest.mark.parametrize(("day", "only_newest"), [("2026-03-31", True), ("2026-03-30", False)])
@@ -140,6 +133,32 @@ def test_a_mistyped_landing_lag_is_pointed_out(bench):
 
 
 def test_a_filter_that_misses_the_window_is_tried_on_the_whole_model(bench):
+    bench.warehouse = DuckDB
     bench.sql = nulls_on("2026-03-02")
     [test] = bench.check(not_null("fee", where="day < date '2026-03-10'")).tests
     assert (test.status, test.scope) == ("fail", "model")
+
+
+def test_a_landing_lag_as_long_as_the_window_is_no_pass(bench):
+    bench.policy = {"landing_lag": {"raw.statements": 7}}
+    sql = f"select f.day from {TABLE} f left join statements s using (day) where s.day is null"
+    gate = bench.check(not_null("fee"), data_test("signed_off", sql, "relationships", [STATEMENTS]))
+    assert (gate.status, gate.reason_code) == ("inconclusive", "test_saw_no_rows")
+
+
+def test_a_key_in_the_window_may_not_appear_before_it(bench):
+    bench.model["meta"] = {"grain": ["fee_id"]}
+    bench.production("update fct_fees set fee_id = 0 where fee_id = 200")
+    assert [finding.rule for finding in bench.check(not_null("fee")).errors] == ["production_grain"]
+    bench.production("update fct_fees set fee_id = 210 where fee_id = 0 and day < '2026-03-20'")
+    assert bench.check(not_null("fee")).errors == []
+
+
+def test_east_of_utc_no_bound_lies_before_the_year_one(bench):
+    column = TimeColumn("at", "bigquery", "TIMESTAMPTZ", "day", "Asia/Tokyo")
+    assert column.since(0) == "at >= TIMESTAMP '0001-01-01 00:00:00+00:00' OR at IS NULL"
+
+
+def test_a_date_of_minus_infinity_is_old(bench):
+    bench.production("update fct_fees set day = '-infinity'")
+    assert [finding.rule for finding in bench.check(not_null("fee")).errors] == ["stale_data"]
