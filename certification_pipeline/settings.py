@@ -35,7 +35,8 @@ class Settings:
         for name in (field.name for field in fields(cls)):
             if value := given.get(name) or environ.get(f"CERTIFY_{name.upper()}"):
                 values[name] = Path(value).expanduser() if name in _PATHS else value
-        if "repo" not in values and (dbt_project_dir := environ.get("DBT_PROJECT_DIR")):
+        dbt_project_dir = environ.get("DBT_ENGINE_PROJECT_DIR") or environ.get("DBT_PROJECT_DIR")
+        if dbt_project_dir and "repo" not in values:
             values.setdefault("project_dir", Path(dbt_project_dir))
         return cls(**values)
 

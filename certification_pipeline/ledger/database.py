@@ -40,7 +40,7 @@ _BEGIN_READ = {
 
 # psycopg gives no error code for a refused login, so both drivers are judged by their words.
 _WILL_NOT_PASS = re.compile(
-    "unable to open|readonly|no such (table|column)|already exists"
+    "unable to open|read-?only|no such (table|column)|already exists"
     "|authentication failed|no password|does not exist|permission denied|pg_hba"
     "|invalid .*(option|value)"
 )

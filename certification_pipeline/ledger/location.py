@@ -8,6 +8,7 @@ from filelock import FileLock
 
 from certification_pipeline.errors import InputError
 from certification_pipeline.ledger.sqlite_file import SqliteFile
+from certification_pipeline.project.files import PROJECT_FILE
 from certification_pipeline.project.git import Repository
 from certification_pipeline.settings import STATE_FOLDER, Settings
 
@@ -41,7 +42,7 @@ def _elsewhere(repository: Repository, ledgers: Path) -> Iterator[Path]:
         if line.startswith("worktree "):
             yield Path(line.removeprefix("worktree "), repository.prefix, STATE_FOLDER, _FILE)
     for path in ledgers.rglob(_FILE):
-        project_file = path.relative_to(ledgers).with_name("dbt_project.yml")
+        project_file = path.relative_to(ledgers).with_name(PROJECT_FILE)
         is_gone = not (repository.root / project_file).exists()
         if is_gone and repository.ask("log", "-1", "--format=%H", "--", project_file.as_posix()):
             yield path

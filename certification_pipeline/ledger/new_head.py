@@ -72,6 +72,15 @@ def parsed_update(known: Known, head: Head, parsed: ParsedHead, commits: Commits
     head = replace(head, project=parsed.project, ephemeral=parsed.ephemeral)
     if _is_superseded(known, head):
         return Update(_late_events(known, head, parsed))
+    if _has_parsed(known, head):  # under another profile, dbt may enable fewer models
+        recorded = {
+            s: state.model for s, state in known.states.items() if state.in_scope and state.model
+        }
+        parsed = replace(
+            parsed,
+            fingerprints={**known.fingerprints, **parsed.fingerprints},
+            in_scope={**recorded, **parsed.in_scope},
+        )
     commits = _still_true(commits, known)
     before = {subject: state.model for subject, state in known.states.items() if state.in_scope}
     former_names = renames.former_names(known.states, parsed.in_scope)
@@ -117,10 +126,8 @@ def parsed_update(known: Known, head: Head, parsed: ParsedHead, commits: Commits
 
 
 def unparsed_update(known: Known, head: Head, commits: Commits) -> Update:
-    last = known.head
     # A commit that has parsed once is sound, and the fault is in this caller's environment.
-    is_sound = last is not None and last.is_current_reading_of(head.commit) and not last.problem
-    if is_sound or _is_superseded(known, head):
+    if _has_parsed(known, head) or _is_superseded(known, head):
         return Update()
     words = (head.problem or "").replace("\0", " ").split()
     problem = " ".join(words)[:MAX_PROBLEM_CHARACTERS] or "no reason"
@@ -137,7 +144,7 @@ def unparsed_update(known: Known, head: Head, commits: Commits) -> Update:
         and not (state.label.unparsed and state.label.unparsed.commit == head.commit)
     }
     head = replace(head, problem=problem)
-    if last:
+    if last := known.head:
         head = replace(head, project=last.project, ephemeral=last.ephemeral)
     return _moved(known, head, known.fingerprints, events, ())
 
@@ -188,6 +195,11 @@ def _unknown_since(known: Known, committed_at: datetime | None) -> datetime | No
         if committed_at and is_credible
         else known.head.seen_at
     )
+
+
+def _has_parsed(known: Known, head: Head) -> bool:
+    last = known.head
+    return last is not None and last.is_current_reading_of(head.commit) and not last.problem
 
 
 def _is_superseded(known: Known, head: Head) -> bool:

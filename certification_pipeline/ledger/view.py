@@ -1,7 +1,8 @@
 """The ledger for commands that answer questions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
+from types import MappingProxyType
 
 from certification_pipeline.ledger import chain
 from certification_pipeline.ledger.events import Entry
@@ -17,8 +18,9 @@ class LedgerView(Ledger):
 
     read_only = True
 
-    _head: Update = Update()
-    _added: dict[str, tuple[Entry, ModelState]] = {}  # noqa: RUF012 - replaced, never changed
+    _update: Update = Update()
+    _added: Mapping[str, tuple[Entry, ModelState]] = MappingProxyType({})
+    """For each model that the new head affects, its event and the state after that."""
 
     def confirm_head(self, commit: str, seen_at: datetime) -> bool:
         known = self.last_head()
@@ -28,10 +30,10 @@ class LedgerView(Ledger):
         pass
 
     def last_head(self) -> Head | None:
-        return self._head.head or super().last_head()
+        return self._update.head or super().last_head()
 
     def nodes_at_head(self) -> list[str]:
-        return list(self._head.fingerprints) if self._head.head else super().nodes_at_head()
+        return list(self._update.fingerprints) if self._update.head else super().nodes_at_head()
 
     def state(self, subject: str) -> ModelState:
         return self._added[subject][1] if subject in self._added else super().state(subject)
@@ -48,9 +50,10 @@ class LedgerView(Ledger):
     def _apply(self, decide: Callable[[Known], Update]) -> bool:
         with self.database.read() as connection:
             known = self._known(connection, chain.tips(connection))
-        self._head, self._added = decide(known), {}
-        for subject in self._head.events.keys() - {chain.PROJECT}:
+        update, added = decide(known), {}
+        for subject in update.events.keys() - {chain.PROJECT}:
             state = known.states.get(subject) or ModelState(subject)
-            entry = Entry(state.position + 1, known.now, self._head.events[subject])
-            self._added[subject] = entry, advance(state, entry)
-        return self._head.head is not None
+            entry = Entry(state.position + 1, known.now, update.events[subject])
+            added[subject] = entry, advance(state, entry)
+        self._update, self._added = update, added
+        return update.head is not None

@@ -5,14 +5,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from certification_pipeline import yaml_text
 from certification_pipeline.errors import Inconclusive, InputError
-from certification_pipeline.ledger import Head, Ledger, ParsedHead
+from certification_pipeline.ledger import Ledger, ParsedHead, own_project
 from certification_pipeline.ledger.events import Change, ModelAtHead, Retirement
 from certification_pipeline.ledger.new_head import Commits
 from certification_pipeline.policy import POLICY_FILE
 from certification_pipeline.project.fingerprint import fingerprints
-from certification_pipeline.project.git import Repository
 from certification_pipeline.project.layout import BrokenProject
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.origin import Origin
@@ -36,9 +34,8 @@ def look_up(origin: Origin, ledger: Ledger) -> SeenHead:
     at = ledger.now()
     commit = origin.head(branch)
     origin.fetch(branch, commit)
-    head = SeenHead(origin, branch, commit, at)
-    _require_own_ledger(head, ledger)
-    return head
+    own_project.require_its_name(ledger, origin.repository, commit)
+    return SeenHead(origin, branch, commit, at)
 
 
 def last_seen(origin: Origin, ledger: Ledger) -> SeenHead | None:
@@ -78,7 +75,7 @@ def record_if_new(settings: Settings, head: SeenHead, ledger: Ledger) -> None:
     last = ledger.last_head()
     if ledger.confirm_head(head.commit, head.at) and not (last and last.problem):
         return
-    _require_own_ledger(head, ledger)
+    own_project.require_its_name(ledger, head.origin.repository, head.commit)
     if head.origin.repository.read(head.commit, POLICY_FILE) is None:
         _record_unparsed(head, ledger, f"It has no {POLICY_FILE}.")
         return
@@ -128,7 +125,7 @@ def _record(
     }
     ephemeral = tuple(model.unique_id for model in under_policy if model.is_ephemeral)
     parsed = ParsedHead(prints, in_scope, project.descendants, project.name, ephemeral)
-    _require_a_model_in_common(parsed, head, ledger)
+    own_project.require_a_node_in_common(ledger, head.origin.repository, prints.keys())
     commits = _traced(_commits(head, ledger), workspace, models, head, ledger)
     if ledger.record_head(head.commit, head.at, parsed, commits):
         outline = Outline.of(workspace.manifest_path, project, models, head.branch, head.commit)
@@ -184,39 +181,6 @@ def _traced(
         if result.commits
     }
     return replace(commits, changes=changes, retirements=retirements)
-
-
-def _require_own_ledger(head: SeenHead, ledger: Ledger) -> None:
-    """The project has the recorded name, or had it at the recorded head and is renamed since."""
-    if not (last := ledger.last_head()):
-        return
-    names = {last.project} if last.project else {n.split(".")[1] for n in ledger.nodes_at_head()}
-    commits = (head.commit, last.commit)
-    if names and not any(_project_name(head.origin.repository, c) in names for c in commits):
-        raise _another_project(ledger, last)
-
-
-def _require_a_model_in_common(parsed: ParsedHead, head: SeenHead, ledger: Ledger) -> None:
-    """Two repositories' projects may have one name."""
-    last, known = ledger.last_head(), ledger.nodes_at_head()
-    is_unrelated = known and parsed.fingerprints.keys().isdisjoint(known)
-    if last and is_unrelated and not head.origin.repository.resolve(last.commit):
-        raise _another_project(ledger, last)
-
-
-def _project_name(repository: Repository, commit: str) -> str | None:
-    with suppress(InputError):
-        settings = yaml_text.load(repository.read(commit, "dbt_project.yml") or b"", "")
-        return str(settings.get("name")) if isinstance(settings, dict) else None
-    return None
-
-
-def _another_project(ledger: Ledger, last: Head) -> InputError:
-    which = f"another project, `{last.project}`" if last.project else "another project"
-    return InputError(
-        f"The ledger {ledger.name} belongs to {which}. Give each project its own with --ledger. "
-        f"If this project was only renamed, fetch its history as far as {last.commit[:8]}."
-    )
 
 
 sight, last_sighting = look_up, last_seen  # MOVING

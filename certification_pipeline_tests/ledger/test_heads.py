@@ -111,9 +111,10 @@ def test_another_profile_moves_no_table_and_a_certification_does(story):
     assert story.state().label.last_certified.database == "new"
 
 
-def test_a_commit_that_has_parsed_is_not_broken_by_one_callers_environment(story):
+def test_a_commit_that_has_parsed_is_not_broken_or_emptied_by_one_callers_environment(story):
     commit = story.run().commit
     story.ledger.record_unparsed_head(commit, story.tick(), "A warning is an error here.")
+    story.head(commit=commit, stg_rates="v2:a:p")
     assert story.code() == "certified"
 
 
