@@ -1,4 +1,4 @@
-"""Starts the real dbt process as a fork of one that has imported dbt, which saves seconds.
+"""Starts the real dbt process as a fork of one that has used dbt before, which saves seconds.
 
 Commands that run in a process of their own, and those that name another dbt, start it as usual.
 """
@@ -12,7 +12,7 @@ from unittest.mock import patch
 from certification_pipeline.project import dbt, dbt_worker
 
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload([f"{dbt_worker.__name__}.worker", "dbt.adapters.duckdb", __name__])
+_forks.set_forkserver_preload([f"{__package__}.warm_up", __name__])
 
 
 class _Fork:
