@@ -34,6 +34,7 @@ from certification_pipeline.project.nodes import Model
 _MACRO_PREFIXES = {"test": "test_", "data_test": "test_", "materialization": "materialization_"}
 _ADAPTERS = ("default", "bigquery", "duckdb", "postgres")
 _CALLED_BY_USERS = re.compile(r"/utils/|/generic")
+"""The paths of dbt's own macros that run only where a model or test names them."""
 
 
 class Reader:
