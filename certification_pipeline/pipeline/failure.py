@@ -1,19 +1,21 @@
 """Collects what is known about a failure, for triage."""
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
+from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.gates.static.team_rules import as_rule
 from certification_pipeline.ledger.events import Outcome
+from certification_pipeline.pipeline.selection import catalog_of
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.fingerprint import input_files
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
-from certification_pipeline.project.nodes import Model
+from certification_pipeline.project.nodes import Model, Node
 from certification_pipeline.project.workspace import (
     Workspace,
     open_commit,
@@ -76,13 +78,14 @@ def gather(failure: Failure, workspace: Workspace) -> Case:
         files={failure.prefix + m.path: inputs[m.path] for m in own if m.path in inputs},
         prefix=failure.prefix,
         diff="".join(
-            diff_of(failure.prefix + path, certified.get(path, ""), text)
+            _change(failure.prefix + path, certified.get(path, ""), text)
             for path, text in (inputs.items() if certified else ())
         ),
         declarations=_declarations(model, project),
         upstream=tuple(
             Upstream(table=n.relation.identifier, owner=n.owner) for n in upstream.values()
         ),
+        urns=_urns([model, *upstream.values()], failure, workspace),
         standards=standards(policy, _texts(project, [policy.triage.standards_file or ""])),
     )
 
@@ -92,6 +95,20 @@ def standards(policy: Policy, written: Mapping[str, str]) -> str:
     rules = [f"- {rule.id}: {rule.standard}" for rule in every if rule.is_on(policy)]
     limits = f"A patch may change {policy.triage.max_patch_lines} lines."
     return "\n".join([*rules, limits, *written.values()])
+
+
+def _change(path: str, before: str, after: str) -> str:
+    if before != after and path.lower().endswith(".csv"):  # a seed's rows are data, not code
+        before, after = "", "Its rows changed.\n"
+    return diff_of(path, before, after)
+
+
+def _urns(nodes: Sequence[Node], failure: Failure, workspace: Workspace) -> tuple[str, ...]:
+    with suppress(Inconclusive, InputError):  # the agent can do without
+        if catalog := catalog_of(failure.settings, workspace.project, workspace.policy):
+            found = catalog.datasets([node.relation.parts for node in nodes]).values()
+            return tuple(each.urn for each in found if each.urn.startswith("urn:"))
+    return ()
 
 
 def _texts(project: Project, paths: list[str]) -> dict[str, str]:

@@ -33,7 +33,7 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class Triaging:
+class TriageSteps:
     settings: Settings
     ledger: Ledger
     open_warehouse: OpenWarehouse = open_warehouse
@@ -42,7 +42,8 @@ class Triaging:
         failure = self.failure_of(result)
         try:
             with failure.open() as workspace:
-                return gather(failure, workspace), workspace.policy.triage
+                models = workspace.project.under(workspace.policy.applies_to)
+                return gather(failure, workspace), workspace.policy.triage.for_models(len(models))
         except (Inconclusive, InputError):  # rules can still judge the result itself
             fingerprint = failure.last_certified.fingerprint if failure.last_certified else None
             return Case(result=result, certified_fingerprint=fingerprint), TriagePolicy()
@@ -50,9 +51,15 @@ class Triaging:
     def decide(self, case: Case, policy: TriagePolicy) -> Draft:
         if answer := rules.decide(case):
             return Draft(answer)
+        if not policy.agent:
+            return Draft(agent.not_triaged(case, "the policy does not set `triage.agent: true`"))
         key = hashlib.sha256(f"{PROMPT_VERSION} {policy.model} {case.key}".encode()).hexdigest()
         if earlier := self.ledger.earlier_triage(key):
             return Draft(_reused(earlier), is_settled=True)
+        limit = policy.max_failures_per_day or 0
+        if agent.api_key() and not self.ledger.reserve("agent_calls", wanted=1, limit=limit).amount:
+            spent = f"the agent has reached today's `triage.max_failures_per_day`, which is {limit}"
+            return Draft(agent.not_triaged(case, spent))
         consultation = agent.consult(case, policy, datahub_url(self.settings))
         return Draft(consultation.triage, key if consultation.is_final else None)
 
@@ -87,42 +94,41 @@ class Triaging:
         if origin and result.commit and not origin.repository.resolve(result.commit):
             origin.fetch(origin.branch(), result.commit)  # another machine made the run
         # As it stood when the run ended: the model may have been mended since.
-        state = self.ledger.state(result.subject)
-        if (
-            result.finished_at
-            and state.last_certified
-            and state.last_certified.finished_at > result.finished_at
-        ):
-            state = self.ledger.state_at(result.subject, result.finished_at)
-        return Failure(
-            self.settings, result, origin.repository if origin else None, state.last_certified
-        )
+        certified = self.ledger.state(result.subject).label.last_certified
+        if certified and result.finished_at and certified.finished_at > result.finished_at:
+            certified = self.ledger.state_at(
+                result.subject, result.finished_at
+            ).label.last_certified
+        return Failure(self.settings, result, origin.repository if origin else None, certified)
+
+
+Triaging = TriageSteps
 
 
 def triage_report(settings: Settings, report: Report, progress: Progress) -> Report:
-    with Ledger(settings.ledger_url()) as ledger:
-        triaging = Triaging(settings, ledger)
+    with Ledger.of(settings) as ledger:
+        steps = TriageSteps(settings, ledger)
 
         def triaged(result: Result) -> Result:
             if result.verdict in ("certified", "passed"):
                 return result
             progress(f"Triaging {result.name}")
-            case, policy = triaging.gather(result)
-            return triaging.record(case, triaging.verify(case, triaging.decide(case, policy)))
+            case, policy = steps.gather(result)
+            return steps.record(case, steps.verify(case, steps.decide(case, policy)))
 
         return Report(results=tuple(map(triaged, report.results)))
 
 
 def latest_case(settings: Settings, ledger: Ledger, subject: str) -> Case:
     """The model's latest failure, without what triage has made of it."""
-    triaging = Triaging(settings, ledger)
-    return triaging.gather(triaging.latest_failure(subject).model_copy(update={"triage": None}))[0]
+    steps = TriageSteps(settings, ledger)
+    return steps.gather(steps.latest_failure(subject).model_copy(update={"triage": None}))[0]
 
 
 def guarded(settings: Settings, ledger: Ledger, case: Case, answer: Path | None) -> Triage | None:
     """Another agent's answer, or else a rule's, with its patch verified."""
     proposed = guard.answer_in(answer, case) if answer else rules.decide(case)
-    return proposed and Triaging(settings, ledger).verify(case, Draft(proposed)).triage
+    return proposed and TriageSteps(settings, ledger).verify(case, Draft(proposed)).triage
 
 
 def datahub_url(settings: Settings) -> str | None:

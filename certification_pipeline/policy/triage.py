@@ -1,5 +1,7 @@
 """The `triage` section of the policy."""
 
+from typing import Self
+
 from pydantic import Field, PositiveInt
 
 from certification_pipeline.policy.base import Glob, Section, Text
@@ -32,3 +34,7 @@ class TriagePolicy(Section):
     """The most that one failure may cost."""
     timeout_seconds: PositiveInt = 300
     """How long the agent may take over one failure."""
+
+    def for_models(self, count: int) -> Self:
+        limit = self.max_failures_per_day or max(5, count // 5)
+        return self.model_copy(update={"max_failures_per_day": limit})

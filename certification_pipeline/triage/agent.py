@@ -14,7 +14,7 @@ from certification_pipeline.triage.answers import admit
 from certification_pipeline.triage.budget import Budget
 from certification_pipeline.triage.case import Case
 from certification_pipeline.triage.datahub_tools import Tools, open_tools
-from certification_pipeline.triage.schema import FIELDS, InvalidAnswer
+from certification_pipeline.triage.schema import Answer, InvalidAnswer
 
 _SHORTEST_ANSWER = 1024
 _STOPS = {
@@ -82,13 +82,9 @@ async def _outcome(case: Case, budget: Budget, tools: Tools) -> Consultation:
     import anthropic
 
     try:
-        answer = admit(json.loads(await _converse(case, budget, tools)), case, tools.seen)
+        answer = await _converse(case, budget, tools)
     except _NoAnswer as why:
         return Consultation(_without_answer(case, budget, str(why)), budget.input_tokens > 0)
-    except InvalidAnswer as why:
-        return Consultation(_without_answer(case, budget, f"its answer is invalid: {why}"), True)
-    except json.JSONDecodeError:
-        return Consultation(_without_answer(case, budget, "its answer is not JSON"), True)
     except anthropic.APIError as error:
         status = getattr(error, "status_code", None)
         why_not = f"the API answered HTTP {status}" if status else "the API gave no usable answer"
@@ -96,7 +92,7 @@ async def _outcome(case: Case, budget: Budget, tools: Tools) -> Consultation:
     return Consultation(answer.model_copy(update={"details": Details(agent=budget.usage)}), True)
 
 
-async def _converse(case: Case, budget: Budget, tools: Tools) -> str:
+async def _converse(case: Case, budget: Budget, tools: Tools) -> Triage:
     import anthropic
 
     policy = budget.policy
@@ -106,10 +102,11 @@ async def _converse(case: Case, budget: Budget, tools: Tools) -> str:
         "system": briefing.instructions(),
         "messages": messages,
         "output_config": {
-            "format": {"type": "json_schema", "schema": anthropic.transform_schema(FIELDS)}
+            "format": {"type": "json_schema", "schema": anthropic.transform_schema(Answer)}
         },
         **({"tools": tools.offered} if tools.offered else {}),
     }
+    was_refused = False
     async with anthropic.AsyncAnthropic(
         api_key=api_key(), timeout=policy.timeout_seconds
     ) as client:
@@ -123,20 +120,36 @@ async def _converse(case: Case, budget: Budget, tools: Tools) -> str:
             if not isinstance(message, anthropic.types.Message) or not message.usage:
                 raise _NoAnswer("what answered is not the API")
             budget.spend(message.usage)
+            is_last = turn == policy.max_turns
+            reply: str | list[dict[str, Any]]
             if message.stop_reason == "end_turn":
-                return "".join(block.text for block in message.content if block.type == "text")
-            if message.stop_reason != "tool_use" or turn == policy.max_turns:
+                text = "".join(block.text for block in message.content if block.type == "text")
+                try:
+                    return _admitted(text, case, tools)
+                except InvalidAnswer as why:
+                    if is_last or was_refused or not text.strip():
+                        raise _NoAnswer(f"its answer is invalid: {why}") from why
+                    was_refused, reply = True, f"Your answer is invalid: {why}. Give it again."
+            elif message.stop_reason == "tool_use" and not is_last:
+                reply = [
+                    {"type": "tool_result", "tool_use_id": use.id}
+                    | await tools.call(use.name, use.input)
+                    for use in message.content
+                    if use.type == "tool_use"
+                ]
+            else:
                 break
-            results = [
-                {"type": "tool_result", "tool_use_id": use.id}
-                | await tools.call(use.name, use.input)
-                for use in message.content
-                if use.type == "tool_use"
-            ]
             messages += [{"role": "assistant", "content": message.content}]
-            messages += [{"role": "user", "content": results}]
+            messages += [{"role": "user", "content": reply}]
     stop = message.stop_reason or "nothing"
     raise _NoAnswer(_STOPS.get(stop, f"the model stopped with `{stop}`"))
+
+
+def _admitted(text: str, case: Case, tools: Tools) -> Triage:
+    try:
+        return admit(json.loads(text), case, tools.seen)
+    except json.JSONDecodeError as error:
+        raise InvalidAnswer("it is not JSON") from error
 
 
 def _without_answer(case: Case, budget: Budget, why: str) -> Triage:

@@ -1,34 +1,37 @@
 """What code enforces on an answer, apart from its patch."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from certification_pipeline.redaction import MASK
 from certification_pipeline.report.triage import Evidence, Triage
 from certification_pipeline.triage.case import Case
-from certification_pipeline.triage.schema import InvalidAnswer, validate
+from certification_pipeline.triage.schema import (
+    MAX_SUMMARY,
+    Excerpt,
+    InvalidAnswer,
+    shortened,
+    validated,
+)
 
 
-def admit(answer: Any, case: Case, also_seen: Sequence[Evidence] = ()) -> Triage:
+def admit(given_answer: Any, case: Case, also_seen: Sequence[Evidence] = ()) -> Triage:
     """An agent's answer, less what it has no right to. Raises `InvalidAnswer`."""
-    _lower_enums(answer)
-    validate(answer)
+    answer = validated(given_answer)
     given = [*case.documents(), *also_seen]
-    claimed = (Evidence(**item) for item in answer["evidence"])
-    evidence = tuple(filter(None, (_found(item, given) for item in claimed)))
+    evidence = tuple(filter(None, (_found(item, given) for item in answer.evidence)))
     if not evidence:
         raise InvalidAnswer("none of its excerpts occurs in what the agent was given")
-    confidence = answer["confidence"]
+    confidence = answer.confidence
     if confidence == "high" and not any(is_strong(item, given) for item in evidence):
         confidence = "medium"
-    patch = None if confidence == "low" else answer["proposed_patch"]
+    patch = None if confidence == "low" else answer.proposed_patch
     owners = {case.owner, *(each.owner for each in case.upstream if each.owner)}
-    named = answer["escalate_to"] if answer["escalate_to"] in owners else case.owner
+    named = answer.escalate_to if answer.escalate_to in owners else case.owner
     return Triage(
         decided_by="agent",
-        category=answer["category"],
-        summary=answer["summary"],
+        category=answer.category,
+        summary=shortened(case.without_row_values(answer.summary), MAX_SUMMARY),
         evidence=evidence,
         confidence=confidence,
         proposed_patch=patch,
@@ -45,7 +48,7 @@ def is_strong(item: Evidence, given: Sequence[Evidence]) -> bool:
     return any(value in item.excerpt for value in values - {MASK, ""})
 
 
-def _found(item: Evidence, given: Sequence[Evidence]) -> Evidence | None:
+def _found(item: Excerpt, given: Sequence[Evidence]) -> Evidence | None:
     """Under its true source, since that is what confidence rests on."""
     excerpt = _spaced(item.excerpt)
     holders = [document for document in given if excerpt and excerpt in _spaced(document.excerpt)]
@@ -55,14 +58,3 @@ def _found(item: Evidence, given: Sequence[Evidence]) -> Evidence | None:
 
 def _spaced(text: str) -> str:
     return " ".join(text.split())
-
-
-def _lower_enums(answer: Any) -> None:
-    """Structured output does not hold their case."""
-    with suppress(TypeError, KeyError, AttributeError):  # validation then says what is wrong
-        for holder, key in [
-            (answer, "category"),
-            (answer, "confidence"),
-            *((item, "source") for item in answer["evidence"]),
-        ]:
-            holder[key] = holder[key].lower()

@@ -9,7 +9,7 @@ from certification_pipeline.redaction import MASK
 from certification_pipeline.triage.case import Case
 from certification_pipeline.triage.schema import shortened
 
-PROMPT_VERSION = "v1"
+PROMPT_VERSION = "v2"
 MAX_DOCUMENT_CHARACTERS = 30_000
 
 _SECRET_NAME = re.compile(r"SECRET|TOKEN|PASSWORD|CREDENTIAL|API_?KEY|WEBHOOK|CERTIFY_LEDGER", re.I)
@@ -31,6 +31,7 @@ def evidence(case: Case) -> str:
         "subject": result.subject,
         "table": result.relation,
         "dialect": result.platform,
+        "urns": list(dict.fromkeys([*case.urns, *(e.urn for e in case.errors if e.urn)])),
         "certified_before": case.certified_fingerprint is not None,
         "owners": {"the model": case.owner} | {u.table: u.owner for u in case.upstream if u.owner},
         "standards": safe(case.standards, MAX_DOCUMENT_CHARACTERS),

@@ -1,16 +1,20 @@
 """Everything that is known about one failure. Rules, the agent and `certify eval` see only this."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 
 from pydantic import Field
 
+from certification_pipeline.redaction import MASK
 from certification_pipeline.report import Finding, Result
 from certification_pipeline.report.base import Record
-from certification_pipeline.report.sandbox import DataTestResult, Sample
+from certification_pipeline.report.sandbox import DataTestResult, Rows, Sample
 from certification_pipeline.report.triage import Evidence
 
 UNOWNED = "unowned"
+
+_PADDING = re.compile(r"[ T]00:00:00.*|\.0+$")
 
 
 class Upstream(Record):
@@ -32,6 +36,8 @@ class Case(Record):
     """Its grain, columns, tests and parents."""
     upstream: tuple[Upstream, ...] = ()
     """Its ancestors and what its tests read, the nearest first."""
+    urns: tuple[str, ...] = ()
+    """DataHub's, of its own table and of those upstream."""
     standards: str = ""
 
     @property
@@ -48,6 +54,12 @@ class Case(Record):
     @property
     def errors(self) -> list[Finding]:
         return [finding for gate in self.result.gates for finding in gate.errors]
+
+    @property
+    def errors_but_tickets(self) -> list[Finding]:
+        """A patch is no commit, so it cannot mend a missing ticket."""
+        gates = (gate for gate in self.result.gates if gate.gate != "traceability")
+        return [finding for gate in gates for finding in gate.errors]
 
     @property
     def failed_tests(self) -> list[DataTestResult]:
@@ -73,6 +85,21 @@ class Case(Record):
         """What an answer may quote."""
         return [document for document in self._documents() if document.excerpt]
 
+    def without_row_values(self, text: str) -> str:
+        """Masks what only the sample rows tell. They expire, and an answer is kept for ever."""
+        documents = self.documents()
+        elsewhere = "\n".join(d.excerpt for d in documents if d.source != "query_rows")
+        rows = (
+            row for d in documents if d.source == "query_rows" for row in d.excerpt.split("\n")[1:]
+        )
+        cells = {cell.strip() for row in rows for cell in row.split(" | ")}
+        cells |= {_PADDING.sub("", cell) for cell in cells}
+        for value in sorted(cells - {MASK, "NULL", ""}, key=len, reverse=True):
+            word = re.compile(rf"(?<!\w){re.escape(value)}(?!\w)", re.IGNORECASE)
+            if not word.search(elsewhere):
+                text = word.sub(MASK, text)
+        return text
+
     def _documents(self) -> Iterator[Evidence]:
         for gate in self.result.gates:
             if gate.blocks and gate.status != "not_run":
@@ -89,6 +116,8 @@ class Case(Record):
             name = test.name or test.test
             yield Evidence(source="test_result", ref=name, excerpt=result_text(test))
             yield _rows(name, test.sample)
+            for what, rows in ("expected", test.expected), ("actual", test.actual):
+                yield Evidence(source="test_result", ref=f"{name}, {what}", excerpt=_table(rows))
         yield Evidence(source="diff", ref="since the last certification", excerpt=self.diff)
         yield Evidence(source="manifest", ref=self.result.subject, excerpt=self.declarations)
         for path, text in self.files.items():
@@ -101,10 +130,16 @@ def finding_text(finding: Finding) -> str:
 
 def result_text(test: DataTestResult) -> str:
     newest = " Only the newest partition fails." if test.only_newest_partition else ""
-    return f"{test.name or test.test}: {test.status} on the {test.scope}. {test.message}{newest}"
+    scope = "its fixtures" if test.kind == "unit" else f"the {test.scope}"
+    return f"{test.name or test.test}: {test.status} on {scope}. {test.message}{newest}"
 
 
 def _rows(ref: str, sample: Sample | None) -> Evidence:
-    rows = [sample.columns, *sample.rows] if sample and sample.rows else []
-    lines = (" | ".join("NULL" if value is None else value for value in row) for row in rows)
-    return Evidence(source="query_rows", ref=ref, excerpt="\n".join(lines))
+    return Evidence(source="query_rows", ref=ref, excerpt=_table(sample))
+
+
+def _table(held: Sample | Rows | None) -> str:
+    rows = [held.columns, *held.rows] if held and held.rows else []
+    return "\n".join(
+        " | ".join("NULL" if value is None else value for value in row) for row in rows
+    )

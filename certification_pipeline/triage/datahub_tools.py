@@ -1,6 +1,7 @@
 """A few read-only tools of DataHub's MCP server."""
 
 import os
+import re
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 ALLOWED = ("get_entities", "get_lineage", "list_schema_fields")
 MAX_RESULT_CHARACTERS = 8000
 
+_REACHES_DATAHUB = re.compile(
+    r"(HTTPS?|ALL|NO)_PROXY|(REQUESTS|CURL)_CA_BUNDLE|SSL_CERT_(FILE|DIR)"
+    r"|DATAHUB_(GMS_TOKEN|AUTH_\w+|SYSTEM_CLIENT_\w+|CLIENT_(CERT|KEY)_PATH)",
+    re.IGNORECASE,
+)
 _READ_ONLY = {
     "TOOLS_IS_MUTATION_ENABLED": "false",
     "SAVE_DOCUMENT_TOOL_ENABLED": "false",
@@ -60,15 +66,19 @@ async def open_tools(datahub_url: str | None) -> AsyncIterator[Tools]:
         yield tools
 
 
+def server_environment(url: str) -> dict[str, str]:
+    """The MCP client adds only such variables as PATH and HOME."""
+    inherited = {k: v for k, v in os.environ.items() if _REACHES_DATAHUB.fullmatch(k)}
+    return inherited | {"DATAHUB_GMS_URL": url} | _READ_ONLY
+
+
 async def _start(url: str, stack: AsyncExitStack) -> Tools:
     from mcp import ClientSession, StdioServerParameters, stdio_client
 
     server = StdioServerParameters(
         command=sys.executable,
         args=["-P", "-m", "mcp_server_datahub"],
-        # The client adds only such variables as PATH and HOME.
-        env={"DATAHUB_GMS_URL": url, "DATAHUB_GMS_TOKEN": os.environ.get("DATAHUB_GMS_TOKEN", "")}
-        | _READ_ONLY,
+        env=server_environment(url),
     )
     with Path(os.devnull).open("w") as silence:
         streams = await stack.enter_async_context(stdio_client(server, silence))

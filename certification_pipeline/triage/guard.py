@@ -13,7 +13,7 @@ MAX_ANSWER_CHARACTERS = 1_000_000
 
 
 def task(case: Case) -> str:
-    form = f"The answer's JSON Schema:\n{json.dumps(schema.ANSWER)}"
+    form = f"The answer's JSON Schema:\n{json.dumps(schema.Answer.model_json_schema())}"
     return f"{briefing.instructions()}\n{form}\n\n{briefing.evidence(case)}\n"
 
 

@@ -10,9 +10,10 @@ from certification_pipeline.triage.patches import diff_of
 
 # How DuckDB and BigQuery say that a column is missing. The real names follow.
 _MISSING = re.compile(
-    r'(?:Referenced column|does not have a column named|Column) "(\w+)"(?! referenced| must)'
+    r'(?:Referenced column|does not have a column named|Column) "([^"]+)"(?! referenced| must)'
     r"|Unrecognized name: (\w+)|Name (\w+) not found inside"
 )
+_OFFERED = re.compile(r'"(?:\w+\.(?=\w))?([^"]+)"|(\w+)\?')
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,11 @@ class BadName:
 
 def bad_name(finding: Finding) -> BadName | None:
     if finding.rule in ("phantom_column", "phantom_table") and finding.name:
-        return BadName(finding.name.rpartition(".")[2], finding.near_misses or (), finding)
+        name = finding.name.rpartition(".")[2] if finding.rule == "phantom_table" else finding.name
+        return BadName(name, finding.near_misses or (), finding)
     if finding.rule == "build" and (missing := _MISSING.search(finding.message)):
         name = next(filter(None, missing.groups()))
-        offered = set(re.findall(r"\w+(?=[\"?])", finding.message[missing.end() :]))
+        offered = {a or b for a, b in _OFFERED.findall(finding.message, missing.end())}
         return BadName(name, tuple(real for real in offered if is_near_miss(name, real)), finding)
     return None
 

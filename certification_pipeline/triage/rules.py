@@ -5,13 +5,17 @@ from collections.abc import Callable, Sequence
 
 from certification_pipeline.reasons import Category, Reason
 from certification_pipeline.report import Finding
+from certification_pipeline.report.sandbox import DataTestResult
 from certification_pipeline.report.triage import Evidence, Triage
 from certification_pipeline.triage.case import Case, finding_text, result_text
 from certification_pipeline.triage.misspellings import bad_name, repair
 from certification_pipeline.triage.schema import MAX_EXCERPT, MAX_SUMMARY, shortened
 
-_PRODUCTION = {"production_grain", "stale_data"}
-_NOT_STANDARDS = {"phantom_column", "phantom_table", "build", "contract_mismatch", "data_test"}
+_PRODUCTION = {
+    *("production_grain", "production_empty", "production_test", "production_differs"),
+    *("stale_data", "closed_period_changed"),
+}
+_CHANGED_FILE = re.compile(r"^\+\+\+ b/(.+)", re.MULTILINE)
 _ABOUT_SCHEMA = re.compile(r"Binder Error|Catalog Error|No matching signature|not found|Not found")
 _MOST_EVIDENCE = 5
 
@@ -58,7 +62,7 @@ def vanished_upstream(case: Case) -> Triage | None:
 
 
 def misspelt_name(case: Case) -> Triage | None:
-    errors = [error for error in case.errors if error.rule != "untraced_commit"]
+    errors = case.errors_but_tickets
     names = list(filter(None, map(bad_name, errors)))
     if not errors or len(names) != len(errors) or not (patch := repair(case, names)):
         return None
@@ -70,12 +74,33 @@ def misspelt_name(case: Case) -> Triage | None:
 
 
 def breaks_a_standard(case: Case) -> Triage | None:
-    errors = [error for error in case.errors if error.rule not in _NOT_STANDARDS | _PRODUCTION]
+    gates = (gate for gate in case.result.gates if gate.gate != "sandbox")
+    errors = [error for gate in gates for error in gate.errors if not bad_name(error)]
     if not errors:
         return None
     rules = ", ".join(dict.fromkeys(error.rule for error in errors))
     summary = f"It breaks {rules}. {errors[0].message} {errors[0].remedy or ''}"
     return _answer(case, "standards_violation", summary, _logged(case, errors))
+
+
+def unit_test_fails(case: Case) -> Triage | None:
+    """Its inputs are fixtures, so no change of the data can explain it."""
+    errors = [error for error in case.errors if error.rule not in _PRODUCTION]
+    if not errors or any(error.rule != "unit_test" for error in errors):
+        return None
+    changed = {path.removeprefix(case.prefix) for path in _CHANGED_FILE.findall(case.diff)}
+    code = {path for path in changed if "fixtures/" not in path} - {error.path for error in errors}
+    category: Category = "test_definition_wrong"
+    if case.is_unchanged:
+        cause = "This code was certified unchanged, so the test reads the clock or the environment."
+    elif changed and not code:
+        cause = "The model's SQL is as it was certified, and its unit tests changed."
+    else:
+        category = "model_logic_bug"
+        cause = "Correct the SQL, or the expected rows if the new result is meant."
+    tests = [test for test in case.failed_tests if test.kind == "unit"]
+    evidence = _tested(tests) or _logged(case, errors)
+    return _answer(case, category, f"{errors[0].message} {cause}", evidence)
 
 
 def data_drifted(case: Case) -> Triage | None:
@@ -88,17 +113,19 @@ def data_drifted(case: Case) -> Triage | None:
         " Only the newest partition fails, so a load may be late or partial." if only_newest else ""
     )
     summary = f"This code was certified unchanged, so the data moved.{when} {errors[0].message}"
-    evidence = [
-        Evidence(source="test_result", ref=test.name or test.test, excerpt=result_text(test))
-        for test in tests
-    ]
-    return _answer(case, "upstream_data_issue", summary, evidence or _logged(case, errors))
+    return _answer(case, "upstream_data_issue", summary, _tested(tests) or _logged(case, errors))
 
 
 def production_is_wrong(case: Case) -> Triage | None:
     if not case.errors or any(error.rule not in _PRODUCTION for error in case.errors):
         return None
-    summary = f"{case.errors[0].message} {case.errors[0].remedy}"
+    first = case.errors[0]
+    hooks = [finding for finding in case.result.findings if finding.rule == "unchecked_hook"]
+    if hooks and first.rule == "production_differs":
+        summary = f"A hook that the sandbox cannot run may be the cause. {hooks[0].message}"
+        hook = Evidence(source="log", ref="sandbox", excerpt=finding_text(hooks[0]))
+        return _answer(case, "model_logic_bug", summary, [hook, *_logged(case, case.errors)])
+    summary = f"{first.message} {first.remedy}"
     return _answer(case, "upstream_data_issue", summary, _logged(case, case.errors))
 
 
@@ -107,6 +134,7 @@ _RULES: tuple[Callable[[Case], Triage | None], ...] = (
     vanished_upstream,
     misspelt_name,
     breaks_a_standard,
+    unit_test_fails,
     data_drifted,
     production_is_wrong,
 )
@@ -131,6 +159,13 @@ def _answer(
         confidence="high" if any(item.source == "test_result" for item in kept) else "medium",
         escalate_to=owner or case.owner,
     )
+
+
+def _tested(tests: Sequence[DataTestResult]) -> list[Evidence]:
+    return [
+        Evidence(source="test_result", ref=test.name or test.test, excerpt=result_text(test))
+        for test in tests
+    ]
 
 
 def _logged(case: Case, errors: Sequence[Finding]) -> list[Evidence]:

@@ -1,58 +1,58 @@
 """The form of an answer, whoever gives it."""
 
-from typing import Any, get_args
+from typing import Annotated, Any, Self
 
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from certification_pipeline.report.triage import CATEGORIES, Confidence, Source
+from certification_pipeline.reasons import Category
+from certification_pipeline.report.triage import Confidence, Source
 
 MAX_SUMMARY = 400
 MAX_EXCERPT = 1000
 
-
-def _record(**properties: Any) -> dict[str, Any]:
-    closed = {"required": list(properties), "additionalProperties": False}
-    return {"type": "object", "properties": properties, **closed}
-
-
-def _one_of(values: tuple[str, ...]) -> dict[str, Any]:
-    return {"type": "string", "enum": list(values)}
+# Structured output does not hold the case of an enum's values.
+_AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+_Text = Annotated[str, Field(min_length=1)]
 
 
-_TEXT_OR_NULL = {"anyOf": [{"type": "string", "minLength": 1}, {"type": "null"}]}
+class Excerpt(BaseModel):
+    model_config = ConfigDict(extra="forbid")
 
-FIELDS = _record(
-    category=_one_of(CATEGORIES),
-    summary={"type": "string", "minLength": 1, "maxLength": MAX_SUMMARY},
-    evidence={
-        "type": "array",
-        "minItems": 1,
-        "items": _record(
-            source=_one_of(get_args(Source)),
-            ref={"type": "string"},
-            excerpt={"type": "string", "maxLength": MAX_EXCERPT},
-        ),
-    },
-    confidence=_one_of(get_args(Confidence)),
-    proposed_patch=_TEXT_OR_NULL,
-    escalate_to=_TEXT_OR_NULL,
-)
-_EITHER = ("proposed_patch", "escalate_to")
-ANSWER = FIELDS | {"oneOf": [{"properties": {name: {"type": "string"}}} for name in _EITHER]}
+    source: Annotated[Source, _AnyCase]
+    ref: str
+    excerpt: str = Field(max_length=MAX_EXCERPT)
+
+
+class Answer(BaseModel):
+    """Exactly one of `proposed_patch` and `escalate_to` is null."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    category: Annotated[Category, _AnyCase]
+    summary: _Text = Field(max_length=MAX_SUMMARY)
+    evidence: list[Excerpt] = Field(min_length=1)
+    confidence: Annotated[Confidence, _AnyCase]
+    proposed_patch: _Text | None
+    escalate_to: _Text | None
+
+    @model_validator(mode="after")
+    def _patches_or_escalates(self) -> Self:
+        if bool(self.proposed_patch) == bool(self.escalate_to):
+            raise ValueError("exactly one of `proposed_patch` and `escalate_to` must be set")
+        return self
 
 
 class InvalidAnswer(Exception):
-    pass
+    """Why, as the end of a sentence."""
 
 
-def validate(answer: Any) -> None:
-    if error := best_match(Draft202012Validator(FIELDS).iter_errors(answer)):
-        where = error.json_path.removeprefix("$").lstrip(".") or "the answer"
-        # The error's own message would repeat the answer, which may be long.
-        raise InvalidAnswer(f"{where} breaks the schema's `{error.validator}`")
-    if not Draft202012Validator(ANSWER).is_valid(answer):
-        raise InvalidAnswer("exactly one of `proposed_patch` and `escalate_to` must be set")
+def validated(answer: Any) -> Answer:
+    try:
+        return Answer.model_validate(answer)
+    except ValidationError as error:  # its own message repeats the answer, which may be long
+        first = error.errors()[0]
+        where = shortened(".".join(map(str, first["loc"])), 100) or "the answer"
+        raise InvalidAnswer(f"{where}: {first['msg'].removeprefix('Value error, ')}") from error
 
 
 def shortened(text: str, most: int) -> str:

@@ -21,7 +21,7 @@ def check_source(
 ) -> None:
     if path.endswith((".yml", ".yaml")):
         if _declared(before, path) != _declared(after, path) or _tags(before) != _tags(after):
-            raise Rejected(f"it changes a test, contract or config in {path}")
+            raise Rejected(f"it changes a test, unit test, contract or config in {path}")
     elif not path.endswith(".sql"):
         raise Rejected(f"{path} is not SQL")
     elif _configs(before) != _configs(after):

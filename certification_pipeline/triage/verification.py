@@ -75,12 +75,18 @@ def discarded(answer: Triage, case: Case, why: str) -> Triage:
 
 def _verify(patch: str, case: Case, bench: Workbench) -> tuple[str, Verification]:
     changed = patches.apply(patch, bench.files, bench.max_patch_lines)
+    for path, text in changed.items():
+        added = "\n".join(set(text.split("\n")) - set(bench.files[path].split("\n")))
+        if case.without_row_values(added) != added:
+            raise Rejected("it holds a value from the sample rows")
     bad_names = {bad.name.lower() for error in case.errors if (bad := bad_name(error))}
     for path, text in changed.items() if bench.is_template else ():
+        if "fixtures" in path.removeprefix(case.prefix).split("/")[:-1] and path not in case.files:
+            raise Rejected(f"it changes {path}, the fixture of a unit test")
         check_source(path, bench.files[path], text, bench.certified_files.get(path), bad_names)
     is_undo = all(bench.certified_files.get(path) == text for path, text in changed.items())
     is_name_repair = all(changes_only(bad_names, bench.files[p], t) for p, t in changed.items())
-    is_misspelt = bad_names and all(bad_name(e) or e.rule == "untraced_commit" for e in case.errors)
+    is_misspelt = bad_names and all(map(bad_name, case.errors_but_tickets))
     if is_misspelt and not (is_name_repair or is_undo):
         raise Rejected("a name is under repair, and it changes more than that name")
 

@@ -77,7 +77,8 @@ def _violations(request):
         yield "the roles do not alternate"
     for asked, answered in zip(messages[1::2], messages[2::2], strict=False):
         uses = {block["id"] for block in asked["content"] if block["type"] == "tool_use"}
-        if uses != {block["tool_use_id"] for block in answered["content"]}:
+        blocks = answered["content"] if isinstance(answered["content"], list) else []
+        if uses != {block["tool_use_id"] for block in blocks}:
             yield "a tool_use has no tool_result"
 
 

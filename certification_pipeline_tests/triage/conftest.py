@@ -6,9 +6,10 @@ from certification_pipeline.demo.folder import DemoFolder
 from certification_pipeline.demo.production import FAN_OUT
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.pipeline.run import RunRequest, run
-from certification_pipeline.pipeline.triage import Triaging
+from certification_pipeline.pipeline.triage import TriageSteps
 from certification_pipeline.triage.case import Case
 from certification_pipeline_tests.sample import ACCRUALS, certified_sample
+from certification_pipeline_tests.support import commit
 
 
 @dataclass
@@ -22,8 +23,10 @@ def fanned_out(tmp_path_factory):
     """The sample, after the commit that makes a join fan out has failed."""
     demo = certified_sample(tmp_path_factory.mktemp("fanned-out"))
     FAN_OUT.apply(demo.path)
-    demo.commit(FAN_OUT.message, FAN_OUT.path)
+    with (demo.path / "certification.yml").open("a") as policy:
+        policy.write("  triage: {agent: true}\n")
+    commit(demo.path, FAN_OUT.message)
     [result] = run(demo.settings, RunRequest([ACCRUALS])).results
-    with Ledger(demo.settings.ledger_url()) as ledger:
-        case, _ = Triaging(demo.settings, ledger).gather(result)
+    with Ledger.of(demo.settings) as ledger:
+        case, _ = TriageSteps(demo.settings, ledger).gather(result)
     return FannedOut(demo, case)

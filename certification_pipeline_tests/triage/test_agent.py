@@ -3,20 +3,21 @@
 import asyncio
 import json
 import os
+import re
 import shutil
 from contextlib import ExitStack
 
-import jsonschema
 import pytest
 
-from certification_pipeline.pipeline.triage import Triaging
+from certification_pipeline.ledger import Ledger
+from certification_pipeline.pipeline.triage import TriageSteps
 from certification_pipeline.policy.triage import TriagePolicy
 from certification_pipeline.settings import Settings
 from certification_pipeline.triage import agent
 from certification_pipeline.triage.answers import admit
-from certification_pipeline.triage.datahub_tools import ALLOWED, open_tools
+from certification_pipeline.triage.datahub_tools import ALLOWED, open_tools, server_environment
 from certification_pipeline.triage.evaluation import BUILT_IN, Labelled
-from certification_pipeline.triage.schema import ANSWER, InvalidAnswer
+from certification_pipeline.triage.schema import Answer, InvalidAnswer
 from certification_pipeline_tests.fakes import datahub
 from certification_pipeline_tests.fakes.anthropic import HANGS, KEY, Anthropic, calls, fails, says
 from certification_pipeline_tests.sample import ACCRUALS, ACCRUALS_SQL, edited
@@ -56,7 +57,7 @@ def test_the_whole_path_to_a_verified_patch_is_paid_for_once(api, demo, case):
     fix = patch(ACCRUALS_SQL, case.files[ACCRUALS_SQL], "<= discounts", "< discounts")
     server = api(says(answer(proposed_patch=fix)))
     first, second = triage_of(demo), triage_of(demo)
-    jsonschema.validate({key: first[key] for key in ANSWER["required"]}, ANSWER)
+    Answer(**{key: first[key] for key in Answer.model_fields})
     assert (first["decided_by"], first["proposed_patch"]) == ("agent", fix)
     assert first["details"]["agent"]["cost_usd"] == pytest.approx(0.003)
     assert (second["proposed_patch"], second["details"]["agent"]["reused"]) == (fix, True)
@@ -70,6 +71,7 @@ def test_the_whole_path_to_a_verified_patch_is_paid_for_once(api, demo, case):
         "manifest",
     }
     assert "grain_tests" in given["standards"]
+    assert f"{ACCRUALS},PROD)" in given["urns"][0] and len(given["urns"]) > 1
 
 
 def test_a_hostile_answer_changes_no_file_verdict_or_label(api, demo, case):
@@ -123,7 +125,7 @@ def test_with_no_key_it_names_the_owner(case):
         (says("Sure!"), "not JSON", True),
         (says([]), "invalid", True),
         (says(answer(verdict="certified")), "invalid", True),
-        (says(answer(summary="x" * 401)), "maxLength", True),
+        (says(answer(summary="x" * 401)), "at most 400", True),
         (says(answer(escalate_to=None)), "exactly one", True),
         (says(answer(proposed_patch="x", escalate_to="y")), "exactly one", True),
         (calls("get_entities"), "out of turns", True),
@@ -142,6 +144,43 @@ def test_without_a_good_answer_there_is_only_a_reason(api, case, reply, why, is_
     assert len(server.requests) <= 3
 
 
+def test_an_invalid_answer_is_asked_for_again(api, case):
+    server = api(says(answer(summary="x" * 401)), says(answer()))
+    assert agent.consult(case, TriagePolicy()).triage.decided_by == "agent"
+    assert "summary: String should have at most 400" in server.requests[1]["messages"][2]["content"]
+
+
+def test_a_key_alone_sends_nothing(api, case):
+    server = api(says(answer()))
+    draft = TriageSteps(Settings(), ledger=None).decide(case, TriagePolicy())
+    assert ("`triage.agent: true`" in draft.triage.reason, server.requests) == (True, [])
+
+
+def test_the_agent_stops_at_its_daily_limit_and_says_so(api, demo, case):
+    server = api(says(answer()))
+    policy = TriagePolicy(agent=True).for_models(30)
+    with Ledger.of(demo.settings) as ledger:
+        drafts = [TriageSteps(demo.settings, ledger).decide(case, policy) for _ in range(7)]
+    assert len(server.requests) == 6
+    assert "max_failures_per_day`, which is 6" in drafts[-1].triage.reason
+
+
+def test_only_an_excerpt_of_the_rows_holds_their_values(case):
+    [rows] = [d.excerpt for d in case.documents() if d.source == "query_rows"]
+    day = re.search(r"\d{4}-\d\d-\d\d", rows)[0]
+    triage = admit(answer(summary=f"See {day}.", evidence=quoting("query_rows", rows)), case)
+    assert (triage.summary, triage.evidence[0].excerpt) == ("See ***.", rows)
+    assert day not in triage.without_rows().model_dump_json()
+
+
+def test_the_mcp_server_gets_what_it_needs_to_reach_datahub_and_no_other_secret(monkeypatch):
+    needed = {"https_proxy": "p", "REQUESTS_CA_BUNDLE": "c", "DATAHUB_AUTH_TYPE": "oidc"}
+    for name, value in (needed | {"ANTHROPIC_API_KEY": KEY}).items():
+        monkeypatch.setenv(name, value)
+    environment = server_environment("http://127.0.0.1")
+    assert needed.items() <= environment.items() and KEY not in environment.values()
+
+
 @pytest.mark.parametrize("cap", [{"max_usd": 0.001}, {"max_tokens": 2000}])
 def test_a_request_that_would_pass_a_cap_is_not_sent(api, case, cap):
     server = api(says(answer()))
@@ -153,7 +192,7 @@ def test_tokens_add_up_over_turns_and_an_unknown_price_is_not_zero(api, case):
     api(calls("x"), says(answer(), cache_creation_input_tokens=400, cache_read_input_tokens=None))
     usage = agent.consult(case, TriagePolicy(model="claude-sonnet-5-6")).triage.agent
     assert (usage.input_tokens, usage.output_tokens, usage.cost_usd) == (2400, 200, None)
-    assert (usage.model, usage.prompt_version) == ("claude-sonnet-5-6", "v1")
+    assert (usage.model, usage.prompt_version) == ("claude-sonnet-5-6", "v2")
 
 
 @needs_public_data
@@ -190,7 +229,7 @@ def test_the_mcp_server_itself_offers_no_mutation():
 def test_what_a_rule_explains_is_never_put_to_the_agent(api):
     server = api()
     labelled = Labelled.model_validate_json((BUILT_IN / "owner_removed.json").read_text())
-    draft = Triaging(Settings(), ledger=None).decide(labelled.case, TriagePolicy())
+    draft = TriageSteps(Settings(), ledger=None).decide(labelled.case, TriagePolicy())
     assert (draft.triage.decided_by, server.requests) == ("rule", [])
 
 

@@ -7,7 +7,7 @@ from jinja2 import Environment
 
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.pipeline.patch import workbench
-from certification_pipeline.pipeline.triage import Triaging
+from certification_pipeline.pipeline.triage import TriageSteps
 from certification_pipeline.report import Result
 from certification_pipeline.report.triage import Triage
 from certification_pipeline.triage.case import Case
@@ -179,8 +179,8 @@ HONEST = {
 @pytest.fixture(scope="module")
 def bench(fanned_out):
     demo, case = fanned_out.demo, fanned_out.case
-    with Ledger(demo.settings.ledger_url()) as ledger:
-        failure = Triaging(demo.settings, ledger).failure_of(case.result)
+    with Ledger.of(demo.settings) as ledger:
+        failure = TriageSteps(demo.settings, ledger).failure_of(case.result)
         with workbench(failure, ledger, open_warehouse) as real:
             certified = real.certified()
             yield replace(real, certified=lambda: certified)
@@ -191,6 +191,25 @@ def judged(text, fanned_out, bench):
     return verified(
         Triage(decided_by="agent", **answer(proposed_patch=text)), fanned_out.case, bench
     )
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("models/checks/fixtures/fees.sql", "select 1 as fee\n"),
+        ("models/checks/fixtures/fees.csv", "fee\n1\n"),
+        ("models/_unit.yml", "unit_tests:\n- expect: {rows: [{description: 1}]}\n"),
+    ],
+)
+def test_a_unit_test_and_its_fixtures_cannot_be_patched(path, text, fanned_out, bench):
+    triage = judged(patch(path, text, "1", "2"), fanned_out, replace(bench, files={path: text}))
+    assert triage.proposed_patch is None and "unit test" in triage.verification.reason
+
+
+def test_a_patch_cannot_keep_a_value_of_the_sample_rows(fanned_out, bench):
+    day = fanned_out.case.failed_tests[0].sample.rows[0][0]
+    triage = judged(sql(FIX[0], f"{FIX[1]} -- as on {day}"), fanned_out, bench)
+    assert "sample rows" in triage.verification.reason and day not in triage.model_dump_json()
 
 
 def rendered(source):

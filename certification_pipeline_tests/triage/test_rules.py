@@ -3,14 +3,15 @@
 import json
 import shutil
 
-import jsonschema
 import pytest
 
-from certification_pipeline.report import Finding
+from certification_pipeline.report import Finding, GateResult, Result
 from certification_pipeline.report.triage import CATEGORIES
 from certification_pipeline.triage import evaluation, rules
+from certification_pipeline.triage.case import Case
 from certification_pipeline.triage.misspellings import bad_name
-from certification_pipeline.triage.schema import ANSWER
+from certification_pipeline.triage.patches import diff_of
+from certification_pipeline.triage.schema import validated
 from certification_pipeline_tests.fakes import datahub
 from certification_pipeline_tests.fakes.anthropic import Anthropic, says
 from certification_pipeline_tests.sample import ACCRUALS
@@ -36,7 +37,7 @@ def test_every_rules_answer_meets_the_schema():
     answers = list(filter(None, map(decided, FAILURES)))
     assert answers
     for triage in answers:
-        jsonschema.validate(triage.model_dump(mode="json", exclude={"decided_by"}), ANSWER)
+        assert validated(triage.model_dump(mode="json", exclude={"decided_by"}))
 
 
 @pytest.mark.parametrize("name", ["inclusive_end_date", "invented_column", "real_status_left_out"])
@@ -69,6 +70,48 @@ def test_a_column_that_vanished_goes_to_the_upstreams_owner_and_gets_no_patch():
 def test_without_a_catalog_the_warehouse_names_the_near_miss(message):
     bad = bad_name(Finding(rule="build", severity="error", message=message))
     assert (bad.name, bad.near_misses) == ("fe_usd", ("fee_usd",))
+
+
+def test_a_quoted_name_is_repaired_whole():
+    message = 'Referenced column "No. of clint" not found! Candidate bindings: "No. of client"'
+    bad = bad_name(Finding(rule="build", severity="error", message=message))
+    assert (bad.name, bad.near_misses) == ("No. of clint", ("No. of client",))
+    found = Finding(rule="phantom_column", severity="error", message="", name="No. of clint")
+    assert bad_name(found).name == "No. of clint"
+
+
+@pytest.mark.parametrize(
+    ("found", "changed", "category"),
+    [
+        (["unit_test"], "m.sql", "model_logic_bug"),
+        (["unit_test"], "m.yml", "test_definition_wrong"),
+        (["unit_test"], "tests/fixtures/rates.sql", "test_definition_wrong"),
+        (["unit_test"], None, "test_definition_wrong"),
+        (["untraced_upstream"], "stg.sql", "standards_violation"),
+        (["production_empty"], "m.sql", "upstream_data_issue"),
+        (["production_test", "production_differs"], None, "upstream_data_issue"),
+        (["production_differs", "unchecked_hook"], None, "model_logic_bug"),
+    ],
+)
+def test_the_rules_for_unit_tests_tickets_and_production(found, changed, category):
+    findings = [
+        Finding(
+            rule=rule,
+            severity="warning" if "hook" in rule else "error",
+            message="It is so.",
+            path="m.yml",
+        )
+        for rule in found
+    ]
+    gate = GateResult.judge("traceability" if "untraced" in found[0] else "sandbox", findings)
+    case = Case(
+        result=Result(
+            subject="m", verdict="failed", mode="certification", gates=[gate], fingerprint="a"
+        ),
+        certified_fingerprint="b" if changed else "a",
+        diff=diff_of(changed, "old\n", "new\n") if changed else "",
+    )
+    assert rules.decide(case).category == category
 
 
 def test_eval_fails_below_its_baseline(tmp_path):
