@@ -9,13 +9,18 @@ from pathlib import Path
 from certification_pipeline.audit.timeline import Stretch
 from certification_pipeline.ledger import Run
 from certification_pipeline.report import GATES
+from certification_pipeline.report.claims import CLAIMS
 
 RUN_COLUMNS = (
     *("model", "run_id", "mode", "verdict", "started_utc", "finished_utc", "started_by"),
     *("commit", "fingerprint", *GATES, "reason", "tickets", "waivers", "bytes_billed"),
-    *("expires_utc", "page"),
+    *("expires_utc", "page", *(f"claim_{claim}" for claim in CLAIMS)),
 )
-STRETCH_COLUMNS = ("model", "from_utc", "until_utc", "certified", "reason_code", "reason")
+STRETCH_COLUMNS = (
+    *("model", "from_utc", "until_utc", "certified", "reason_code", "reason"),
+    *("run_id", "what_happened", "known_as"),
+)
+UNVERIFIED = "unverified"
 
 # Where the list separator is not a comma, a spreadsheet starts a new cell inside ours.
 _FORMULA = re.compile(r"(^|; ?)([\"']*[=+\-@\uff1d\uff0b\uff0d\uff20])")
@@ -23,27 +28,27 @@ _FORMULA = re.compile(r"(^|; ?)([\"']*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 Cells = dict[str, object]
 
 
-def run_cells(run: Run, page: str) -> Cells:
+def run_cells(run: Run, page: str, tickets: Sequence[str], verified: bool) -> Cells:
     cells: Cells = {
         "model": run.subject,
         "run_id": run.start.run_id,
         "mode": run.mode,
-        "verdict": run.verdict,
+        "verdict": run.verdict if verified else UNVERIFIED,
         "started_utc": run.started_at,
         "started_by": run.start.started_by,
         "commit": run.start.commit,
         "fingerprint": run.start.fingerprint,
         "page": page,
     }
-    if run.outcome is None or run.result is None:
+    if run.outcome is None or run.result is None or not verified:
         return cells
-    commits = (commit for gate in run.result.gates for commit in gate.commits or ())
     return {
         **cells,
         **{gate.gate: gate.status for gate in run.result.gates},
+        **{f"claim_{claim}": state for claim, state in run.result.claims.items()},
         "finished_utc": run.outcome.finished_at,
         "reason": run.outcome.reason,
-        "tickets": " ".join(sorted({ticket for commit in commits for ticket in commit.tickets})),
+        "tickets": " ".join(tickets),
         "waivers": " | ".join(
             f"{finding.rule} ({waiver.approver}, through {waiver.expires}): {waiver.reason}"
             for finding in run.result.findings
@@ -54,10 +59,23 @@ def run_cells(run: Run, page: str) -> Cells:
     }
 
 
-def stretch_cells(subject: str, stretch: Stretch) -> Cells:
-    held = stretch.standing
-    values = (subject, stretch.start, stretch.end, "yes" if held.certified else "no")
-    return dict(zip(STRETCH_COLUMNS, (*values, held.code, held.reason), strict=True))
+def stretch_cells(subject: str, stretch: Stretch, verified: bool) -> Cells:
+    label = stretch.standing
+    cells: Cells = {
+        "model": subject,
+        "from_utc": stretch.start,
+        "until_utc": stretch.end,
+        "certified": "yes" if label.certified else "unknown" if label.code == "unknown" else "no",
+        "reason_code": label.code,
+        "reason": label.reason,
+        "run_id": label.run_id,
+        "what_happened": stretch.happened,
+        "known_as": stretch.state.subject,
+    }
+    if verified:
+        return cells
+    reason = f"Its record failed verification. It now says: {label.reason}"
+    return cells | {"certified": UNVERIFIED, "reason_code": UNVERIFIED, "reason": reason}
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Cells]) -> None:

@@ -1,11 +1,25 @@
-"""When a model held its label, and why not in between."""
+"""One list for each model: what happened to it, in order, and whether it held its label then."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
-from certification_pipeline.ledger.events import Entry
-from certification_pipeline.ledger.standing import ModelState, Standing, advance, standing
+from certification_pipeline.ledger.events import (
+    Entry,
+    HeadSeen,
+    HeadUnparsed,
+    Held,
+    Outcome,
+    Released,
+    RunFinished,
+    RunStarted,
+)
+from certification_pipeline.ledger.standing import Standing
+from certification_pipeline.ledger.state import ModelState
+from certification_pipeline.ledger.timeline import moments
+
+_NOT_YET = Standing("not_in_scope", "The record does not yet have it under the policy.")
 
 
 @dataclass(frozen=True)
@@ -17,42 +31,107 @@ class Period:
 
 @dataclass(frozen=True)
 class Stretch(Period):
+    """From one thing that happened to the next."""
+
+    state: ModelState
     standing: Standing
-    """As it was at the start. A renewed certificate continues the stretch."""
+    happened: str = ""
+    """What began it, unless the standing's reason says that already."""
+    run_id: str | None = None
+    """The run that began it, if one did."""
 
 
-def timeline(subject: str, entries: Iterable[Entry], period: Period) -> list[Stretch]:
+def timeline(subject: str, entries: Sequence[Entry], period: Period) -> list[Stretch]:
     """Covers the period without gaps."""
-    stretches = [
-        Stretch(period.start, period.end, standing(ModelState(subject=subject), period.start))
-    ]
-    for time, then in _moments(subject, entries):
-        if time >= period.end:
-            break
-        if time <= stretches[-1].start:
-            stretches[-1] = replace(stretches[-1], standing=then)
-        elif not _continues(stretches[-1].standing, then):
-            stretches[-1] = replace(stretches[-1], end=time)
-            stretches.append(Stretch(time, period.end, then))
-    return stretches
+    stretches = [Stretch(period.start, period.end, ModelState(subject), _NOT_YET)]
+    for stretch in _stretches(subject, entries, period.end):
+        if stretch.start < period.start:
+            stretches = [Stretch(period.start, period.end, stretch.state, stretch.standing)]
+        elif stretch.start < period.end:
+            stretches.append(stretch)
+    return _end_to_end(stretches, period.end)
 
 
-def _continues(before: Standing, after: Standing) -> bool:
-    return before == after or (before.certified and after.certified)
+def across_renames(own: Sequence[Stretch], former: Iterable[Stretch]) -> list[Stretch]:
+    """`former` are the stretches under the model's earlier names."""
+    before = [stretch for stretch in former if not stretch.state.renamed_to]
+    if not before:
+        return list(own)
+    since = [s for s in own if s.standing != _NOT_YET and not s.state.renamed_to]
+    return _end_to_end(sorted(before + since, key=lambda stretch: stretch.start), own[-1].end)
 
 
-def _moments(subject: str, entries: Iterable[Entry]) -> Iterator[tuple[datetime, Standing]]:
-    """The standing after each event, and at each expiry that came before the next event."""
-    state = ModelState(subject=subject)
-    time: datetime | None = None
-    expiry = None
-    for entry in entries:
-        time = max(entry.at, time or entry.at)  # one machine's clock may be behind another's
-        if expiry and expiry < time:
-            yield expiry, standing(state, expiry)
-        state = advance(state, entry)
-        then = standing(state, time)
-        expiry = then.expires_at
-        yield time, then
-    if expiry:
-        yield expiry, standing(state, expiry)
+def _end_to_end(stretches: Sequence[Stretch], end: datetime) -> list[Stretch]:
+    ends = [*(stretch.start for stretch in stretches[1:]), end]
+    return [replace(stretch, end=end) for stretch, end in zip(stretches, ends, strict=True)]
+
+
+def _stretches(subject: str, entries: Sequence[Entry], end: datetime) -> Iterator[Stretch]:
+    unseen = {entry.position: entry.event for entry in entries}
+    finished = {e.outcome.run_id for e in unseen.values() if isinstance(e, RunFinished)}
+    before = Stretch(end, end, ModelState(subject), _NOT_YET)
+    waivers: list[dict[str, Any]] = []
+    for time, state, standing in moments(subject, entries, end):
+        now = Stretch(time, end, state, standing if state.model else _NOT_YET)
+        has_changed = now.standing != before.standing
+        match event := unseen.pop(state.position, None):
+            case RunStarted():
+                if event.mode == "certification":
+                    granted = event.policy.get("waivers", [])
+                    yield from (replace(now, happened=text) for text in _waivers(waivers, granted))
+                    waivers = granted
+                if event.run_id not in finished:
+                    text = "A run started, and has not finished."
+                    yield replace(now, happened=text, run_id=event.run_id)
+            case RunFinished(outcome=run):
+                is_told = has_changed and standing.run_id == run.run_id and not standing.certified
+                text = "" if is_told else _run(run, before.standing, standing)
+                yield replace(now, happened=text, run_id=run.run_id)
+            case HeadSeen():
+                is_told = has_changed and standing.code in ("code_changed", "not_in_scope")
+                yield now if is_told else replace(now, happened=_head(event, before.state, state))
+            case HeadUnparsed() if not has_changed:
+                yield replace(now, happened=f"Commit {event.commit[:8]} does not parse.")
+            case Held() if not has_changed:
+                yield replace(now, happened=f"Put on hold by {event.by}: {event.reason}")
+            case Released():
+                yield replace(now, happened=f"Released from its hold by {event.by}: {event.reason}")
+            case _ if has_changed:
+                yield now
+        before = now
+
+
+def _waivers(before: list[dict[str, Any]], after: list[dict[str, Any]]) -> Iterator[str]:
+    """A policy is recorded with each run, so that is when the record learns of a waiver."""
+    for waiver in after:
+        if waiver not in before:
+            yield "{approver} waived `{rule}` through {expires}: {reason}".format_map(waiver)
+    for waiver in before:
+        if waiver not in after:
+            yield "The waiver of `{rule}` through {expires} left the policy.".format_map(waiver)
+
+
+def _run(run: Outcome, before: Standing, after: Standing) -> str:
+    if run.verdict == "certified" and after.run_id == run.run_id:
+        renewed = "Its certificate was renewed" if before.certified else "It was certified"
+        return f"{renewed} at commit {(run.commit or '')[:8]}."
+    verdict = {"certified": "passed", "inconclusive": "was inconclusive"}.get(
+        run.verdict, run.verdict
+    )
+    kind = "rehearsal" if run.mode == "rehearsal" else "run"
+    return f"A {kind} {verdict}: {run.reason}" if run.reason else f"A {kind} {verdict}."
+
+
+def _head(head: HeadSeen, before: ModelState, after: ModelState) -> str:
+    commit = (head.change or head).commit[:8]
+    if head.rename:
+        return f"Commit {commit} renamed it from {head.rename.formerly[-1].subject}."
+    if not before.in_scope:
+        return f"The record first saw it under the policy at commit {commit}."
+    if head.change:
+        return f"Commit {commit} changed {head.change.path}."
+    if before.label.code != after.label.code:
+        return f"Its fingerprint changed at commit {commit}."
+    if head.upstream_changed:
+        return f"Something that it reads had changed by commit {commit}."
+    return f"The branch was read again at commit {commit}."

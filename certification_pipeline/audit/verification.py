@@ -11,7 +11,7 @@ from sqlalchemy import Row
 from certification_pipeline.ledger import Ledger, chain, heads, stored
 from certification_pipeline.ledger.chain import PROJECT, Body
 from certification_pipeline.ledger.events import BranchMoved, Entry
-from certification_pipeline.ledger.standing import FOLD_VERSION, ModelState, fold
+from certification_pipeline.ledger.fold import FOLD_VERSION, fold
 from certification_pipeline.ledger.stored import StoredChain
 from certification_pipeline.report.base import Record
 
@@ -163,7 +163,7 @@ def _state_agrees(found: StoredChain, entries: list[Entry]) -> bool:
         return not entries
     if found.tip.fold_version != FOLD_VERSION:
         return True  # this release does not read it
-    return ModelState.model_validate_json(found.tip.state) == fold(found.subject, entries)
+    return bool(found.tip.state == chain.encode(fold(found.subject, entries)))
 
 
 def _head_agrees(found: StoredChain, entries: list[Entry]) -> bool:

@@ -1,11 +1,12 @@
 """What this Dagster is doing, as far as the sensors need to know."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
+from certification_pipeline.orchestration.dbt_assets import Index
 from certification_pipeline.orchestration.deployment import Deployment
 from certification_pipeline.orchestration.due import PRESUMED_DEAD
 
@@ -38,9 +39,15 @@ def activity(instance: dg.DagsterInstance, deployment: Deployment, now: datetime
     return found
 
 
-def built_at(instance: dg.DagsterInstance, key: dg.AssetKey | None) -> datetime | None:
-    event = instance.get_latest_materialization_event(key) if key else None
-    return _time(event.timestamp) if event else None
+def last_build(
+    instance: dg.DagsterInstance, index: Index, subject: str, awaited: Iterable[str]
+) -> datetime | None:
+    """When Dagster last saw the model get new rows, or one of the awaited nodes being built."""
+    nodes = {*index.refreshed_by.get(subject, ()), *awaited} & index.assets.keys()
+    events = instance.get_latest_materialization_events(
+        [dg.AssetKey(index.assets[node].key) for node in nodes]
+    )
+    return max((_time(event.timestamp) for event in events.values() if event), default=None)
 
 
 def _subjects(run: dg.DagsterRun, deployment: Deployment) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """One asset for each model. Materialising it certifies the model, and never builds it."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import dagster as dg
@@ -8,31 +9,36 @@ from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.orchestration import checks
 from certification_pipeline.orchestration.certifier import CERTIFIER, Certifier
 from certification_pipeline.orchestration.checks import CERTIFIED, GATE_OF_CHECK
-from certification_pipeline.orchestration.dbt_assets import DbtAsset, Index
+from certification_pipeline.orchestration.dbt_assets import Index
 from certification_pipeline.orchestration.deployment import GROUP, POOL, Deployment
 
 Events = Iterator[dg.AssetCheckResult | dg.MaterializeResult[None]]
 
 
-def key_of(model: DbtAsset) -> dg.AssetKey:
-    return dg.AssetKey(["certification", *model.key])
+def keys_of(index: Index) -> dict[str, dg.AssetKey]:
+    """dagster-dbt may give two models one key, as it does versions with one alias."""
+    keys = {s: dg.AssetKey(["certification", *index.assets[s].key]) for s in index.owners}
+    uses = Counter(key.to_python_identifier() for key in keys.values())
+    return {
+        subject: key
+        if uses[key.to_python_identifier()] == 1
+        else dg.AssetKey([*key.path, subject.removeprefix("model.").replace(".", "_")])
+        for subject, key in keys.items()
+    }
 
 
-def certification_assets(deployment: Deployment, index: Index) -> Iterator[dg.AssetsDefinition]:
-    for subject, owner in index.owners.items():
-        yield _asset(deployment, subject, index.assets[subject], owner)
+def certification_assets(deployment: Deployment) -> list[dg.AssetsDefinition]:
+    return [_asset(deployment, subject) for subject in deployment.keys]
 
 
-def _asset(
-    deployment: Deployment, subject: str, model: DbtAsset, owner: str | None
-) -> dg.AssetsDefinition:
-    key = deployment.keys[subject]
+def _asset(deployment: Deployment, subject: str) -> dg.AssetsDefinition:
+    key, index = deployment.keys[subject], deployment.index
     spec = dg.AssetSpec(
         key,
-        deps=[dg.AssetKey(model.key)],
+        deps=[dg.AssetKey(index.assets[subject].key)],
         description="Materialising this certifies the dbt model. It never builds it.",
         group_name=GROUP,
-        metadata={"dbt model": subject, "owner": owner or "unowned"},
+        metadata={"dbt model": subject, "owner": index.owners[subject] or "unowned"},
         skippable=True,
     )
 
@@ -40,8 +46,8 @@ def _asset(
         name=key.to_python_identifier(),
         specs=[spec],
         check_specs=[
-            dg.AssetCheckSpec(name, asset=key, description=question, blocking=name == CERTIFIED)
-            for name, question in checks.QUESTIONS.items()
+            dg.AssetCheckSpec(name, asset=key, description=text, blocking=name == CERTIFIED)
+            for name, text in checks.DESCRIPTIONS.items()
         ],
         can_subset=True,
         pool=POOL,
@@ -67,7 +73,7 @@ def _certify(
     except (Inconclusive, InputError) as refusal:
         result, why = None, str(refusal)
     with deployment.ledger() as ledger:
-        label = checks.label_check(ledger, ledger.state(subject), result)
+        label = checks.label_check(ledger, ledger.state(subject))
         if result and result.verdict == "certified" and context.selected_asset_keys:
             yield dg.MaterializeResult(asset_key=key, metadata=checks.certificate(result))
         # A check that says nothing would go on showing its last result.
@@ -75,6 +81,10 @@ def _certify(
             shown = checks.gate_check(name, result) if result else checks.not_run(name, why)
             yield shown.as_result(key)
         deployment.publish(ledger, [subject])
+    if result and result.mode_reason:
+        label = label.with_remark(
+            f"This run was a rehearsal, which moves no label. {result.mode_reason}"
+        )
     yield label.as_result(key)
     if label.passed and not (result and result.verdict in ("certified", "passed")):
         problem = why or checks.what_went_wrong(result)

@@ -1,18 +1,25 @@
-"""A result as Dagster's five checks. What an on-call engineer needs first is shown inline."""
+"""A result as Dagster's five checks. What an on-call engineer needs first is shown inline.
 
+Dagster keeps its event log for ever, so no sample row goes into it.
+"""
+
+import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, get_args
 
 import dagster as dg
 
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.ledger.standing import ModelState, minute, standing
+from certification_pipeline.ledger.standing import minute, standing
+from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.render import markdown
+from certification_pipeline.render.entries import tests_counted
 from certification_pipeline.render.markdown_text import fenced, inline
 from certification_pipeline.report import Finding, GateName, GateResult, Result
-from certification_pipeline.report.sandbox import SandboxEvidence
+from certification_pipeline.report.claims import STATEMENTS, ClaimState, sentence
+from certification_pipeline.report.sandbox import DataTestResult, SandboxEvidence
 from certification_pipeline.report.triage import Triage
 
 CERTIFIED = "certified"
@@ -22,17 +29,17 @@ GATE_OF_CHECK: dict[str, GateName] = {
     "sandbox": "sandbox",
     "traceability": "traceability",
 }
-QUESTIONS = {
-    "static_gates": "Does the model meet the team's standards?",
-    "catalog": "Is every table and column that the model names in the catalog?",
-    "sandbox": "Does the model pass its tests on production's inputs, and is its table sound?",
-    "traceability": "Does every change to the model cite a ticket?",
-    CERTIFIED: "Does the model hold its label?",
+DESCRIPTIONS = {
+    "static_gates": f"Checks that {STATEMENTS['standards']}.",
+    "catalog": f"Checks that {STATEMENTS['names']}.",
+    "sandbox": f"Checks that {STATEMENTS['data_tests']}, and looks at the production table.",
+    "traceability": f"Checks that {STATEMENTS['tickets']}.",
+    CERTIFIED: "Checks that the model holds its label, and says what the label claims.",
 }
 RUN_ID = "run id"
 
 _MOST_ROWS = 50
-_MOST_SAMPLES = 3
+_MOST_TESTS = 3
 
 Metadata = dict[str, Any]
 """The UI sorts the keys by name."""
@@ -40,21 +47,19 @@ Metadata = dict[str, Any]
 
 @dataclass(frozen=True)
 class Check:
-    name: str
+    """The fields that a step's result and an evaluation from outside a run have in common."""
+
+    check_name: str
     passed: bool
     description: str
     severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR
     metadata: Metadata = field(default_factory=dict)
 
     def as_result(self, key: dg.AssetKey) -> dg.AssetCheckResult:
-        return dg.AssetCheckResult(
-            asset_key=key,
-            check_name=self.name,
-            passed=self.passed,
-            severity=self.severity,
-            description=self.description,
-            metadata=self.metadata,
-        )
+        return dg.AssetCheckResult(asset_key=key, **vars(self))
+
+    def with_remark(self, remark: str) -> Self:
+        return replace(self, description=f"{self.description} {inline(remark)}")
 
 
 def not_run(name: str, why: str | None) -> Check:
@@ -66,32 +71,30 @@ def gate_check(name: str, result: Result) -> Check:
     gate = result.gate(GATE_OF_CHECK[name])
     if gate is None or gate.status in ("not_run", "skipped"):
         return not_run(name, gate.reason if gate else "It was not asked for.")
-    metadata = _about(result) | _trouble([gate]) | _figures(gate)
-    metadata["full report"] = dg.MetadataValue.md(markdown.gate(gate))
+    metadata = _about(result) | _trouble(result, [gate]) | _figures(gate)
+    metadata["full report"] = dg.MetadataValue.md(markdown.gate(_without_rows(gate)))
     severity = dg.AssetCheckSeverity("WARN" if gate.status == "inconclusive" else "ERROR")
     return Check(name, gate.status == "passed", inline(_summary(gate)), severity, metadata)
 
 
-def label_check(ledger: Ledger, state: ModelState, latest: Result | None) -> Check:
+def label_check(ledger: Ledger, state: ModelState) -> Check:
     """It follows the label, which an outage does not withdraw and a commit does."""
-    held = standing(state, ledger.now())
-    run = ledger.run(held.run_id) if held.run_id else None
-    result = run.result if run else latest if held.code == "inconclusive" else None
-    description = held.reason
-    metadata: Metadata = {"standing": held.code, "owner": state.model and state.model.owner}
-    if held.expires_at:
-        metadata["valid until"] = minute(held.expires_at)
-    if result:
-        metadata |= _about(result) | _trouble([gate for gate in result.gates if gate.blocks])
-    if latest and latest.triage and held.code in ("failed", "inconclusive"):
-        metadata |= triage_metadata(latest.triage)
-    if latest and latest.mode_reason:
-        description += f" This run was a rehearsal, which moves no label. {latest.mode_reason}"
-    return Check(CERTIFIED, held.certified, inline(description), metadata=metadata)
+    label, last = standing(state, ledger.now()), state.schedule.last_finished
+    run_id = last.run_id if last and label.code == "inconclusive" else label.run_id
+    run = ledger.run(run_id) if run_id else None
+    metadata: Metadata = {"standing": label.code, "owner": state.model and state.model.owner}
+    if label.expires_at:
+        metadata["valid until"] = minute(label.expires_at)
+    if result := run and run.result:
+        metadata |= _about(result) | _trouble(result, [g for g in result.gates if g.blocks])
+        metadata |= _claims(result) if label.certified else {}
+        metadata |= triage_metadata(result.triage) if result.triage else {}
+    return Check(CERTIFIED, label.certified, inline(label.reason), metadata=metadata)
 
 
 def certificate(result: Result) -> Metadata:
-    return _about(result) | {"fingerprint": result.fingerprint, "table": result.relation}
+    facts = {"fingerprint": result.fingerprint, "table": result.relation}
+    return _about(result) | _claims(result) | facts
 
 
 def what_went_wrong(result: Result | None) -> str:
@@ -103,11 +106,10 @@ def triage_metadata(triage: Triage) -> Metadata:
     if not triage.decided_by:
         return {"triage": triage.reason}
     by = f"{triage.category}, by {triage.decided_by}, with {triage.confidence} confidence"
+    evidence = ((e.source, _breakable(e.excerpt)) for e in triage.without_rows().evidence)
     metadata: Metadata = {
         "triage": f"{triage.summary} ({by})",
-        "triage: evidence": table(
-            ("source", "excerpt"), ((e.source, _breakable(e.excerpt)) for e in triage.evidence)
-        ),
+        "triage: evidence": table(("source", "excerpt"), evidence),
     }
     if triage.proposed_patch:
         metadata["triage: patch"] = dg.MetadataValue.md(fenced(triage.proposed_patch, "diff"))
@@ -122,6 +124,15 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> dg.TableMeta
     schema = dg.TableSchema([dg.TableColumn(name) for name in columns])
     records = [dg.TableRecord(dict(zip(columns, map(_cell, row), strict=True))) for row in rows]
     return dg.MetadataValue.table(records, schema=schema)
+
+
+def _without_rows(gate: GateResult) -> GateResult:
+    """Samples are found by their shape, so that one in a new place of the report is emptied too."""
+
+    def emptied(value: dict[str, Any]) -> dict[str, Any]:
+        return value | {"rows": []} if "digest" in value else value
+
+    return GateResult.model_validate(json.loads(gate.model_dump_json(), object_hook=emptied))
 
 
 def _breakable(text: str) -> str:
@@ -139,29 +150,46 @@ def _summary(gate: GateResult) -> str:
         return f"{errors[0].message}{more}"
     if gate.reason:
         return f"Inconclusive ({gate.reason_code}). {gate.reason}"
-    tests = f"All {len(gate.tests):,} tests passed." if gate.tests else "Passed."
     warnings = sum(finding.severity == "warning" for finding in gate.findings)
-    return f"Passed. Warnings: {warnings:,}." if warnings else tests
+    counts = [tests_counted(gate), f"warnings: {warnings:,}" if warnings else ""]
+    return f"Passed ({', '.join(filter(None, counts))})." if any(counts) else "Passed."
 
 
 def _about(result: Result) -> Metadata:
-    return {"commit": result.commit, "owner": result.owner or "unowned", RUN_ID: result.run_id}
+    about = {"commit": result.commit, "owner": result.owner or "unowned", RUN_ID: result.run_id}
+    return about | ({"rehearsal": result.mode_reason} if result.mode_reason else {})
 
 
-def _trouble(gates: Sequence[GateResult]) -> Metadata:
+def _claims(result: Result) -> Metadata:
+    said = {f"claims {state}": sentence(result.claims, state) for state in get_args(ClaimState)}
+    waived = sorted({finding.rule for finding in result.findings if finding.waiver})
+    return {name: text for name, text in (said | {"waivers": ", ".join(waived)}).items() if text}
+
+
+def _trouble(result: Result, gates: Sequence[GateResult]) -> Metadata:
     findings = sorted((f for g in gates for f in g.findings), key=lambda f: f.severity != "error")
     metadata: Metadata = {}
     if findings:
         # One column, as more would push the page wider than the screen.
         rows = ([_finding(finding)] for finding in findings[:_MOST_ROWS])
         metadata["findings"] = table(["what, where and what to do"], rows)
-    samples = [(test.name, test.sample) for gate in gates for test in gate.tests or ()]
-    samples += [("production_grain", g.sandbox.production_sample) for g in gates if g.sandbox]
-    with_rows = [(name, sample) for name, sample in samples if sample and sample.rows]
-    for number, (name, sample) in enumerate(with_rows[:_MOST_SAMPLES], start=1):
-        metadata[f"rows {number}"] = table(sample.columns, sample.rows)
-        if with_rows[1:]:
-            metadata[f"rows {number} fail"] = _breakable(name or "")
+    failed = [test for gate in gates for test in gate.tests or () if test.status == "fail"]
+    for number, test in enumerate(failed[:_MOST_TESTS], start=1):
+        metadata |= _failure(f"test {number}", test)
+    if any(test.sample for test in failed):
+        command = f"certify history {result.name} --format json"
+        metadata["rows"] = f"Until they expire, `{command}` shows a few of those that fail."
+    return metadata
+
+
+def _failure(title: str, test: DataTestResult) -> Metadata:
+    """A unit test's rows come from its fixtures, and so may be kept."""
+    metadata: Metadata = {title: _breakable(test.name or test.test)}
+    if test.query:
+        metadata[f"{title}: query"] = dg.MetadataValue.md(fenced(test.query, "sql"))
+    for name, rows in (("expected", test.expected), ("actual", test.actual)):
+        if rows and rows.rows:
+            metadata[f"{title}: {name}"] = table(rows.columns, rows.rows)
     return metadata
 
 
@@ -186,8 +214,16 @@ def _figures(gate: GateResult) -> Metadata:
         )
         for job in evidence.jobs
     ]
+    skipped = [
+        [f"{_breakable(test.name or test.test)}: {test.message}"]
+        for test in gate.tests or ()
+        if test.status == "not_run"
+    ]
     figures = {
         "against production": changes or None,
+        "built from this code": ", ".join(evidence.overlaid) or None,
+        "not rebuilt in production": ", ".join(evidence.not_rebuilt) or None,
+        "tests not run": table(["test, and why"], skipped) if skipped else None,
         "tested rows": evidence.rows,
         "tested window": evidence.window and evidence.window.description,
         "bytes estimated": evidence.bytes_estimated,

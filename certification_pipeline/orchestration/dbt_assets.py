@@ -1,12 +1,10 @@
-"""What dagster-dbt calls the models, worked out once for each head.
+"""What dagster-dbt calls the models. It is worked out when the code location loads."""
 
-Every run loads the definitions again, so they come from a small index and never from dbt.
-"""
-
-import hashlib
+from collections import Counter
 from collections.abc import Iterator
-from importlib.metadata import version
-from typing import TYPE_CHECKING
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 import msgspec
@@ -15,7 +13,7 @@ from dagster._core.definitions.definitions_load_context import (
     DefinitionsLoadType,
 )
 
-from certification_pipeline.errors import Inconclusive
+from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.pipeline import branch
 from certification_pipeline.project.outline import Outline
@@ -25,7 +23,7 @@ from certification_pipeline.settings import Settings
 if TYPE_CHECKING:
     from dagster_dbt import DagsterDbtTranslator
 
-_KEPT = "dagster-index"
+_INDEX = "certification_index"
 
 
 class DbtAsset(msgspec.Struct, frozen=True):
@@ -37,17 +35,20 @@ class DbtAsset(msgspec.Struct, frozen=True):
 
 
 class Index(msgspec.Struct, frozen=True):
-    made_from: str
-    owners: dict[str, str | None]
+    owners: dict[str, str | None] = {}
     """Of the models to certify, by unique id."""
-    assets: dict[str, DbtAsset]
+    assets: dict[str, DbtAsset] = {}
     """Those models and their ancestors."""
+    refreshed_by: dict[str, list[str]] = {}
+    """For each of those models, the nodes whose build gives it new rows."""
 
     def external_specs(self) -> Iterator[dg.AssetSpec]:
-        for asset in {tuple(asset.key): asset for asset in self.assets.values()}.values():
+        uses = Counter(tuple(asset.key) for asset in self.assets.values())
+        for key, asset in {tuple(asset.key): asset for asset in self.assets.values()}.items():
             yield dg.AssetSpec(
                 asset.key,
-                deps=map(dg.AssetKey, asset.deps),
+                # Nodes that share a key may descend from one another, which would make a cycle.
+                deps=map(dg.AssetKey, asset.deps if uses[key] == 1 else ()),
                 description=asset.description,
                 group_name=asset.group,
                 kinds=set(asset.kinds),
@@ -55,44 +56,62 @@ class Index(msgspec.Struct, frozen=True):
 
 
 def load_index(settings: Settings, translator: "DagsterDbtTranslator | None") -> Index:
-    with Ledger(settings.ledger_url()) as ledger:
-        outline = _outline(settings, ledger)
-        if outline is None:
-            return Index("", {}, {})
-        made_from = f"{version('dagster-dbt')} {hashlib.sha256(outline.encode()).hexdigest()}"
-        if translator:  # its code may have changed, so nothing that it said is kept
-            return _translated(outline, translator, made_from)
-        kept = ledger.blob(_KEPT)
-        if kept and (index := msgspec.json.decode(kept, type=Index)).made_from == made_from:
-            return index
-        from dagster_dbt import DagsterDbtTranslator
+    """Dagster hands each run the index that it was launched with.
 
-        index = _translated(outline, DagsterDbtTranslator(), made_from)
-        ledger.put_blob(_KEPT, msgspec.json.encode(index))
-        return index
+    So a run needs neither the ledger nor dbt to load, and has every key that it was asked for,
+    whatever has been merged since.
+    """
+    context = DefinitionsLoadContext.get()
+    is_run = context.load_type == DefinitionsLoadType.RECONSTRUCTION
+    if not (encoded := is_run and context.reconstruction_metadata.get(_INDEX)):
+        outline = _outline(settings)
+        encoded = msgspec.json.encode(_index(outline, translator) if outline else Index()).decode()
+    context.add_to_pending_reconstruction_metadata(_INDEX, encoded)
+    return msgspec.json.decode(encoded, type=Index)
 
 
-def _outline(settings: Settings, ledger: Ledger) -> Outline | None:
-    if DefinitionsLoadContext.get().load_type == DefinitionsLoadType.INITIALIZATION:
-        try:
-            unseen = branch.observe(settings, ledger)
-        except Inconclusive as outage:  # the sensor will try again
-            unseen = outage.reason
-        if unseen:
-            dg.get_dagster_logger().warning(f"The branch was not read. {unseen}")
-    if (outline := branch.last_outline(ledger)) or settings.repo:
-        return outline
-    # With no head to certify, the working tree can still be rehearsed.
+def _outline(settings: Settings) -> Outline | None:
+    _ = settings.project_home  # a wrong folder is a mistake in the call, and raises
+    for read in (_of_head, _of_working_tree):
+        with _only_a_warning():
+            if outline := read(settings):
+                return outline
+    return None
+
+
+@contextmanager
+def _only_a_warning() -> Iterator[None]:
+    """An error while loading would take a team's own assets down too. The sensors report it."""
+    try:
+        yield
+    except (Inconclusive, InputError) as problem:
+        dg.get_dagster_logger().warning(f"The models to certify may be out of date. {problem}")
+
+
+def _of_head(settings: Settings) -> Outline | None:
+    with Ledger.of(settings) as ledger:
+        with _only_a_warning():
+            branch.observe(settings, ledger)
+        return branch.last_outline(ledger)
+
+
+def _of_working_tree(settings: Settings) -> Outline | None:
+    if settings.repo:
+        return None
     with open_working_tree(settings) as workspace:
         project, policy = workspace.project, workspace.policy
         models = [model for model in project.under(policy.applies_to) if not model.is_ephemeral]
         return Outline.of(workspace.manifest_path, project, models, policy.branch, "")
 
 
-def _translated(outline: Outline, translator: "DagsterDbtTranslator", made_from: str) -> Index:
+def _index(outline: Outline, translator: "DagsterDbtTranslator | None") -> Index:
+    from dagster_dbt import DagsterDbtTranslator  # slow
+
+    translator = translator or DagsterDbtTranslator()
     manifest = msgspec.json.decode(outline.manifest)
+    nodes: dict[str, Any] = manifest["sources"] | manifest["nodes"]
     assets = {}
-    for unique_id, node in (manifest["sources"] | manifest["nodes"]).items():
+    for unique_id, node in nodes.items():
         if node["config"].get("materialized") != "ephemeral":
             spec = translator.get_asset_spec(manifest, unique_id, None)
             assets[unique_id] = DbtAsset(
@@ -102,4 +121,12 @@ def _translated(outline: Outline, translator: "DagsterDbtTranslator", made_from:
                 spec.group_name,
                 sorted(spec.kinds),
             )
-    return Index(made_from, outline.models, assets)
+
+    @cache
+    def refreshed_by(unique_id: str) -> set[str]:
+        node = nodes[unique_id]
+        holds_no_rows = node["config"].get("materialized") in ("view", "ephemeral")
+        parents = node["depends_on"]["nodes"] if holds_no_rows else ()
+        return {unique_id}.union(*map(refreshed_by, parents))
+
+    return Index(outline.models, assets, {key: sorted(refreshed_by(key)) for key in outline.models})

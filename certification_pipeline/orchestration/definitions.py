@@ -10,7 +10,7 @@ from certification_pipeline.orchestration import assets, jobs, sensors
 from certification_pipeline.orchestration.certifier import resources
 from certification_pipeline.orchestration.dbt_assets import load_index
 from certification_pipeline.orchestration.deployment import Deployment
-from certification_pipeline.orchestration.mirror import OVERVIEW
+from certification_pipeline.orchestration.overview import OVERVIEW
 from certification_pipeline.orchestration.triage import IN_MEMORY
 from certification_pipeline.settings import Settings
 
@@ -50,14 +50,14 @@ def build_definitions(
     index = load_index(settings, translator)
     deployment = Deployment(
         settings,
-        {subject: assets.key_of(index.assets[subject]) for subject in index.owners},
-        {unique_id: dg.AssetKey(asset.key) for unique_id, asset in index.assets.items()},
+        assets.keys_of(index),
+        index,
         (dagster_url or os.environ.get("CERTIFY_DAGSTER_URL", "")).rstrip("/") or None,
     )
     built = jobs.build_jobs(deployment)
     return dg.Definitions(
         assets=[
-            *assets.certification_assets(deployment, index),
+            *assets.certification_assets(deployment),
             *(index.external_specs() if standalone else ()),
             OVERVIEW,
         ],

@@ -8,6 +8,7 @@ import dagster as dg
 
 from certification_pipeline.identity import current_user
 from certification_pipeline.ledger import Ledger
+from certification_pipeline.orchestration.dbt_assets import Index
 from certification_pipeline.reasons import Reason
 from certification_pipeline.settings import Settings
 
@@ -20,8 +21,7 @@ class Deployment:
     settings: Settings
     keys: Mapping[str, dg.AssetKey]
     """The certification asset of each model that this process has loaded, by unique id."""
-    dbt_keys: Mapping[str, dg.AssetKey]
-    """The assets of those models and their ancestors."""
+    index: Index
     url: str | None
     """The web server's."""
 
@@ -30,7 +30,7 @@ class Deployment:
         return {key: subject for subject, key in self.keys.items()}
 
     def ledger(self) -> Ledger:
-        return Ledger(self.settings.ledger_url())
+        return Ledger.of(self.settings)
 
     def link(self, run: dg.DagsterRun) -> str | None:
         return f"{self.url}/runs/{run.run_id}" if self.url else None

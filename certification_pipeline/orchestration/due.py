@@ -1,17 +1,17 @@
 """When a model is run again, or triaged. These are pure functions of the ledger and the time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from certification_pipeline.ledger.events import Outcome
-from certification_pipeline.ledger.standing import ModelState
+from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.reasons import Reason
 
 BACK_OFF = (timedelta(minutes=2), timedelta(minutes=30))
 """The wait before each retry. After the last, only a commit or the daily schedule starts a run."""
-WAITING_TIMER = timedelta(hours=1)
-"""How often a model that waits for production looks again, which costs nothing."""
+FREE_WAITS = tuple(timedelta(hours=hours) for hours in (1, 2, 4, 8))
+"""The same for a wait for production that billed nothing, as dbt may be run outside Dagster."""
 PRESUMED_DEAD = timedelta(hours=1)
 """How long a run may stay silent."""
 
@@ -25,27 +25,43 @@ class Attempt(NamedTuple):
 
 
 def need_of(
-    state: ModelState, now: datetime, built_at: Callable[[str], datetime | None]
+    state: ModelState,
+    now: datetime,
+    head: str,
+    last_build: Callable[[str, Iterable[str]], datetime | None],
 ) -> str | None:
     """Names why the model needs a run now, if it does. Each need has a name of its own."""
-    if not state.in_scope or state.unparsed or not state.request:
+    schedule = state.schedule
+    if not state.in_scope or state.label.unparsed or not schedule.request:
         return None
-    if state.due:
-        return f"changed {state.request.at.isoformat()}"
-    if unfinished := state.unfinished:
+    requested = schedule.request.at.isoformat()
+    if schedule.due:
+        return f"changed {requested}"
+    if unfinished := schedule.unfinished:
         is_dead = now - unfinished.started_at >= PRESUMED_DEAD
-        return f"killed {state.request.at.isoformat()} {now.date()}" if is_dead else None
-    last = state.last_finished
-    if not last or not state.inconclusive_runs:
+        return f"killed {requested} {now.date()}" if is_dead else None
+    if not (last := schedule.last_finished):
         return None
-    waited = now - last.finished_at
-    if last.reason_code == Reason.WAITING_FOR_PRODUCTION:
-        builds = filter(None, map(built_at, state.waiting_for))
-        is_time = waited >= WAITING_TIMER or any(built > last.started_at for built in builds)
-    else:
-        retries = state.inconclusive_runs - 1
-        is_time = retries < len(BACK_OFF) and waited >= BACK_OFF[retries]
+    if last.claims.get("tickets") == "broken" and last.commit != head:
+        return f"tickets {head}"  # a later commit can supply them, and changes no fingerprint
+    if schedule.awaits or _waits_for_production(last):
+        built = last_build(state.subject, schedule.waiting_for)
+        if built and built > last.started_at:
+            return f"built after {last.run_id}"
+    retry = schedule.inconclusive_runs - 1
+    pauses = _pauses(last)
+    is_time = 0 <= retry < len(pauses) and now - last.finished_at >= pauses[retry]
     return f"after {last.run_id}" if is_time else None
+
+
+def _waits_for_production(run: Outcome) -> bool:
+    return run.reason_code == Reason.WAITING_FOR_PRODUCTION
+
+
+def _pauses(run: Outcome) -> tuple[timedelta, ...]:
+    if _waits_for_production(run):
+        return () if run.bytes_billed else FREE_WAITS
+    return BACK_OFF
 
 
 def next_attempt(need: str, last: Attempt | None, now: datetime) -> Attempt | None:
@@ -59,7 +75,7 @@ def next_attempt(need: str, last: Attempt | None, now: datetime) -> Attempt | No
 
 def to_triage(state: ModelState) -> list[Outcome]:
     """Failures, and an inconclusive run that has no retry left."""
-    retries_left = len(BACK_OFF) + 1 - state.inconclusive_runs
-    # A wait for production goes on every hour, and is triaged once.
-    is_final = retries_left == 0 if state.waiting_for else retries_left <= 0
+    retries_left = len(BACK_OFF) + 1 - state.schedule.inconclusive_runs
+    # A wait for production may go on for days, and is triaged once.
+    is_final = retries_left == 0 if state.schedule.waiting_for else retries_left <= 0
     return [run for run in state.untriaged if run.verdict == "failed" or is_final]

@@ -1,109 +1,99 @@
-"""Makes the Dagster UI show what the ledger says.
+"""Makes the Dagster UI show what the ledger says, whatever it shows now.
 
-Labels also change outside Dagster's runs: by a commit, an expiry, a hold or the command line.
+Labels also change outside Dagster's runs: by a commit, an expiry, a hold or the command line. And
+a run in which nothing could be checked leaves results that soon stop being true.
 """
 
-from collections.abc import Iterable, Mapping
-from datetime import datetime
+from collections.abc import Iterable
 
 import dagster as dg
 from dagster._core.definitions.asset_checks.asset_check_evaluation import (
-    AssetCheckEvaluationTargetMaterializationData,
+    AssetCheckEvaluationTargetMaterializationData as Target,
 )
 
-from certification_pipeline.ledger import Ledger
-from certification_pipeline.ledger.answers import label_of
-from certification_pipeline.ledger.standing import ModelState, minute
+from certification_pipeline.ledger import Ledger, Run
+from certification_pipeline.ledger.standing import standing
+from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.orchestration import checks
 from certification_pipeline.orchestration.checks import CERTIFIED, GATE_OF_CHECK, RUN_ID, Check
-from certification_pipeline.orchestration.deployment import GROUP, Deployment
-from certification_pipeline.report.labels import Status
+from certification_pipeline.orchestration.deployment import Deployment
 
-OVERVIEW = dg.AssetSpec(
-    "certification_overview",
-    description="Which models hold a certificate, why the others do not, and what expires soon.",
-    group_name=GROUP,
-)
+Evaluation = dg.AssetCheckEvaluation
 
 
 def mirror(
     instance: dg.DagsterInstance, deployment: Deployment, ledger: Ledger, subjects: Iterable[str]
 ) -> bool:
-    """True if any of the models' checks had to be corrected."""
-    keys = deployment.keys
-    return any([_mirror(instance, ledger, s, keys[s]) for s in subjects if s in keys])  # noqa: C419
+    """True if the label's check of any of the models had to be corrected."""
+    loaded = {s: deployment.keys[s] for s in subjects if s in deployment.keys}
+    corrected = [_mirror(instance, ledger, ledger.state(s), key) for s, key in loaded.items()]
+    return any(CERTIFIED in names for names in corrected)
 
 
-def _mirror(instance: dg.DagsterInstance, ledger: Ledger, subject: str, key: dg.AssetKey) -> bool:
-    state = ledger.state(subject)
-    run = ledger.run(state.last_finished.run_id) if state.last_finished else None
-    result = run.result if run else None
-    label = checks.label_check(ledger, state, result)
-    shown = {name: _shown(instance, dg.AssetCheckKey(key, name)) for name in checks.QUESTIONS}
-    news = []
-    if result and not any(_value(check, RUN_ID) == result.run_id for check in _gates(shown)):
-        if result.verdict == "certified":
-            made = dg.AssetMaterialization(key, metadata=checks.certificate(result))
-            instance.report_runless_asset_event(made)
-        news = [checks.gate_check(name, result) for name in GATE_OF_CHECK]
-    is_current = all(
-        _value(shown[CERTIFIED], name) == label.metadata.get(name)
-        for name in ("standing", RUN_ID, "triage")
-    )
-    if news or not is_current:
-        _report(instance, key, [*news, label])
-    return bool(news) or not is_current
+def _mirror(
+    instance: dg.DagsterInstance, ledger: Ledger, state: ModelState, key: dg.AssetKey
+) -> list[str]:
+    """Returns the names of the checks that it corrected."""
+    if not state.model:
+        return []  # no head has had it, so its checks are those of rehearsals
+    finished = state.schedule.last_finished
+    last = ledger.run(finished.run_id) if finished else None
+    target = _materialise_once(instance, key, last)
+    shown = {name: _shown(instance, dg.AssetCheckKey(key, name)) for name in checks.DESCRIPTIONS}
+    true = [
+        *(_gate_check(ledger, state, name, last, shown[name]) for name in GATE_OF_CHECK),
+        checks.label_check(ledger, state),
+    ]
+    evaluations = [
+        Evaluation(key, **vars(check), target_materialization_data=target) for check in true
+    ]
+    wrong = [each for each in evaluations if _content(each) != _content(shown[each.check_name])]
+    for evaluation in wrong:
+        instance.report_runless_asset_event(evaluation)
+    return [evaluation.check_name for evaluation in wrong]
 
 
-def _gates(shown: Mapping[str, dg.AssetCheckEvaluation | None]) -> list[dg.AssetCheckEvaluation]:
-    return [check for name in GATE_OF_CHECK if (check := shown[name])]
+def _gate_check(
+    ledger: Ledger, state: ModelState, name: str, last: Run | None, shown: Evaluation | None
+) -> Check:
+    """From the last certification of the present code, or a later rehearsal that is on show."""
+    run_id = shown and RUN_ID in shown.metadata and shown.metadata[RUN_ID].value
+    on_show = ledger.run(run_id) if isinstance(run_id, str) else None
+    runs = [run for run in (last, on_show) if run and run.outcome and state.counts(run.outcome)]
+    latest = max(runs, key=lambda run: run.position, default=None)
+    if state.label.unparsed or not state.in_scope:
+        return checks.not_run(name, standing(state, ledger.now()).reason)
+    if not (latest and latest.result):
+        return checks.not_run(name, "No run has checked its present code yet.")
+    return checks.gate_check(name, latest.result)
 
 
-def _shown(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> dg.AssetCheckEvaluation | None:
+def _materialise_once(
+    instance: dg.DagsterInstance, key: dg.AssetKey, last: Run | None
+) -> Target | None:
+    """Each certificate is one materialisation. The UI hides a check that points at an older one."""
+
+    def latest() -> dg.EventLogRecord | None:
+        return next(iter(instance.fetch_materializations(key, limit=1).records), None)
+
+    made = latest()
+    if last and last.result and last.verdict == "certified":
+        on_show = made.asset_materialization.metadata if made and made.asset_materialization else {}
+        if on_show.get(RUN_ID) != dg.MetadataValue.text(last.start.run_id):
+            certificate = dg.AssetMaterialization(key, metadata=checks.certificate(last.result))
+            instance.report_runless_asset_event(certificate)
+            made = latest()
+    return made and Target(storage_id=made.storage_id, run_id=made.run_id, timestamp=made.timestamp)
+
+
+def _shown(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> Evaluation | None:
     record = instance.get_latest_asset_check_evaluation_record(key)
     return record.evaluation if record and record.status.name != "PLANNED" else None
 
 
-def _value(check: dg.AssetCheckEvaluation | None, name: str) -> object:
-    return check.metadata[name].value if check and name in check.metadata else None
-
-
-def _report(instance: dg.DagsterInstance, key: dg.AssetKey, news: Iterable[Check]) -> None:
-    # The UI hides a check that does not point at the latest materialisation.
-    target = None
-    for made in instance.fetch_materializations(key, limit=1).records:
-        target = AssetCheckEvaluationTargetMaterializationData(
-            storage_id=made.storage_id, run_id=made.run_id, timestamp=made.timestamp
-        )
-    for check in news:
-        instance.report_runless_asset_event(
-            dg.AssetCheckEvaluation(
-                asset_key=key,
-                check_name=check.name,
-                passed=check.passed,
-                severity=check.severity,
-                description=check.description,
-                metadata=check.metadata,
-                target_materialization_data=target,
-            )
-        )
-
-
-def overview(states: Iterable[ModelState], now: datetime) -> dg.AssetMaterialization:
-    labels = [label_of(state, now) for state in states if state.in_scope]
-    status = Status(at=now, models=tuple(sorted(labels, key=lambda m: (m.certified, m.name))))
-    held = sum(label.certified for label in labels)
-    rows = (
-        (m.name, "yes" if m.certified else "no", m.reason, m.owner or "unowned")
-        for m in status.models
-    )
-    soon = [(m.name, minute(m.expires_at)) for m in status.expiring_soon if m.expires_at]
-    return dg.AssetMaterialization(
-        OVERVIEW.key,
-        description=f"{held:,} of {len(labels):,} models are certified.",
-        metadata={
-            "certified": held,
-            "expiring within a week": checks.table(("model", "expires"), soon) if soon else "none",
-            "models": checks.table(("model", "certified", "why", "owner"), rows),
-        },
-    )
+def _content(check: Evaluation | None) -> tuple[object, ...]:
+    if check is None:
+        return ()
+    target = check.target_materialization_data
+    pointed_at = target and target.storage_id
+    return check.passed, check.severity, check.description, check.metadata, pointed_at

@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import Any
 from urllib.parse import urlsplit
 
 import dagster as dg
@@ -12,11 +14,12 @@ import dagster as dg
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger.standing import standing
 from certification_pipeline.orchestration import due, triage
-from certification_pipeline.orchestration.activity import activity, built_at
+from certification_pipeline.orchestration.activity import activity, last_build
 from certification_pipeline.orchestration.deployment import Deployment
 from certification_pipeline.orchestration.due import Attempt
 from certification_pipeline.orchestration.jobs import Jobs
-from certification_pipeline.orchestration.mirror import mirror, overview
+from certification_pipeline.orchestration.mirror import mirror
+from certification_pipeline.orchestration.overview import overview_if_changed
 from certification_pipeline.pipeline.branch import last_outline
 from certification_pipeline.project.origin import Origin
 
@@ -51,26 +54,36 @@ def build_sensors(deployment: Deployment, jobs: Jobs) -> list[dg.SensorDefinitio
 
 
 def build_schedules(deployment: Deployment, jobs: Jobs) -> list[dg.ScheduleDefinition]:
-    def everything(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
-        for chunk in _chunks(sorted(deployment.keys)):
-            yield dg.RunRequest(chunk[0], asset_selection=[deployment.keys[key] for key in chunk])
+    def daily(name: str, job: Any, description: str) -> dg.ScheduleDefinition:
+        def requests() -> list[dg.RunRequest]:
+            everything = _requests(deployment, jobs, _in_scope(deployment), _digest)
+            return [request for request in everything if request.job_name == job.name]
+
+        return dg.ScheduleDefinition(
+            name,
+            description=description,
+            cron_schedule=os.environ.get("CERTIFY_DAILY_CRON") or "0 6 * * *",
+            execution_timezone="UTC",
+            job=job,
+            execution_fn=lambda _: requests(),
+            default_status=on,
+        )
 
     on = dg.DefaultScheduleStatus.RUNNING
-    hourly = dg.ScheduleDefinition(
-        "certification_hourly", cron_schedule="17 * * * *", job=jobs.publish, default_status=on
-    )
-    if not jobs.certify:
-        return [hourly]
-    daily = dg.ScheduleDefinition(
-        "certification_daily",
-        description="Certifies every model again, since data drifts under unchanged code.",
-        cron_schedule=os.environ.get("CERTIFY_DAILY_CRON") or "0 6 * * *",
-        execution_timezone="UTC",
-        job=jobs.certify,
-        execution_fn=everything,
-        default_status=on,
-    )
-    return [daily, hourly]
+    schedules = [
+        dg.ScheduleDefinition(
+            "certification_hourly", cron_schedule="17 * * * *", job=jobs.publish, default_status=on
+        ),
+        daily(
+            "certification_daily_new_models",
+            jobs.certify_new,
+            "Certifies again the models that this code location has not loaded yet.",
+        ),
+    ]
+    if jobs.certify:
+        again = "Certifies every model again, since data drifts under unchanged code."
+        schedules.append(daily("certification_daily", jobs.certify, again))
+    return schedules
 
 
 def certification_watch_branch(context: Context, deployment: Deployment, jobs: Jobs) -> Tick:
@@ -99,19 +112,18 @@ def certification_watch_branch(context: Context, deployment: Deployment, jobs: J
 
 
 def certification_launch(context: Context, deployment: Deployment, jobs: Jobs) -> Tick:
-    """Certifies what has no verdict on its present code, and tries inconclusive runs again."""
+    """Certifies what has no verdict on its present code, or what a build or a commit may mend."""
     with deployment.ledger() as ledger:
         # In this order, a run that ends in between is seen by one of the two.
         busy = activity(context.instance, deployment, ledger.now())
-        states, now = ledger.states(), ledger.now()
+        states, head, now = ledger.states(), ledger.last_head(), ledger.now()
     last = {key: Attempt(*fields) for key, fields in json.loads(context.cursor or "{}").items()}
+    built = partial(last_build, context.instance, deployment.index)
     launched: dict[str, Attempt] = {}
     for subject, state in states.items():
-        if subject in (busy.about_to_read if state.due else busy.running):
+        if not head or subject in (busy.about_to_read if state.schedule.due else busy.running):
             continue
-        need = due.need_of(
-            state, now, lambda key: built_at(context.instance, deployment.dbt_keys.get(key))
-        )
+        need = due.need_of(state, now, head.commit, built)
         if need and (attempt := due.next_attempt(need, last.get(subject), now)):
             launched[subject] = attempt
     if not launched:
@@ -120,22 +132,7 @@ def certification_launch(context: Context, deployment: Deployment, jobs: Jobs) -
     def run_key(chunk: Sequence[str]) -> str:
         return _digest([(key, launched[key].need, launched[key].number) for key in chunk])
 
-    # To ask for an asset that is not loaded would fail this tick, and every later one.
-    requests = [
-        dg.RunRequest(
-            run_key(chunk),
-            job_name=jobs.certify.name,
-            asset_selection=[deployment.keys[key] for key in chunk],
-        )
-        for chunk in _chunks(sorted(launched.keys() & deployment.keys.keys()))
-    ] + [
-        dg.RunRequest(
-            run_key(chunk),
-            job_name=jobs.certify_new.name,
-            run_config={"ops": {"certify_new_models": {"config": {"models": chunk}}}},
-        )
-        for chunk in _chunks(sorted(launched.keys() - deployment.keys.keys()))
-    ]
+    requests = _requests(deployment, jobs, launched, run_key)
     return dg.SensorResult(requests, cursor=json.dumps(last | launched))
 
 
@@ -148,33 +145,34 @@ def certification_start_triage(context: Context, deployment: Deployment, jobs: J
 
 def certification_mirror(context: Context, deployment: Deployment, jobs: Jobs) -> Tick:
     """Shows in the UI and in DataHub what happened outside Dagster's runs, such as an expiry."""
-    shown = json.loads(context.cursor or "{}")
+    compared: dict[str, str] = json.loads(context.cursor or "{}")
     with deployment.ledger() as ledger:
         states, now = ledger.states(), ledger.now()
         busy = activity(context.instance, deployment, now)
+        if jobs.read_branch.name in busy.jobs:
+            return dg.SkipReason("A new head is being read. That run shows what it changes.")
         marks = {
-            key: f"{standing(state, now).code} {state.position}"
-            for key, state in states.items()
-            if key in deployment.keys and key not in busy.running
+            key: f"{standing(states[key], now).code} {states[key].position}"
+            for key in deployment.keys
+            if key in states and key not in busy.running
         }
-        stale = [key for key in marks if marks[key] != shown.get(key)][:_MIRRORED_PER_TICK]
-        # That job shows and publishes what it changes.
-        stale = [] if jobs.read_branch.name in busy.jobs else stale
-        corrected = mirror(context.instance, deployment, ledger, stale)
-    summary = overview(states.values(), now)
-    news = {key: marks[key] for key in stale} | {"overview": _digest(repr(summary.metadata))}
+        # What has moved in the ledger comes first. The rest take turns, since Dagster's own runs
+        # change what it shows.
+        turn = {key: number for number, key in enumerate(compared)}
+        waiting = sorted(marks, key=lambda k: (marks[k] == compared.get(k), turn.get(k, 0)))
+        chosen = waiting[:_MIRRORED_PER_TICK]
+        label_moved = mirror(context.instance, deployment, ledger, chosen)
+    others = {key: compared[key] for key in waiting[_MIRRORED_PER_TICK:] if key in compared}
     return dg.SensorResult(
-        [dg.RunRequest()] if corrected and _has_audience(deployment) else [],
-        cursor=json.dumps(shown | news),
-        asset_events=[summary] if news["overview"] != shown.get("overview") else [],
+        [dg.RunRequest()] if label_moved and _has_audience(deployment) else [],
+        cursor=json.dumps(others | {key: marks[key] for key in chosen}),
+        asset_events=overview_if_changed(context.instance, states.values(), now),
     )
 
 
 def certification_reload(context: Context, deployment: Deployment, jobs: Jobs) -> Tick:
     """Reloads this code location when the branch gains or loses a model."""
-    with deployment.ledger() as ledger:
-        wanted = sorted(key for key, state in ledger.states().items() if state.in_scope)
-    origin = context.code_location_origin
+    wanted, origin = _in_scope(deployment), context.code_location_origin
     if not wanted or wanted == sorted(deployment.keys) or context.cursor == _digest(wanted):
         return dg.SkipReason("There is nothing new to load.")
     if not deployment.url or not origin:
@@ -187,6 +185,38 @@ def certification_reload(context: Context, deployment: Deployment, jobs: Jobs) -
     )
     client.reload_repository_location(origin.location_name)
     return dg.SensorResult(skip_reason="Reloaded.", cursor=_digest(wanted))
+
+
+def _in_scope(deployment: Deployment) -> list[str]:
+    with deployment.ledger() as ledger:
+        return sorted(key for key, state in ledger.states().items() if state.in_scope)
+
+
+def _requests(
+    deployment: Deployment,
+    jobs: Jobs,
+    subjects: Iterable[str],
+    run_key: Callable[[Sequence[str]], str],
+) -> list[dg.RunRequest]:
+    """To ask for an asset that is not loaded would fail the tick, so those have their own job."""
+    wanted = set(subjects)
+    loaded = [
+        dg.RunRequest(
+            run_key(chunk),
+            job_name=jobs.certify.name,
+            asset_selection=[deployment.keys[key] for key in chunk],
+        )
+        for chunk in _chunks(sorted(wanted & deployment.keys.keys()))
+    ]
+    new = [
+        dg.RunRequest(
+            run_key(chunk),
+            job_name=jobs.certify_new.name,
+            run_config={"ops": {"certify_new_models": {"config": {"models": chunk}}}},
+        )
+        for chunk in _chunks(sorted(wanted - deployment.keys.keys()))
+    ]
+    return loaded + new
 
 
 def _has_audience(deployment: Deployment) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
-from typing import Literal
+from typing import Literal, Self
 
 from datahub.emitter.mcp import MetadataChangeProposalWrapper
 from datahub.metadata import schema_classes as aspects
@@ -17,7 +17,6 @@ from certification_pipeline.report import Finding
 TOOL = "certify"
 MAX_FINDINGS = 10
 MAX_CHARACTERS = 500
-_RECEIPT = "ledger_position"
 
 ResultType = Literal["SUCCESS", "FAILURE", "ERROR"]
 
@@ -33,6 +32,28 @@ class CheckResult:
 
 
 @dataclass(frozen=True)
+class Receipt:
+    """Whose results an assertion holds. They cannot be read back at once, and this can."""
+
+    ledger: str | None = None
+    """Its id. The first release wrote none."""
+    position: int = 0
+    """The results up to this position of the model's chain were written before it."""
+
+    @classmethod
+    def of(cls, properties: Mapping[str, str]) -> Self:
+        position = properties.get("ledger_position", "")
+        return cls(properties.get("ledger"), int(position) if position.isdecimal() else 0)
+
+    def is_covered_by(self, other: "Receipt | None") -> bool:
+        return other is not None and other.ledger == self.ledger and other.position >= self.position
+
+    @property
+    def properties(self) -> dict[str, str]:
+        return {"ledger": self.ledger or "", "ledger_position": str(self.position)}
+
+
+@dataclass(frozen=True)
 class Assertion:
     dataset: str
     check: str
@@ -42,15 +63,13 @@ class Assertion:
         digest = sha256(f"{TOOL}\n{self.dataset}\n{self.check}".encode()).hexdigest()
         return f"urn:li:assertion:{digest[:32]}"
 
-    def declare(self, description: str, through: int | None = None) -> list[Proposal]:
-        """`through` is a receipt: the results up to this position of the ledger came before it."""
-        receipt = {} if through is None else {_RECEIPT: str(through)}
+    def declare(self, description: str, receipt: Receipt | None = None) -> list[Proposal]:
         info = aspects.AssertionInfoClass(
             type=aspects.AssertionTypeClass.CUSTOM,
             customAssertion=aspects.CustomAssertionInfoClass("Certification", self.dataset),
             source=aspects.AssertionSourceClass(aspects.AssertionSourceTypeClass.EXTERNAL),
             description=description,
-            customProperties={"check": self.check, **receipt},
+            customProperties={"check": self.check, **(receipt.properties if receipt else {})},
         )
         platform = aspects.DataPlatformInstanceClass(f"urn:li:dataPlatform:{TOOL}")
         return [
@@ -91,15 +110,17 @@ def shown_in(destination: Destination, assertions: Iterable[Assertion]) -> dict[
     return {by_urn[u]: not a["status"].get("removed") for u, a in found.items() if "status" in a}
 
 
-def receipts_in(destination: Destination, assertions: Iterable[Assertion]) -> dict[Assertion, int]:
-    """Results cannot be read back at once, as they are indexed later. A receipt can."""
+def receipts_in(
+    destination: Destination, assertions: Iterable[Assertion]
+) -> dict[Assertion, Receipt]:
+    """For those that it has."""
     by_urn = {assertion.urn: assertion for assertion in assertions}
     found = destination.store.aspects("assertion", sorted(by_urn), ["assertionInfo"])
-    receipts = dict.fromkeys(by_urn.values(), 0)
-    for urn, held in found.items():
-        receipt = held.get("assertionInfo", {}).get("customProperties", {}).get(_RECEIPT, "")
-        receipts[by_urn[urn]] = int(receipt) if receipt.isdecimal() else 0
-    return receipts
+    return {
+        by_urn[urn]: Receipt.of(held["assertionInfo"].get("customProperties", {}))
+        for urn, held in found.items()
+        if "assertionInfo" in held
+    }
 
 
 def not_kept(destination: Destination) -> Inconclusive:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from certification_pipeline.errors import InputError
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.ledger.standing import ModelState
+from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.publish.delivery import Delivery
 from certification_pipeline.publish.destinations import is_writable, open_destination
@@ -39,6 +39,7 @@ def publish(
     *,
     policy: DataHubPolicy | None = None,
     await_triage: bool = False,
+    take_over: bool = False,
 ) -> Delivery:
     """Make DataHub agree with the ledger, and tell owners what they have not heard.
 
@@ -46,14 +47,15 @@ def publish(
     `subjects` defaults to every model that the ledger knows, and `policy` to that
     of the latest certification, so that a branch's policy cannot move the label.
     With `await_triage`, news of a failure waits a while for its triage.
+    With `take_over`, labels that another ledger published are replaced.
     """
     has_catalog, webhook_url = is_writable(settings.catalog_source), _webhook_url()
     states = ledger.states()
     chosen = [s for s in (states if subjects is None else subjects) if s in states]
     delivery = Delivery()
     if has_catalog and (policy := policy or _latest_policy(ledger, states.values())):
-        with open_destination(settings, MODELS_FILE) as destination:
-            delivery = publish_labels(ledger, destination, policy, chosen)
+        with open_destination(settings, MODELS_FILE, policy) as destination:
+            delivery = publish_labels(ledger, destination, policy, chosen, take_over)
     if webhook_url:
         ready = [s for s in chosen if not (await_triage and awaits_triage(states[s], ledger.now()))]
         notify_owners(ledger, webhook_url, ready, delivery)
@@ -64,7 +66,7 @@ def publish_after(report: Report, settings: Settings) -> Delivery | None:
     """None after a rehearsal, which publishes nothing."""
     if all(result.mode == "rehearsal" for result in report.results):
         return None
-    with Ledger(settings.ledger_url()) as ledger:
+    with Ledger.of(settings) as ledger:
         # Not only these models: the head that the run saw may have withdrawn other labels.
         return publish(ledger, settings)
 
@@ -82,7 +84,7 @@ def _webhook_url() -> str:
 
 
 def _latest_policy(ledger: Ledger, states: Collection[ModelState]) -> DataHubPolicy | None:
-    started = [state.last_started for state in states if state.last_started]
+    started = [state.schedule.last_started for state in states if state.schedule.last_started]
     latest = max(started, key=lambda run: run.started_at, default=None)
     if not (run := latest and ledger.run(latest.run_id)):
         return None

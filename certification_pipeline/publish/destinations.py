@@ -18,6 +18,7 @@ from certification_pipeline.catalogs.datahub.server import ServerStore
 from certification_pipeline.catalogs.datahub.store import Store
 from certification_pipeline.catalogs.opening import is_server, read_json
 from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.reasons import Reason
 from certification_pipeline.settings import Settings
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from datahub.ingestion.graph.client import DataHubGraph
 
 PROPOSALS_PER_REQUEST = 200
+_DEFAULTS = DataHubPolicy()
 
 Proposal = MetadataChangeProposalWrapper | MetadataChangeProposalClass
 
@@ -49,10 +51,12 @@ def is_writable(catalog: str | None) -> bool:
 
 
 @contextmanager
-def open_destination(settings: Settings, file_name: str) -> Iterator[Destination]:
+def open_destination(
+    settings: Settings, file_name: str, policy: DataHubPolicy = _DEFAULTS
+) -> Iterator[Destination]:
     catalog = settings.catalog_source or ""
     if is_server(catalog):
-        yield _Server(Connection(catalog))
+        yield _Server(Connection(catalog, policy.timeout_seconds))
     else:
         path = settings.make_state_dir() / file_name
         with FileLock(path.with_suffix(".lock")):

@@ -11,9 +11,16 @@ from certification_pipeline.catalogs.datahub.aspects import entity_of
 from certification_pipeline.catalogs.datahub.locator import Locator
 from certification_pipeline.catalogs.names import folded
 from certification_pipeline.errors import Inconclusive
-from certification_pipeline.ledger.standing import ModelState, standing
+from certification_pipeline.ledger.standing import standing
+from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.policy.datahub import DataHubPolicy
-from certification_pipeline.publish.assertions import Assertion, not_kept, receipts_in, shown_in
+from certification_pipeline.publish.assertions import (
+    Assertion,
+    Receipt,
+    not_kept,
+    receipts_in,
+    shown_in,
+)
 from certification_pipeline.publish.delivery import Delivery
 from certification_pipeline.publish.destinations import Destination
 from certification_pipeline.publish.results import LABEL
@@ -28,23 +35,30 @@ MAX_ATTEMPTS = 3
 
 
 def publish_labels(
-    ledger: "Ledger", destination: Destination, policy: DataHubPolicy, subjects: Collection[str]
+    ledger: "Ledger",
+    destination: Destination,
+    policy: DataHubPolicy,
+    subjects: Collection[str],
+    take_over: bool,
 ) -> Delivery:
     """An outage is reported and not raised. The next call starts from the ledger again."""
     states = {subject: state for subject, state in ledger.states().items() if state.model}
-    publisher = _Publisher(ledger, destination, policy, states)
+    publisher = _Publisher(ledger, destination, policy, states, take_over)
     delivery = Delivery(destination.name)
     # Withdrawals go first, so that an outage halfway leaves as few false labels as it can.
     pending = sorted(states.keys() & subjects, key=lambda s: (publisher.is_labelled(s), s))
     try:
+        publisher.refuse_a_second_ledger()
         while pending:
             batch = pending[:MODELS_PER_ROUND]
-            datasets = publisher.deliver(batch)
+            delivered, refused = publisher.deliver(batch)
             del pending[:MODELS_PER_ROUND]
             for state in (states[subject] for subject in batch):
-                if state.subject in datasets:
+                if state.subject in delivered:
                     delivery.published.append(state.name)
-                elif state.in_scope and state.last_finished:
+                elif state.in_scope and state.subject in refused:
+                    delivery.undelivered.append((state.name, _other_ledger(destination)))
+                elif state.in_scope and state.schedule.last_finished:
                     delivery.undelivered.append((state.name, _unknown_dataset(destination)))
     except Inconclusive as problem:
         delivery.undelivered += [(states[subject].name, problem) for subject in pending]
@@ -58,31 +72,66 @@ class _Publisher:
         destination: Destination,
         policy: DataHubPolicy,
         states: dict[str, ModelState],
+        take_over: bool,
     ) -> None:
         self._ledger = ledger
+        self._ledger_id = ledger.id
         self._destination = destination
         self._policy = policy
         self._tag = f"urn:li:tag:{policy.tag}"
         self._states = states
+        self._take_over = take_over
         self._locators: dict[str, Locator] = {}
         self._model_of_table = {_table(s): s.subject for s in states.values() if s.in_scope}
+        deliveries = [each for s in states.values() for each in s.delivery.published.values()]
+        self._ever_published = {Mark.of(each).dataset for each in deliveries}
+        self._is_first = destination.name not in {each.destination for each in deliveries}
 
     def is_labelled(self, subject: str) -> bool:
         return standing(self._states[subject], self._ledger.now()).certified
 
-    def deliver(self, subjects: Sequence[str]) -> dict[str, list[str]]:
-        """Returns the URNs of the models that have a dataset."""
+    def refuse_a_second_ledger(self) -> None:
+        """Else a stray clone's ledger would get hold of each new model before the team's does."""
+        in_scope = list(self._model_of_table.values())
+        if self._is_first and self._of_other_ledgers(self._locate(in_scope)):
+            raise _other_ledger(self._destination)
+
+    def deliver(self, subjects: Sequence[str]) -> tuple[set[str], set[str]]:
+        """Returns the models that were delivered, and those that are another ledger's."""
         datasets = self._locate(subjects)
+        refused = self._of_other_ledgers(datasets)
+        subjects = [subject for subject in subjects if subject not in refused]
         for _ in range(MAX_ATTEMPTS):
             labels = {subject: self.is_labelled(subject) for subject in subjects}
             self._write(labels, datasets)
             # Meanwhile another process may have published a newer label, which we just undid.
             self._states |= {subject: self._ledger.state(subject) for subject in subjects}
             if not (subjects := [s for s in subjects if self.is_labelled(s) != labels[s]]):
-                return datasets
+                return datasets.keys() - refused, refused
         raise Inconclusive(
             Reason.PUBLISH_OVERTAKEN, "The label kept changing while it was published."
         )
+
+    def _of_other_ledgers(self, datasets: Mapping[str, list[str]]) -> set[str]:
+        """The models whose table has another ledger's label. One that it has retired is free."""
+        subject_of = {Assertion(urn, LABEL): s for s, urns in datasets.items() for urn in urns}
+        foreign = [
+            label
+            for label, receipt in receipts_in(self._destination, subject_of).items()
+            if not self._wrote(label.dataset, receipt)
+        ]
+        shown = shown_in(self._destination, foreign)
+        return {
+            subject_of[label]
+            for label in foreign
+            if not self._states[subject_of[label]].in_scope
+            or (shown.get(label) and not self._take_over)
+        }
+
+    def _wrote(self, dataset: str, receipt: Receipt) -> bool:
+        if receipt.ledger:
+            return receipt.ledger == self._ledger_id
+        return dataset in self._ever_published
 
     def _locate(self, subjects: Sequence[str]) -> dict[str, list[str]]:
         """Only URNs that exist: writing to any other would create it."""
@@ -119,41 +168,47 @@ class _Publisher:
         shown = shown_in(self._destination, (a for urn in homes for a in assertions_of(urn)))
         label_of = {subject: Assertion(urns[0], LABEL) for subject, urns in located.items()}
         receipts = receipts_in(self._destination, label_of.values())
-        updates = {s: self._update(s, a.dataset, receipts[a], shown) for s, a in label_of.items()}
+        updates = {
+            subject: self._update(subject, label.dataset, receipts.get(label), shown)
+            for subject, label in label_of.items()
+        }
         retired = [*old, *(urn for urns in located.values() for urn in urns[1:])]
         changes = {a: False for urn in retired for a in assertions_of(urn) if shown.get(a)}
-        changes |= {
-            a: wanted for _, update in updates.values() for a, wanted in update.shown.items()
-        }
+        changes |= {a: wanted for each in updates.values() for a, wanted in each.shown.items()}
+        sent = {subject: update for subject, update in updates.items() if update.proposals}
+        proposals = [proposal for update in sent.values() for proposal in update.proposals]
         # Status goes last: an assertion that has one has its whole history too.
-        proposals = [proposal for _, update in updates.values() for proposal in update.proposals]
         self._destination.write([*proposals, *(a.show(wanted) for a, wanted in changes.items())])
-        sent = {
-            label_of[s]: through for s, (through, update) in updates.items() if update.proposals
-        }
-        is_behind = any(kept < sent[a] for a, kept in receipts_in(self._destination, sent).items())
-        if is_behind or shown_in(self._destination, changes) != changes:
+        kept = receipts_in(self._destination, (label_of[subject] for subject in sent))
+        is_kept = all(sent[s].receipt.is_covered_by(kept.get(label_of[s])) for s in sent)
+        if not is_kept or shown_in(self._destination, changes) != changes:
             raise not_kept(self._destination)
 
         self._set_tag(self._tag, {urn: True for urn, wanted in tags.items() if wanted})
-        for subject, (through, update) in updates.items():
-            if update.proposals:
-                name = self._destination.name
-                self._ledger.record_published(subject, name, through, str(update.mark))
+        for subject, update in sent.items():
+            name, through = self._destination.name, update.receipt.position
+            self._ledger.record_published(subject, name, through, str(update.mark))
 
     def _update(
-        self, subject: str, dataset: str, receipt: int, shown: Mapping[Assertion, bool]
-    ) -> tuple[int, Update]:
+        self, subject: str, dataset: str, receipt: Receipt | None, shown: Mapping[Assertion, bool]
+    ) -> Update:
         state = self._states[subject]
-        entries = [e for e in self._ledger.entries(subject) if e.position <= state.position]
-        last, now = state.published.get(self._destination.name), self._ledger.now()
-        update = update_of(state, entries, now, dataset, self._tag, last, receipt, shown)
-        return state.position, update
+        return update_of(
+            state,
+            [entry for entry in self._ledger.entries(subject) if entry.position <= state.position],
+            self._ledger.now(),
+            ledger_id=self._ledger_id,
+            dataset=dataset,
+            tag=self._tag,
+            last=state.delivery.published.get(self._destination.name),
+            receipt=receipt,
+            shown=shown,
+        )
 
     def _left_behind(self, subject: str, urns: list[str] | None) -> list[str]:
         """The dataset of the last delivery, if the model has moved and no other has moved in."""
         state = self._states[subject]
-        old = Mark.of(state.published.get(self._destination.name)).dataset
+        old = Mark.of(state.delivery.published.get(self._destination.name)).dataset
         if not old or old in (urns or ()) or not state.model or not state.model.platform:
             return []
         table = folded(self._locator(state.model.platform).name_of(old))
@@ -163,7 +218,7 @@ class _Publisher:
         """Each tag that was the label at a model's last delivery, and where it may still be."""
         renamed: dict[str, list[str]] = defaultdict(list)
         for subject, urns in (item for of_subject in datasets for item in of_subject.items()):
-            tag = Mark.of(self._states[subject].published.get(self._destination.name)).tag
+            tag = Mark.of(self._states[subject].delivery.published.get(self._destination.name)).tag
             if tag not in ("", self._tag):
                 renamed[tag] += urns
         return renamed
@@ -190,6 +245,12 @@ class _Publisher:
 
 def _table(state: ModelState) -> str:
     return ((state.model and state.model.relation) or "").lower()
+
+
+def _other_ledger(destination: Destination) -> Inconclusive:
+    reason = f"Another ledger has published labels for this project's tables to {destination.name}."
+    advice = Reason.PUBLISH_OTHER_LEDGER.advice.what_to_do
+    return Inconclusive(Reason.PUBLISH_OTHER_LEDGER, f"{reason} {advice}")
 
 
 def _unknown_dataset(destination: Destination) -> Inconclusive:

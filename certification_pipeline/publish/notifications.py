@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.ledger.events import Outcome
-from certification_pipeline.ledger.standing import ModelState, standing
+from certification_pipeline.ledger.standing import standing
+from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.publish.delivery import Delivery
 from certification_pipeline.publish.webhook import plain, post
 
@@ -33,42 +34,49 @@ class News:
 
 def news_of(state: ModelState, now: datetime) -> News | None:
     current = standing(state, now)
-    heard, _, heard_spell = (state.notified or "").partition(" ")
+    heard, _, heard_spell = (state.delivery.notified or "").partition(" ")
     if current.certified:
         label = "certified"
     else:
-        label = "failed" if current.code == "failed" else "lost" if state.last_certified else "none"
+        label = (
+            "failed"
+            if current.code == "failed"
+            else "lost"
+            if state.label.last_certified
+            else "none"
+        )
 
     def news(headline: str, reason: str, run: Outcome | None, spell: str = heard_spell) -> News:
         return News(state, f"{label} {spell}", headline, reason, run)
 
-    spell, last = _inconclusive_spell(state), state.last_finished
+    spell, last = _inconclusive_spell(state), state.schedule.last_finished
     if label == "certified" and heard not in ("", "certified"):
-        return news("is certified", current.reason, state.deciding)
-    if label != "certified" and state.last_certified and heard in ("", "certified"):
-        run = last if current.code == "inconclusive" else state.deciding
+        return news("is certified", current.reason, state.label.deciding)
+    if label != "certified" and state.label.last_certified and heard in ("", "certified"):
+        run = last if current.code == "inconclusive" else state.label.deciding
         return news("lost its label", current.reason, run, spell or heard_spell)
     if label == "failed" and heard == "lost":  # after a lapse, the verdict is news of its own
-        return news("failed certification", current.reason, state.deciding)
+        return news("failed certification", current.reason, state.label.deciding)
     if spell and spell != heard_spell and last:
         kept = ", and keeps its label meanwhile" if current.certified else ""
         label = "failed" if heard == "failed" else label
-        headline = f"could not be checked in {state.inconclusive_runs} runs{kept}"
+        headline = f"could not be checked in {state.schedule.inconclusive_runs} runs{kept}"
         return news(headline, last.reason or "", last, spell)
     return None
 
 
 def awaits_triage(state: ModelState, now: datetime) -> bool:
-    is_stuck = state.inconclusive_runs >= STAYS_INCONCLUSIVE
+    is_stuck = state.schedule.inconclusive_runs >= STAYS_INCONCLUSIVE
     pending = [run for run in state.untriaged if run.verdict == "failed" or is_stuck]
     return any(now - run.finished_at < _WAIT_FOR_TRIAGE for run in pending)
 
 
 def _inconclusive_spell(state: ModelState) -> str | None:
     """Names the spell by what came before it."""
-    if not state.in_scope or state.inconclusive_runs < STAYS_INCONCLUSIVE:
+    if not state.in_scope or state.schedule.inconclusive_runs < STAYS_INCONCLUSIVE:
         return None
-    return f"inconclusive-after-{max(b.position for b in (state.deciding, state.tenure) if b)}"
+    before = (state.label.deciding, state.label.code)
+    return f"inconclusive-after-{max(each.position for each in before if each)}"
 
 
 def notify_owners(
@@ -78,7 +86,7 @@ def notify_owners(
     states = ledger.states()
     by_owner = defaultdict(list)
     for state in (states[subject] for subject in sorted(subjects)):
-        if state.model and (news := news_of(state, ledger.now())):
+        if state.model and not state.renamed_to and (news := news_of(state, ledger.now())):
             by_owner[state.model.owner or "unowned"].append(news)
     messages = [
         (owner, items[start : start + MODELS_PER_MESSAGE])
@@ -104,6 +112,6 @@ def _text(ledger: "Ledger", news: News) -> str:
     run = ledger.run(news.run.run_id) if news.run else None
     if run and run.result and (summary := getattr(run.result.triage, "summary", None)):
         lines.append(f"Triage: {summary}")
-    linked = news.run or state.last_finished
+    linked = news.run or state.schedule.last_finished
     lines.append((linked and linked.link) or f"See: certify history {state.name}")
     return "\n".join(map(plain, lines))

@@ -1,23 +1,22 @@
 """A model's events as the results of its checks. The same events always give the same results."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from certification_pipeline.ledger.events import Entry, RunFinished
-from certification_pipeline.ledger.standing import ModelState, Standing, advance, standing
+from certification_pipeline.ledger.standing import Standing, minute, standing
+from certification_pipeline.ledger.state import ModelState
+from certification_pipeline.ledger.timeline import moments
 from certification_pipeline.publish.assertions import CheckResult, ResultType, described, millis
 from certification_pipeline.report import Result
+from certification_pipeline.report.claims import STATEMENTS, sentence
 
 LABEL = "certified"
-DESCRIPTIONS = {
-    "static_gates": "The model meets the standards for names, owner, docs, contract and tests.",
-    "catalog": "No table or column that the model reads is contradicted by the catalog.",
-    "sandbox": (
-        "The model builds and passes its tests on production inputs, "
-        "and the production table holds its grain and is fresh."
-    ),
-    "traceability": "Every change to the model since its last certification cites a ticket.",
-    LABEL: "The model's present code holds a certificate that has not expired and is not on hold.",
+GATE_DESCRIPTIONS = {
+    "static_gates": f"Checks that {STATEMENTS['standards']}.",
+    "catalog": f"Checks that {STATEMENTS['names']}.",
+    "sandbox": f"Checks that {STATEMENTS['data_tests']}, and looks at the production table.",
+    "traceability": f"Checks that {STATEMENTS['tickets']}.",
 }
 
 _RESULT_OF_STATUS: dict[str, ResultType] = {
@@ -26,6 +25,23 @@ _RESULT_OF_STATUS: dict[str, ResultType] = {
     "inconclusive": "ERROR",
     "not_run": "ERROR",  # silence would leave an earlier run's pass on show
 }
+
+
+def label_description(state: ModelState, now: datetime) -> str:
+    """DataHub changes only when something publishes, so this must stay true by itself."""
+    label, run = standing(state, now), state.label.deciding
+    if not (label.certified and run):
+        return f"The model is not certified. {label.reason}"
+    end = label.expires_at
+    parts = (
+        f"Certified until {minute(end)}, and not after that unless renewed."
+        if end
+        else "Certified.",
+        sentence(run.claims, "held"),
+        sentence(run.claims, "unchecked"),
+        sentence(run.claims, "broken"),
+    )
+    return " ".join(filter(None, parts))
 
 
 def gate_results(entries: Iterable[Entry]) -> Iterator[tuple[str, CheckResult]]:
@@ -51,47 +67,33 @@ def gate_results(entries: Iterable[Entry]) -> Iterator[tuple[str, CheckResult]]:
                     )
 
 
-def label_results(subject: str, entries: Iterable[Entry], now: datetime) -> list[CheckResult]:
+def label_results(subject: str, entries: Sequence[Entry], now: datetime) -> list[CheckResult]:
     """One for each change of standing, each later than the one before."""
     results: list[CheckResult] = []
     last = None
-    for time, state in _moments(subject, entries, now):
-        current = standing(state, time)
+    for time, state, _ in moments(subject, entries, max(now, *(entry.at for entry in entries))):
+        current = standing(state, time)  # as it was known then, since results are only ever added
         # Before its first verdict a model has no label to lose, and nothing to be red for.
-        has_begun = last or state.last_finished or state.hold
-        if has_begun and (current, state.deciding) != last:
+        has_begun = last or state.schedule.last_finished or state.label.hold
+        if has_begun and (current, state.label.deciding) != last:
             at = max(millis(time), results[-1].millis + 1 if results else 0)
             results.append(_label_result(at, state, current))
-            last = (current, state.deciding)
+            last = (current, state.label.deciding)
     return results
-
-
-def _moments(
-    subject: str, entries: Iterable[Entry], now: datetime
-) -> Iterator[tuple[datetime, ModelState]]:
-    """The state at every event and at every expiry."""
-    state = ModelState(subject=subject)
-    expiry = None
-    for entry in entries:
-        if expiry and expiry <= entry.at:
-            yield expiry, state
-        state = advance(state, entry)
-        yield entry.at, state
-        expiry = standing(state, entry.at).expires_at
-    if expiry and expiry <= now:
-        yield expiry, state
 
 
 def _label_result(at: int, state: ModelState, current: Standing) -> CheckResult:
     inconclusive = current.code == "inconclusive"
-    run = state.last_finished if inconclusive else state.deciding
-    head = state.unparsed or state.tenure
+    run = state.schedule.last_finished if inconclusive else state.label.deciding
+    head = state.label.unparsed or state.label.code
     details = {
         "status": current.code,
         "reason": current.reason,
         "commit": run.commit if run else head.commit if head else None,
         "expires_at": current.expires_at.isoformat() if current.expires_at else None,
     }
+    if run and current.certified:
+        details |= {f"claim: {claim}": claim_state for claim, claim_state in run.claims.items()}
     return CheckResult(
         at,
         "SUCCESS" if current.certified else "ERROR" if inconclusive else "FAILURE",

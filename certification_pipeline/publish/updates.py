@@ -1,16 +1,22 @@
 """What must be written for one model's dataset to agree with the ledger."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple, Self
 
 from certification_pipeline.ledger.events import Entry, Published, RunFinished
-from certification_pipeline.ledger.standing import ModelState
-from certification_pipeline.publish.assertions import Assertion
+from certification_pipeline.ledger.state import ModelState
+from certification_pipeline.publish.assertions import Assertion, CheckResult, Receipt, millis
 from certification_pipeline.publish.destinations import Proposal
-from certification_pipeline.publish.results import DESCRIPTIONS, LABEL, gate_results, label_results
+from certification_pipeline.publish.results import (
+    GATE_DESCRIPTIONS,
+    LABEL,
+    gate_results,
+    label_description,
+    label_results,
+)
 
 
 class Mark(NamedTuple):
@@ -31,44 +37,52 @@ class Mark(NamedTuple):
 @dataclass
 class Update:
     mark: Mark
+    receipt: Receipt
     proposals: list[Proposal] = field(default_factory=list)
     shown: dict[Assertion, bool] = field(default_factory=dict)
     """The assertions to show or retire once the proposals are in."""
 
 
 def assertions_of(dataset: str) -> list[Assertion]:
-    return [Assertion(dataset, check) for check in DESCRIPTIONS]
+    return [Assertion(dataset, check) for check in (*GATE_DESCRIPTIONS, LABEL)]
 
 
 def update_of(
     state: ModelState,
     entries: Sequence[Entry],
     now: datetime,
+    *,
+    ledger_id: str | None,
     dataset: str,
     tag: str,
     last: Published | None,
-    receipt: int,
+    receipt: Receipt | None,
     shown: Mapping[Assertion, bool],
 ) -> Update:
     """`last` is the delivery on record, and `receipt` and `shown` what the destination has."""
-    mark = Mark.of(last)
-    has_lost_data = last and (receipt < last.through or Assertion(dataset, LABEL) not in shown)
-    if mark.dataset != dataset or has_lost_data:
+    label, mark = Assertion(dataset, LABEL), Mark.of(last)
+    is_whole = last and Receipt(ledger_id, last.through).is_covered_by(receipt) and label in shown
+    if not is_whole or mark.dataset != dataset:
         last, mark = None, Mark()
     labels = label_results(state.subject, entries, now)
     results = [
         *gate_results(entry for entry in entries if last is None or entry.position > last.through),
         *((LABEL, result) for result in labels[mark.label_results :]),
     ]
-    update = Update(Mark(dataset, len(labels), tag))
+    if receipt and receipt.ledger != ledger_id:
+        results += _latest_again(results, now)
+
+    update = Update(Mark(dataset, len(labels), tag), Receipt(ledger_id, state.position))
+    description = label_description(state, now)
     checks = dict.fromkeys(check for check, _ in results)
     for check in checks:
-        update.proposals += Assertion(dataset, check).declare(DESCRIPTIONS[check])
+        if check != LABEL:
+            update.proposals += Assertion(dataset, check).declare(GATE_DESCRIPTIONS[check])
+        elif receipt is None:  # results need it to exist, and its receipt must follow them
+            update.proposals += label.declare(description, Receipt(ledger_id))
     update.proposals += [Assertion(dataset, check).report(result) for check, result in results]
     if labels and (results or mark != update.mark):
-        update.proposals += Assertion(dataset, LABEL).declare(
-            DESCRIPTIONS[LABEL], through=state.position
-        )
+        update.proposals += label.declare(description, update.receipt)
     current = {*_gates_last_run(state, entries), *([LABEL] if labels else [])}
     for assertion in assertions_of(dataset):
         wanted = state.in_scope and assertion.check in current
@@ -77,11 +91,20 @@ def update_of(
     return update
 
 
+def _latest_again(
+    results: Iterable[tuple[str, CheckResult]], now: datetime
+) -> list[tuple[str, CheckResult]]:
+    """DataHub shows the newest result, which until now may have been another ledger's."""
+    latest = dict(sorted(results, key=lambda pair: pair[1].millis))
+    return [(check, replace(result, millis=millis(now))) for check, result in latest.items()]
+
+
 def _gates_last_run(state: ModelState, entries: Sequence[Entry]) -> list[str]:
     """A gate that is now skipped must not go on showing its last pass."""
     latest = (
         entry
         for entry in entries
-        if isinstance(entry.event, RunFinished) and entry.event.outcome == state.last_finished
+        if isinstance(entry.event, RunFinished)
+        and entry.event.outcome == state.schedule.last_finished
     )
     return [check for check, _ in gate_results(latest)]

@@ -133,6 +133,10 @@ def test_users_text_is_neither_formula_nor_markup(story, tmp_path, text):
             [("edited", 3)],
         ),
         ("UPDATE certify_events SET at = '2026-01-01 00:00:00' WHERE {} = 3", [("edited", 3)]),
+        ("UPDATE certify_events SET position = 'three' WHERE {} = 3", [("edited", 3)]),
+        ("UPDATE certify_events SET position = 3.5 WHERE {} = 3", [("edited", 3)]),
+        ("UPDATE certify_events SET body = CAST(x'ff' AS TEXT) WHERE {} = 3", [("edited", 3)]),
+        ("UPDATE certify_events SET hash = x'ff', kind = x'fe' WHERE {} = 8", [("edited", 8)]),
         ("DELETE FROM certify_events WHERE {} = 1", [("removed", 1)]),
         ("DELETE FROM certify_events WHERE {} = 2", [("removed", 2)]),
         ("DELETE FROM certify_events WHERE {} = 8", [("removed", 8)]),
@@ -154,6 +158,11 @@ def test_tampering_is_named_and_still_exported(story, tmp_path, script, expected
     assert "NOT intact" in (tmp_path / "out/index.html").read_text()
     for page in (tmp_path / "out/runs").iterdir():
         assert "Do not rely on this page" in page.read_text()
+    labels = {(r["model"], r["certified"]) for r in rows(tmp_path / "out/timeline.csv")}
+    assert labels == {(FEES, "unverified"), (uid("rpt_fees"), "no")}
+    assert {run["verdict"] for run in rows(tmp_path / "out/runs.csv")} <= {"unverified"}
+    for page in (tmp_path / "out").rglob("*.html"):
+        assert not re.search('class="(banner )?certified', page.read_text())
 
 
 def test_a_chain_cut_short_shows_only_against_an_earlier_export(story, tmp_path):

@@ -4,6 +4,11 @@ import json
 
 import dagster as dg
 import pytest
+from dagster._core.definitions.definitions_load_context import (
+    DefinitionsLoadContext,
+    DefinitionsLoadType,
+)
+from dagster._core.definitions.repository_definition import RepositoryLoadData
 from dagster_dbt import DagsterDbtTranslator
 
 from certification_pipeline import build_definitions
@@ -22,7 +27,23 @@ class Deployed:
         self.load()
 
     def load(self):
-        self.defs = build_definitions(self.demo.path, standalone=True)
+        self.context = DefinitionsLoadContext(DefinitionsLoadType.INITIALIZATION)
+        with DefinitionsLoadContext.scoped(self.context):
+            self.defs = build_definitions(self.demo.path, standalone=True)
+
+    def as_a_run_loads_them(self):
+        handed = RepositoryLoadData(
+            reconstruction_metadata=self.context.get_pending_reconstruction_metadata()
+        )
+        context = DefinitionsLoadContext(DefinitionsLoadType.RECONSTRUCTION, handed)
+        with DefinitionsLoadContext.scoped(context):
+            return build_definitions(self.demo.path, standalone=True)
+
+    def schedule(self, name):
+        repository = self.defs.get_repository_def()
+        context = dg.build_schedule_context(self.instance, repository_def=repository)
+        schedule = self.defs.resolve_schedule_def(f"certification_{name}")
+        return schedule.evaluate_tick(context).run_requests
 
     def tick(self, name):
         sensor = self.defs.resolve_sensor_def(f"certification_{name}")
@@ -43,7 +64,7 @@ class Deployed:
         return self.instance.get_latest_asset_check_evaluation_record(key).evaluation
 
     def runs(self):
-        with Ledger(self.demo.settings.ledger_url()) as ledger:
+        with Ledger.of(self.demo.settings) as ledger:
             return ledger.runs(ACCRUALS_ID)
 
 
@@ -111,13 +132,14 @@ def test_a_merge_lapses_fails_and_is_triaged_once(deployed):
     assert {name for name in CHECKS if not deployed.shown(name).passed} == {"sandbox", "certified"}
     red = deployed.shown().metadata
     assert red["owner"].text == "fee-billing@example.com"
-    assert red["rows 1"].records[0].data["occurrences"] == "2"
-    assert "correct the model" in json.dumps(red["findings"].records[0].data)
+    assert "select" in red["test 1: query"].md_str.lower()
+    assert "data_test" in json.dumps(red["findings"].records[0].data)
 
     [triage] = deployed.tick("start_triage").run_requests
     assert deployed.execute("certification_triage", triage.run_config).success
-    assert "ANTHROPIC_API_KEY" in deployed.shown().metadata["triage"].text
+    assert "no rule explains" in deployed.shown().metadata["triage"].text
     assert not deployed.tick("start_triage").run_requests
+    assert not deployed.tick("mirror").run_requests  # the runs showed what the ledger says
 
 
 def test_a_free_check_is_a_rehearsal_of_that_gate_alone(deployed):
@@ -126,7 +148,10 @@ def test_a_free_check_is_a_rehearsal_of_that_gate_alone(deployed):
         "asset_check_selection": {dg.AssetCheckKey(KEY, "static_gates")},
     }
     assert evaluations(deployed.execute("certification", **selection)).keys() == {"static_gates"}
-    assert deployed.runs()[0].mode == "rehearsal"
+    rehearsal = deployed.runs()[0]
+    assert rehearsal.mode == "rehearsal"
+    deployed.tick("mirror")
+    assert deployed.shown("static_gates").metadata["run id"].text == rehearsal.start.run_id
 
 
 def test_an_outage_is_no_pass_and_withdraws_nothing(deployed):
@@ -142,12 +167,19 @@ def test_an_outage_is_no_pass_and_withdraws_nothing(deployed):
     assert checks["certified"].passed
 
 
-def test_a_head_that_does_not_parse_turns_every_check_from_green(deployed):
+def test_a_head_that_does_not_parse_turns_every_check_from_green_until_its_revert(deployed):
+    deployed.tick("mirror")
     commit(deployed.demo.path, "FIN-3 Oops", {"models/broken.sql": "select {{ ref('nothing') }}"})
     checks = evaluations(deployed.execute("certification", asset_selection={KEY}))
     assert not any(check.passed for check in checks.values())
     assert checks["sandbox"].description.startswith("Not run")
     assert checks["certified"].metadata["standing"].text == "head_unparsed"
+
+    git(deployed.demo.path, "revert", "--no-edit", "HEAD")
+    [read] = deployed.tick("watch_branch").run_requests
+    deployed.execute("certification_read_branch", read.run_config)
+    assert all(deployed.shown(name).passed for name in CHECKS)
+    assert len(deployed.instance.fetch_materializations(KEY, limit=9).records) == 1
 
 
 def test_a_new_model_is_certified_before_it_is_loaded_and_a_removed_one_leaves(deployed):
@@ -166,10 +198,18 @@ def test_a_new_model_is_certified_before_it_is_loaded_and_a_removed_one_leaves(d
     rows = {row.data["model"]: row.data["why"] for row in overview.metadata["models"].records}
     assert "dim_date" not in rows
     assert "does not exist in production" in rows["dim_day"]
+
+    old, new = (dg.AssetKey(["certification", "marts", name]) for name in ("dim_date", "dim_day"))
+    [daily] = deployed.schedule("daily")
+    assert len(daily.asset_selection) == 6 and old not in daily.asset_selection
+    assert [each.run_config for each in deployed.schedule("daily_new_models")] == [
+        launch.run_config
+    ]
+
+    # A run that was launched before the reload still has the keys that it was asked for.
+    assert deployed.as_a_run_loads_them().resolve_asset_graph().has(old)
     deployed.load()
-    assert deployed.defs.resolve_asset_graph().has(
-        dg.AssetKey(["certification", "marts", "dim_day"])
-    )
+    assert deployed.defs.resolve_asset_graph().has(new)
 
 
 def test_an_unreachable_remote_starts_and_withdraws_nothing(deployed, tmp_path):
@@ -197,12 +237,5 @@ def test_a_hold_and_its_release_record_who_and_why(deployed):
 
 
 def test_the_daily_schedule_covers_every_model(deployed):
-    context = dg.build_schedule_context(
-        deployed.instance, repository_def=deployed.defs.get_repository_def()
-    )
-    requests = (
-        deployed.defs.resolve_schedule_def("certification_daily")
-        .evaluate_tick(context)
-        .run_requests
-    )
-    assert sum(len(request.asset_selection) for request in requests) == 7
+    assert sum(len(request.asset_selection) for request in deployed.schedule("daily")) == 7
+    assert not deployed.schedule("daily_new_models")

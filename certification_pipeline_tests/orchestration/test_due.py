@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from certification_pipeline.orchestration.due import need_of, next_attempt, to_triage
-from certification_pipeline.report import GateResult
+from certification_pipeline.report import Finding, GateResult
 from certification_pipeline.report.sandbox import SandboxEvidence
 from certification_pipeline_tests.ledger.story import START, Story, uid
 
@@ -23,9 +23,13 @@ def story(tmp_path):
     return story
 
 
+def need(story, name="fct_fees", built=None):
+    head = story.ledger.last_head().commit
+    return need_of(story.state(name), story.time, head, lambda *_: built)
+
+
 def needy(story, built=None):
-    states = story.ledger.states().values()
-    return {s.name for s in states if need_of(s, story.time, (built or {}).get)}
+    return {s.name for s in story.ledger.states().values() if need(story, s.name, built)}
 
 
 def certify_all(story):
@@ -57,16 +61,13 @@ def test_a_head_calls_for_what_it_changed_and_what_is_downstream(story, head, ex
 
 
 def test_a_burst_is_one_need_and_a_revert_is_a_new_one(story):
-    def need():
-        return need_of(story.state(), story.time, {}.get)
-
-    first = need()
+    first = need(story)
     certify_all(story)
     for fingerprint in ("f2", "f3", "f1"):
         story.head(stg_rates="r1", fct_fees=fingerprint, dim_other="o1")
-    assert need() not in (None, first)
+    assert need(story) not in (None, first)
     story.run()
-    assert need() is None
+    assert need(story) is None
 
 
 def test_nothing_runs_for_a_removed_model_or_a_head_that_does_not_parse(story):
@@ -90,18 +91,48 @@ def test_an_inconclusive_run_is_retried_twice_with_back_off_and_then_triaged(sto
     assert [run.run_id for run in to_triage(story.state())] == [last.run_id]
 
 
-def test_a_wait_for_production_ends_with_a_build_or_the_timer(story):
+def hours_of_retries(story, gate):
     story.run("dim_other")
-    triaged = 0
-    for _ in range(5):
-        story.run(verdict="inconclusive", gates=[WAITING])
-        triaged += len(to_triage(story.state()))
-        story.wait(minutes=45)
-        assert needy(story, {uid("stg_rates"): START}) == set()
-        assert needy(story, {uid("stg_rates"): story.time}) == {"fct_fees"}
-        story.wait(minutes=15)
-        assert needy(story) == {"fct_fees"}
-    assert triaged == 1
+    story.run(verdict="inconclusive", gates=[gate])
+    for hour in range(1, 49):
+        story.wait(hours=1)
+        if needy(story, built=START):
+            story.run(verdict="inconclusive", gates=[gate])
+            yield hour
+
+
+def test_a_wait_for_production_that_costs_nothing_is_retried_four_times(story):
+    assert list(hours_of_retries(story, WAITING)) == [1, 3, 7, 15]
+    assert needy(story, built=story.time) == {"fct_fees"}
+
+
+def test_a_wait_for_production_that_was_billed_ends_only_with_a_build(story):
+    billed = WAITING.sandbox.model_copy(update={"bytes_billed": 10**9})
+    assert not list(hours_of_retries(story, WAITING.model_copy(update={"sandbox": billed})))
+    assert needy(story, built=story.time) == {"fct_fees"}
+
+
+def test_a_run_on_a_parents_old_table_is_made_again_after_each_build_until_it_is_rebuilt(story):
+    certify_all(story)
+    story.head(stg_rates="r2", fct_fees="f1", dim_other="o1")
+    old_parent = SandboxEvidence(warehouse="duckdb", not_rebuilt=[uid("stg_rates")])
+    story.run(gates=[GateResult(gate="sandbox", status="passed", sandbox=old_parent)])
+    story.wait(days=1)
+    assert needy(story, built=START) == set()
+    assert needy(story, built=story.time) == {"fct_fees"}
+    story.run()
+    assert needy(story, built=story.tick()) == set()
+
+
+def test_each_later_commit_may_supply_a_missing_ticket(story):
+    untraced = Finding(rule="untraced_commit", severity="error", message="No ticket.")
+    story.run("dim_other", "failed")
+    story.run(verdict="failed", gates=[GateResult.judge("traceability", [untraced])])
+    assert needy(story) == set()
+    story.head(stg_rates="r1", fct_fees="f1", dim_other="o1")
+    assert needy(story) == {"fct_fees"}
+    story.run()
+    assert needy(story) == set()
 
 
 def test_a_killed_run_is_made_again(story):

@@ -4,9 +4,9 @@ from copy import deepcopy
 
 import pytest
 
-from certification_pipeline.catalogs.datahub import connection
 from certification_pipeline.ledger import ParsedHead
 from certification_pipeline.policy.datahub import DataHubPolicy
+from certification_pipeline.publish.assertions import Assertion
 from certification_pipeline.report import Finding, GateResult
 from certification_pipeline_tests.fakes.datahub import OUTAGES, DataHub, dataset_urn, table, tags
 from certification_pipeline_tests.ledger.story import POLICY, descendants, parsed, uid
@@ -118,14 +118,12 @@ def test_a_slow_old_run_stays_behind_a_newer_one(story, hub):
 
 
 @pytest.mark.parametrize("outage", [*OUTAGES, "forgetful", "unacknowledged"])
-def test_an_outage_loses_nothing_and_a_retry_doubles_nothing(story, hub, outage, monkeypatch):
+def test_an_outage_loses_nothing_and_a_retry_doubles_nothing(story, hub, outage):
     story.run(verdict="failed")
     story.run(gates=gates())
-    with monkeypatch.context() as patch:
-        if outage in ("hang", "trickle"):
-            patch.setattr(connection, "SECONDS_PER_REQUEST", 0.3)
-        hub.fail(outage)
-        assert not deliver(story, hub).complete
+    hub.fail(outage)
+    impatient = DataHubPolicy(timeout_seconds=0.3) if outage in ("hang", "trickle") else None
+    assert not deliver(story, hub, policy=impatient).complete
     assert story.code() == "certified"
     hub.recover()
     assert deliver(story, hub).complete
@@ -219,3 +217,20 @@ def test_a_hold_during_publishing_is_not_overwritten(story, hub):
     hub.before_write = hold_once
     assert deliver(story, hub).complete
     assert (hub.tags(FEES), hub.health(FEES)["certified"]) == (["gold"], "FAILURE")
+
+
+def test_the_label_says_when_it_ends_and_claims_only_what_was_checked(story, hub, certified):
+    def description():
+        urn = Assertion(FEES, "certified").urn
+        return hub.metadata.aspect(urn, "assertionInfo")["description"]
+
+    shown, _, unchecked = description().partition("did not check")
+    assert shown.startswith("Certified until 2026-04-01 09:00 UTC")
+    assert "standards" in shown and "fresh" not in shown and "fresh" in unchecked
+    story.wait(days=10)
+    story.run(gates=gates())
+    deliver(story, hub)
+    assert description().startswith("Certified until 2026-04-11")
+    story.wait(days=31)
+    deliver(story, hub)
+    assert description().startswith("The model is not certified. Its certificate expired")
