@@ -13,6 +13,9 @@ inputs:
   sandbox:
     description: Whether to rehearse the sandbox too, which needs read-only credentials.
     default: "false"
+  figures:
+    description: Whether the sandbox may show amounts and rows. It never does in a public repository.
+    default: "true"
   sql:
     description: Files or folders of plain SQL, one a line. The changed files in them are checked.
   dialect:
@@ -66,6 +69,7 @@ runs:
         PROFILES_DIR: ${{ inputs.profiles-dir }}
         CATALOG: ${{ inputs.catalog }}
         SANDBOX: ${{ inputs.sandbox }}
+        FIGURES: ${{ inputs.figures }}
         SQL: ${{ inputs.sql }}
         DIALECT: ${{ inputs.dialect }}
         COMMENT: ${{ inputs.comment }}
@@ -77,6 +81,7 @@ runs:
         [[ -z $CATALOG ]] || options+=("--catalog=$CATALOG")
         [[ -z $DIALECT ]] || options+=("--dialect=$DIALECT")
         [[ $SANDBOX == false ]] || options+=(--sandbox)
+        [[ $FIGURES == true ]] || options+=(--no-figures)
         [[ $COMMENT != false ]] || options+=(--no-comment)
         while read -r path; do
           [[ -z $path ]] || options+=("--sql=$path")

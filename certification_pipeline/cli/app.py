@@ -2,7 +2,7 @@
 
 from typer import Typer
 
-from certification_pipeline.cli import gates, record, setup, triage
+from certification_pipeline.cli import figures, gates, record, setup, triage
 
 app = Typer(
     help="Certify dbt models by a logged process.",
@@ -16,6 +16,7 @@ app.command()(setup.init)
 app.command()(setup.doctor)
 app.command()(gates.run)
 app.command()(gates.check)
+app.command()(figures.diff)
 app.command()(gates.sql)
 app.command()(gates.pull_request)
 app.command()(record.status)

@@ -151,6 +151,9 @@ def pull_request(
         str | None, Option(envvar="CERTIFY_DEFAULT_SCHEMA", help="For --sql.")
     ] = None,
     comment: Annotated[bool, Option(help="Keep a comment on the pull request.")] = True,
+    figures: Annotated[
+        bool, Option(help="With --sandbox, show amounts and rows. Never in a public repository.")
+    ] = True,
     sarif: Annotated[Path | None, Option(help="Write the findings to this SARIF file.")] = None,
 ) -> None:
     """On GitHub Actions, check a pull request by its base branch's policy and report on it."""
@@ -158,7 +161,7 @@ def pull_request(
     from certification_pipeline.pull_request.review import Scope
     from certification_pipeline.render.sarif import log
 
-    scope = Scope(sandbox, sql or (), dialect, default_database, default_schema)
+    scope = Scope(sandbox, sql or (), dialect, default_database, default_schema, figures)
     outcome = act(settings, scope, comment, lambda line: write(f"{line}\n", None))
     if isinstance(outcome, int):
         raise Exit(outcome)

@@ -35,7 +35,8 @@ def act(settings: Settings, scope: Scope, comments: bool, say: Say) -> Report | 
         say(workflow.annotation("warning", notice, title="The policy changes", file=file))
     for line in workflow.annotations(found.report):
         say(line)
-    is_quiet = not (found.report.results or found.terms.is_changed or found.suspended)
+    moves = found.diff and (found.diff.models or found.diff.weakened)
+    is_quiet = not (found.report.results or found.terms.is_changed or found.suspended or moves)
     _show(list(message.blocks(found, pull)), pull, key, say, is_quiet)
     return found.report
 

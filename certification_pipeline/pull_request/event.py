@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +19,8 @@ class PullRequest:
     """None in a merge queue."""
     title: str | None = None
     is_fork: bool = False
+    is_private: bool = False
+    """Whether the event says that its repository is."""
 
     @classmethod
     def load(cls, environ: Mapping[str, str]) -> Self:
@@ -34,8 +36,9 @@ class PullRequest:
                 "Elsewhere, use `certify check --changed-since REF`."
             )
         try:
-            event = json.loads(Path(path).read_bytes())[name]
-            return cls._opened(event) if name == "pull_request" else cls._queued(event)
+            event = json.loads(Path(path).read_bytes())
+            pull = (cls._opened if name == "pull_request" else cls._queued)(event[name])
+            return replace(pull, is_private=event.get("repository", {}).get("private") is True)
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise InputError(f"{path} holds no `{name}` event: {error!r}.") from error
 

@@ -6,6 +6,7 @@ from certification_pipeline.policy import POLICY_FILE
 from certification_pipeline.pull_request.event import PullRequest
 from certification_pipeline.pull_request.review import Review
 from certification_pipeline.render import markdown
+from certification_pipeline.render.diff import markdown as diff_markdown
 from certification_pipeline.render.markdown_text import code, fenced, folded, inline
 
 _MOST_NAMES = 50
@@ -13,6 +14,8 @@ _MOST_NAMES = 50
 
 def blocks(review: Review, pull: PullRequest) -> Iterator[str]:
     heading, *overview = markdown.overview(review.report)
+    if review.diff:
+        yield from diff_markdown.overview(review.diff)
     yield heading
     yield f"For {code(pull.head_commit[:8])}, against {code(pull.base_branch)}."
     if review.terms.is_changed:
@@ -23,6 +26,8 @@ def blocks(review: Review, pull: PullRequest) -> Iterator[str]:
     yield from overview
     yield from map(inline, review.notes)
     yield from markdown.details(review.report)
+    if review.diff:
+        yield from diff_markdown.details(review.diff)
 
 
 def refusal(why: str, pull: PullRequest) -> list[str]:

@@ -24,6 +24,9 @@ from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.workspace import open_working_tree
 from certification_pipeline.pull_request.event import PullRequest
+from certification_pipeline.pipeline.diff import diff
+from certification_pipeline.pull_request.figures import without_figures
+from certification_pipeline.report.diff import Diff
 from certification_pipeline.pull_request.terms import Terms
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report import GATES, GateResult, Report, Result, verdict_of
@@ -38,6 +41,8 @@ class Scope:
     dialect: str | None = None
     database: str | None = None
     schema: str | None = None
+    figures: bool = True
+    """Whether production's amounts and rows may be shown. In a public repository they never are."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class Review:
     """The unique ids of the models whose certificate would not survive the merge."""
     asked_ledger: bool
     notes: Sequence[str]
+    diff: Diff | None = None
 
 
 def review(settings: Settings, pull: PullRequest, scope: Scope, progress: Progress) -> Review:
@@ -63,6 +69,7 @@ def review(settings: Settings, pull: PullRequest, scope: Scope, progress: Progre
         settings, scope, notes = _without_secrets(settings, scope)
     results: list[Result] = []
     suspended: list[str] = []
+    moves = None
     with TemporaryDirectory() as folder:
         judging = replace(settings, policy=terms.written_to(Path(folder)))
         if not scope.sql or any(repository.read(at, "dbt_project.yml") for at in (base, "HEAD")):
@@ -71,6 +78,13 @@ def review(settings: Settings, pull: PullRequest, scope: Scope, progress: Progre
             models = checked.report.results
             if scope.sandbox:
                 models = tuple(_with_sandbox(judging, models, checked.after, progress))
+                try:
+                    moves = diff(judging, base, progress=progress)
+                except (Inconclusive, InputError) as why:  # it informs, and the verdict stands
+                    notes.append(f"What it does to the figures is not known. {why}")
+                if not (scope.figures and pull.is_private):
+                    models = tuple(map(without_figures, models))
+                    moves = moves and moves.without_figures()
             results += (_from_the_top(result, repository.prefix) for result in models)
             after = _once_merged(settings, terms) if terms.is_changed else checked.after
             suspended = [key for key, old in checked.before.items() if after.get(key) != old]
@@ -84,6 +98,7 @@ def review(settings: Settings, pull: PullRequest, scope: Scope, progress: Progre
         suspended if held is None else held,
         held is not None,
         notes,
+        moves,
     )
 
 

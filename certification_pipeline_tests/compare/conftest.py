@@ -2,7 +2,7 @@ import duckdb
 import pytest
 
 from certification_pipeline_tests.compare.engines import BigQuery, DuckDB
-from certification_pipeline_tests.warehouses.bigquery.conftest import server  # noqa: F401
+from certification_pipeline_tests.warehouses.conftest import server  # noqa: F401
 
 
 @pytest.fixture(scope="session")

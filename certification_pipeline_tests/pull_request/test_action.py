@@ -157,6 +157,8 @@ def test_the_sandbox_catches_a_fan_out_and_moves_no_label(demo, tmp_path, github
 
     assert done.exit_code == 1 and "::error title=data_test" in done.stdout, done.stdout
     assert f"suspends the certificate of** `{ACCRUALS}`, until" in runner.summary
+    assert runner.summary.startswith(f"**{ACCRUALS} differs. Read by ")
+    assert not re.search(r"\d,\d{3}\.\d\d", runner.summary + done.stdout)  # it may be public
     assert "7 of 7" in invoke("status", "--project-dir", demo.path).stdout
 
 

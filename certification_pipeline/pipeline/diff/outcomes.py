@@ -1,0 +1,118 @@
+"""What was found of one model, as the report gives it. Values are masked here."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from certification_pipeline.compare import Difference, Total
+from certification_pipeline.errors import Inconclusive
+from certification_pipeline.overlay import DoesNotBuild
+from certification_pipeline.pipeline.diff.change import Change, Subject
+from certification_pipeline.pipeline.diff.session import Compared, Trouble
+from certification_pipeline.reasons import Reason
+from certification_pipeline.redaction import masked_sample
+from certification_pipeline.report.diff import (
+    ColumnChange,
+    ModelDiff,
+    Outcome,
+    PeriodTotal,
+    RowChanges,
+)
+from certification_pipeline.report.sandbox import Sample
+
+_SAMPLE_COLUMNS = 10
+_SIDE = ""
+
+
+def model_diff(
+    change: Change,
+    subject: Subject,
+    found: Compared | Trouble,
+    allowed: Sequence[str],
+    pii: Collection[str] | None,
+) -> ModelDiff:
+    """`allowed` is the policy's `sample_columns`. `pii` is None where it is not known."""
+    model = subject.model
+    project = change.head if subject.head else change.base
+    below = {model.unique_id, *project.descendants([model.unique_id])}
+    exposures = sorted(each.name for each in project.exposures if below.intersection(each.parents))
+    known = ModelDiff(
+        subject=model.unique_id, name=model.label, outcome="same", exposures=tuple(exposures)
+    )
+    if isinstance(found, DoesNotBuild):
+        where = f"{found.node.path}:{found.line}" if found.line else found.node.path
+        return known.model_copy(update={"outcome": "failed", "reason": f"{where}: {found}"})
+    if isinstance(found, Inconclusive):
+        return _in_doubt(known, found)
+
+    difference, pair = found.difference, found.pair
+    outcome: Outcome = "same" if difference.is_same else "differs"
+    rows = difference.rows
+    shown = {name.lower() for name in (*pair.layout.essential(_names(difference)), *allowed)}
+    unbuilt = ", ".join(f"`{node.name}`" for node in change.unbuilt_ancestors(model))
+    unseen = f"The change reaches {unbuilt}, which only dbt can build. What it does there is unknown."
+    compared = known.model_copy(
+        update={
+            "outcome": "added" if not subject.base else outcome if subject.head else "removed",
+            "key": difference.layout.key or None,
+            "rows": RowChanges(
+                base=difference.rows_before,
+                head=difference.rows_after,
+                added=rows.added,
+                removed=rows.removed,
+                changed=rows.changed,
+            ),
+            "columns": tuple(_columns(difference)),
+            "totals": _totals(difference.moved_totals, pii or ()),
+            "all_totals": _totals(difference.totals, pii or ()),
+            "volatile": tuple(pair.left_out),
+            "since": pair.since and str(pair.since),
+            "sample": None if pii is None else _sample(difference, shown.difference(pii)),
+            "notes": (unseen,) if unbuilt and not difference.is_same else (),
+        }
+    )
+    if unbuilt and compared.outcome == "same":
+        return _in_doubt(compared, Inconclusive(Reason.ONLY_DBT_BUILDS, unseen))
+    return _in_doubt(compared, found.doubt) if found.doubt else compared
+
+
+def _in_doubt(model: ModelDiff, why: Inconclusive) -> ModelDiff:
+    update = {"outcome": "inconclusive", "reason": why.reason, "reason_code": why.code}
+    return model.model_copy(update=update)
+
+
+def _columns(difference: Difference) -> Iterator[ColumnChange]:
+    changed = dict(difference.rows.columns)
+    for old, new in difference.retyped_columns:
+        rows = changed.pop(new.name, None)
+        yield ColumnChange(
+            name=new.name, change="retyped", rows=rows, base_type=old.type, head_type=new.type
+        )
+    yield from (ColumnChange(name=name, change="values", rows=n) for name, n in changed.items())
+    yield from (ColumnChange(name=f.name, change="added") for f in difference.added_columns)
+    yield from (ColumnChange(name=f.name, change="removed") for f in difference.removed_columns)
+
+
+def _totals(totals: Iterable[Total], pii: Collection[str]) -> tuple[PeriodTotal, ...]:
+    return tuple(
+        PeriodTotal(period=total.month, column=total.column, base=total.before, head=total.after)
+        for total in totals
+        if total.column.lower() not in pii
+    )
+
+
+def _names(difference: Difference) -> list[str]:
+    return [name for row in difference.sample[:1] for name in row.before or row.after or ()]
+
+
+def _sample(difference: Difference, shown: Collection[str]) -> Sample | None:
+    """The key and what changed, or for rows that came or went, as many columns as fit."""
+    names = [*difference.layout.key, *(name for row in difference.sample for name in row.changed)]
+    if not all(row.changed for row in difference.sample):
+        names += sorted(_names(difference), key=lambda name: name.lower() not in shown)
+    columns = list(dict.fromkeys(names))[:_SAMPLE_COLUMNS]
+    rows = []
+    for row in difference.sample:
+        labels = ("base", "head") if row.changed else ("removed", "added")
+        for label, values in zip(labels, (row.before, row.after), strict=True):
+            if values is not None:
+                rows.append({_SIDE: label} | {name: values[name] for name in columns})
+    return masked_sample(rows, {*shown, _SIDE})
