@@ -10,7 +10,7 @@ from certification_pipeline.ledger import Ledger
 from certification_pipeline.pipeline import patch
 from certification_pipeline.pipeline.failure import Failure, gather
 from certification_pipeline.pipeline.gates import Progress
-from certification_pipeline.pipeline.sandbox import OpenWarehouse
+from certification_pipeline.pipeline.request import OpenWarehouse
 from certification_pipeline.policy.triage import TriagePolicy
 from certification_pipeline.project.origin import Origin
 from certification_pipeline.report import Report, Result

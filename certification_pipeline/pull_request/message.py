@@ -1,6 +1,6 @@
 """What the comment and the job summary say, in blocks that can be cut between."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from certification_pipeline.policy import POLICY_FILE
 from certification_pipeline.pull_request.event import PullRequest
@@ -21,8 +21,13 @@ def blocks(review: Review, pull: PullRequest) -> Iterator[str]:
     if review.terms.is_changed:
         yield f"> [!WARNING]\n> {inline(policy_notice(review))}"
         yield folded("The change to the policy", fenced(review.terms.diff, "diff"))
-    if review.suspended:
-        yield _suspended(review)
+    retired = [result.subject for result in review.report.results if result.retired]
+    if retired:
+        yield f"**Merging retires** {_names(retired)}. A retired model loses its certificate."
+    if suspended := [subject for subject in review.suspended if subject not in retired]:
+        which = "the certificate" if review.asked_ledger else "any certificate"
+        until = "until a new run certifies the merged code"
+        yield f"**Merging suspends {which} of** {_names(suspended)}, {until}."
     yield from overview
     yield from map(inline, review.notes)
     yield from markdown.details(review.report)
@@ -44,11 +49,7 @@ def policy_notice(review: Review) -> str:
     return f"{changes} It was judged by the base branch's policy: the change applies once merged."
 
 
-def _suspended(review: Review) -> str:
-    names = [code(subject.split(".", 2)[-1]) for subject in review.suspended]
+def _names(subjects: Sequence[str]) -> str:
+    names = [code(subject.split(".", 2)[-1]) for subject in subjects]
     more = f" and {len(names) - _MOST_NAMES:,} more" if names[_MOST_NAMES:] else ""
-    which = "the certificate" if review.asked_ledger else "any certificate"
-    return (
-        f"**Merging suspends {which} of** {', '.join(names[:_MOST_NAMES])}{more}, "
-        "until a new run certifies the merged code."
-    )
+    return ", ".join(names[:_MOST_NAMES]) + more

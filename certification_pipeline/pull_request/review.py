@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,25 +12,22 @@ from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger import LedgerView
 from certification_pipeline.ledger.standing import standing
 from certification_pipeline.pipeline import sql
-from certification_pipeline.pipeline.check import (
-    CheckRequest,
-    certifiable,
-    check_project,
-    merge_base,
-)
+from certification_pipeline.pipeline.check import CheckRequest, check_project
+from certification_pipeline.pipeline.diff import diff
 from certification_pipeline.pipeline.gates import Progress
-from certification_pipeline.pipeline.run import RunRequest, run
+from certification_pipeline.pipeline.reach import certifiable, merge_base
 from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.workspace import open_working_tree
 from certification_pipeline.pull_request.event import PullRequest
-from certification_pipeline.pipeline.diff import diff
 from certification_pipeline.pull_request.figures import without_figures
-from certification_pipeline.report.diff import Diff
 from certification_pipeline.pull_request.terms import Terms
 from certification_pipeline.reasons import Reason
-from certification_pipeline.report import GATES, GateResult, Report, Result, verdict_of
+from certification_pipeline.report import GATES, GateResult, Report, Result
+from certification_pipeline.report.diff import Diff
 from certification_pipeline.settings import Settings
+
+_WHY_A_REHEARSAL = "Only a run on the policy's branch certifies."
 
 
 @dataclass(frozen=True)
@@ -73,11 +70,15 @@ def review(settings: Settings, pull: PullRequest, scope: Scope, progress: Progre
     with TemporaryDirectory() as folder:
         judging = replace(settings, policy=terms.written_to(Path(folder)))
         if not scope.sql or any(repository.read(at, "dbt_project.yml") for at in (base, "HEAD")):
-            request = CheckRequest(changed_since=base, title=pull.title)
+            request = CheckRequest(
+                gates=GATES if scope.sandbox else (),
+                changed_since=base,
+                title=pull.title,
+                why_a_rehearsal=_WHY_A_REHEARSAL,
+            )
             checked = check_project(judging, request, progress)
             models = checked.report.results
             if scope.sandbox:
-                models = tuple(_with_sandbox(judging, models, checked.after, progress))
                 try:
                     moves = diff(judging, base, progress=progress)
                 except (Inconclusive, InputError) as why:  # it informs, and the verdict stands
@@ -111,29 +112,11 @@ def _without_secrets(settings: Settings, scope: Scope) -> tuple[Settings, Scope,
     return settings, replace(scope, sandbox=False), notes
 
 
-def _with_sandbox(
-    settings: Settings, results: Sequence[Result], tables: Collection[str], progress: Progress
-) -> Iterator[Result]:
-    ready = [r.subject for r in results if r.verdict == "passed" and r.subject in tables]
-    tried = run(settings, RunRequest(ready, gates=["sandbox"]), progress) if ready else Report()
-    sandboxes = {result.subject: result.gates[0] for result in tried.results}
-    for result in results:
-        if sandbox := sandboxes.get(result.subject):
-            if (
-                sandbox.reason_code == Reason.WAITING_FOR_PRODUCTION
-            ):  # only the merge can end that wait
-                sandbox = sandbox.model_copy(update={"status": "skipped"})
-            gates = sorted([*result.gates, sandbox], key=lambda gate: GATES.index(gate.gate))
-            update = {"gates": tuple(gates), "verdict": verdict_of(gates, "rehearsal")}
-            result = result.model_copy(update=update)
-        yield result
-
-
 def _once_merged(settings: Settings, terms: Terms) -> Mapping[str, str]:
     if terms.proposed is None:
         return {}
     with open_working_tree(replace(settings, policy=None)) as workspace:
-        return certifiable(workspace, fingerprints(workspace.project, workspace.policy))
+        return fingerprints(workspace.project, workspace.policy, certifiable(workspace))
 
 
 def _holding_a_label(settings: Settings, subjects: Sequence[str]) -> list[str] | None:
@@ -187,5 +170,4 @@ def _from_the_top(result: Result, prefix: str) -> Result:
         )
         for gate in result.gates
     )
-    why = "Only a run on the policy's branch certifies."
-    return result.model_copy(update=moved(result.path) | {"gates": gates, "mode_reason": why})
+    return result.model_copy(update=moved(result.path) | {"gates": gates})

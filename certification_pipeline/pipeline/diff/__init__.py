@@ -9,11 +9,11 @@ from uuid import uuid4
 
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.gates.catalog import PiiTracer
-from certification_pipeline.pipeline.check import merge_base
 from certification_pipeline.pipeline.diff.change import Change
 from certification_pipeline.pipeline.diff.outcomes import model_diff
 from certification_pipeline.pipeline.diff.session import Compared, DiffSession, Trouble
 from certification_pipeline.pipeline.diff.weakened import weakened
+from certification_pipeline.pipeline.reach import merge_base
 from certification_pipeline.pipeline.selection import catalog_of
 from certification_pipeline.pipeline.warehouse import Refusal, authorise
 from certification_pipeline.policy import POLICY_FILE, Policy, load_policy
