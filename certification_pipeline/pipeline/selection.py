@@ -11,8 +11,9 @@ from certification_pipeline.settings import Settings
 
 
 def select(project: Project, policy: Policy, selectors: Sequence[str]) -> list[Model]:
-    models = project.select(selectors) if selectors else project.under(policy.applies_to)
-    if not models:
+    if selectors:
+        return project.select(selectors, policy.applies_to)
+    if not (models := project.under(policy.applies_to)):
         globs = ", ".join(policy.applies_to)
         raise InputError(f"No model is under applies_to ({globs}), so there is nothing to check.")
     return models

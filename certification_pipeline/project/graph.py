@@ -19,6 +19,7 @@ from certification_pipeline.project.nodes import (
     Node,
     Relation,
 )
+from certification_pipeline.project.selectors import is_a_search, selected
 from certification_pipeline.redaction import mask_values
 
 T = TypeVar("T")
@@ -72,10 +73,13 @@ class Project:
         return mask_values(text, self.secrets)
 
     def ancestors(self, unique_ids: Iterable[str]) -> set[str]:
-        return _reachable(unique_ids, self._parents)
+        return _reachable(unique_ids, self.parents)
 
     def descendants(self, unique_ids: Iterable[str]) -> set[str]:
         return _reachable(unique_ids, self.children)
+
+    def parents(self, unique_id: str) -> Sequence[str]:
+        return self.nodes[unique_id].parents if unique_id in self.nodes else ()
 
     def children(self, unique_id: str) -> Sequence[str]:
         return self._children.get(unique_id, ())
@@ -83,7 +87,7 @@ class Project:
     def inlined_parents(self, parents: Iterable[str]) -> list[Model]:
         """The ephemeral models that become part of the SQL of whatever has these parents."""
         direct = list(filter(self._is_ephemeral, parents))
-        further = _reachable(direct, lambda key: filter(self._is_ephemeral, self._parents(key)))
+        further = _reachable(direct, lambda key: filter(self._is_ephemeral, self.parents(key)))
         return [self.models[key] for key in sorted({*direct, *further})]
 
     def tables_read(self, parents: Sequence[str]) -> list[Node]:
@@ -99,17 +103,20 @@ class Project:
     def under(self, globs: Sequence[str]) -> list[Model]:
         return [model for model in self.models.values() if model.is_in_scope(globs)]
 
-    def select(self, selectors: Sequence[str]) -> list[Model]:
-        """The models that names, unique ids and path globs mean. Each must mean at least one."""
+    def select(self, selectors: Sequence[str], applies_to: Sequence[str] = ()) -> list[Model]:
+        """The models that these mean. Each must mean at least one.
+
+        A search, such as `+fct_fees`, keeps those under `applies_to` if it finds any there.
+        """
         chosen: dict[str, Model] = {}
         for selector in selectors:
-            if selector in self.models:
-                chosen[selector] = self.models[selector]
-            elif meant := {k: m for k, m in self.models.items() if m.is_meant_by(selector)}:
-                chosen |= meant
-            else:
+            meant = [self.models[k] for k in sorted(selected(self, selector)) if k in self.models]
+            if not meant:
                 nearest = did_you_mean(selector, {m.label for m in self.models.values()})
                 raise InputError(f"No model matches `{selector}`.{nearest}")
+            if is_a_search(selector):
+                meant = [model for model in meant if model.is_in_scope(applies_to)] or meant
+            chosen |= {model.unique_id: model for model in meant}
         return list(chosen.values())
 
     @cached_property
@@ -123,9 +130,6 @@ class Project:
             for parent in node.parents:
                 children[parent].append(key)
         return children
-
-    def _parents(self, unique_id: str) -> Sequence[str]:
-        return self.nodes[unique_id].parents if unique_id in self.nodes else ()
 
     def _is_ephemeral(self, unique_id: str) -> bool:
         return unique_id in self.models and self.models[unique_id].is_ephemeral
