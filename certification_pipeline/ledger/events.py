@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from certification_pipeline.report import AppliedWaiver, Mode, Result, Verdict
 from certification_pipeline.report.base import Record
 from certification_pipeline.report.claims import Claims
+from certification_pipeline.report.mutation import Score
 
 
 class Event(Record):
@@ -110,6 +111,15 @@ class Triaged(Event):
     """Without the sample rows that it quotes."""
     evidence_digest: str | None = None
     """Names its evidence with those rows, which is kept among the samples."""
+
+
+class Scored(Event):
+    """`certify mutate` measured the model's tests at a clean head. It moves no label."""
+
+    kind = "scored"
+    commit: str
+    fingerprint: str
+    score: Score
 
 
 # Heads
@@ -259,6 +269,7 @@ KINDS: dict[tuple[str, int], type[Event]] = {
         RunStarted,
         RunFinished,
         Triaged,
+        Scored,
         Published,
         Notified,
         Held,

@@ -20,6 +20,7 @@ from certification_pipeline.ledger.events import (
     RunFinished,
     RunStarted,
     RunSummary,
+    Scored,
     Triaged,
 )
 from certification_pipeline.ledger.state import (
@@ -31,7 +32,7 @@ from certification_pipeline.ledger.state import (
     Schedule,
 )
 
-FOLD_VERSION = 2
+FOLD_VERSION = 3
 """Raise it whenever `advance` or `ModelState` changes, so that stored states are folded anew."""
 
 MAX_UNTRIAGED = 10
@@ -60,6 +61,8 @@ def advance(state: ModelState, entry: Entry) -> ModelState:
             return _run_finished(state, run)
         case Triaged(run_id=run_id):
             return replace(state, untriaged=tuple(r for r in state.untriaged if r.run_id != run_id))
+        case Scored():
+            return replace(state, scored=event)
         case Published():
             published = delivery.published | {event.destination: event}
             return replace(state, delivery=replace(delivery, published=published))

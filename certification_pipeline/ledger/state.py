@@ -17,8 +17,10 @@ from certification_pipeline.ledger.events import (
     Published,
     Retirement,
     RunSummary,
+    Scored,
 )
 from certification_pipeline.report import Verdict
+from certification_pipeline.report.mutation import Score
 
 Cause = Literal["code", "policy", "upgrade", "rename"]
 
@@ -117,6 +119,8 @@ class ModelState:
     untriaged: tuple[Outcome, ...] = ()
     """The latest failures with no answer yet, and the last run if it is inconclusive."""
     delivery: Deliveries = field(default_factory=Deliveries)
+    scored: Scored | None = None
+    """The latest, which may be of earlier code."""
 
     @property
     def name(self) -> str:
@@ -125,6 +129,14 @@ class ModelState:
     @property
     def in_scope(self) -> bool:
         return self.label.code is not None
+
+    @property
+    def score(self) -> Score | None:
+        """What `certify mutate` found of the present code's tests, if it has been asked."""
+        scored, model = self.scored, self.model
+        return (
+            scored.score if scored and model and scored.fingerprint == model.fingerprint else None
+        )
 
     def counts(self, run: RunSummary) -> bool:
         """Whether the run was made on the present fingerprint, with no other one seen since."""

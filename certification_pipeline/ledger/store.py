@@ -18,6 +18,7 @@ from certification_pipeline.ledger.events import (
     Released,
     RunFinished,
     RunStarted,
+    Scored,
 )
 from certification_pipeline.ledger.heads import Head
 from certification_pipeline.ledger.location import ledger_url
@@ -228,6 +229,12 @@ class Ledger:
         """The latest answer that was recorded with this key."""
         with self.database.read() as connection:
             return runs.earlier_triage(connection, failure_key, self.now())
+
+    def record_score(self, subject: str, scored: Scored) -> bool:
+        """False if the model's code has changed since, and the score would say nothing of it."""
+        return self._append_if(
+            subject, scored, lambda s: bool(s.model and s.model.fingerprint == scored.fingerprint)
+        )
 
     def record_published(self, subject: str, destination: str, through: int, label: str) -> bool:
         """False if this delivery, or one that went further, is already on record."""
