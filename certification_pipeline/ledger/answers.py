@@ -64,10 +64,10 @@ def status_of(
 ) -> Status:
     """`unseen` says why the branch could not be looked at just now."""
     known, head, now = known_models(ledger), ledger.last_head(), ledger.now()
-    if not known and head is None:
+    if not known.states and head is None:
         raise InputError(f"The ledger {ledger.name} knows no model yet. {unseen or ''}")
     at = at or now
-    states = select(known, selectors) if selectors else list(known.values())
+    states = select(known, selectors) if selectors else list(known.states.values())
     notes = [unseen] if unseen else []
     if at < now:
         moments = (ledger.moment_at(state.subject, at) for state in states)

@@ -1,41 +1,53 @@
 """Lets a project's selector choose among the models that the ledger knows."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from certification_pipeline.errors import InputError
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.ledger.store import Ledger
+from certification_pipeline.project import sketch
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model, Relation
+from certification_pipeline.project.selectors import is_a_search
+
+SKETCH = "sketch"
 
 
-def known_models(ledger: Ledger) -> dict[str, ModelState]:
-    """Also those outside `applies_to`, which have no events."""
-    at_head = (node for node in ledger.nodes_at_head() if node.startswith("model."))
-    return {subject: ModelState(subject) for subject in at_head} | ledger.states()
+@dataclass(frozen=True)
+class KnownModels:
+    states: Mapping[str, ModelState]
+    """Also of those outside `applies_to`, which have no events."""
+    project: Project
+    """The graph of the last head that parsed, with the models that have left it."""
 
 
-def select(known: Mapping[str, ModelState], selectors: Sequence[str]) -> list[ModelState]:
+def known_models(ledger: Ledger) -> KnownModels:
+    stored = ledger.blob(SKETCH)
+    project = sketch.decode(stored) if stored else Project("", "", {})
+    at_head = (key for key in (*ledger.nodes_at_head(), *project.nodes) if key.startswith("model."))
+    states = {subject: ModelState(subject) for subject in at_head} | ledger.states()
+    gone = {key: _as_model(state) for key, state in states.items() if key not in project.nodes}
+    return KnownModels(states, replace(project, nodes={**gone, **project.nodes}))
+
+
+def select(known: KnownModels, selectors: Sequence[str]) -> list[ModelState]:
     """A former name means the renamed model. One that is out of scope counts if no other does."""
-    project = Project("", "", {subject: _as_model(state) for subject, state in known.items()})
     chosen: dict[str, ModelState] = {}
     for selector in selectors:
-        meant = [_as_named_now(known, model.unique_id) for model in project.select([selector])]
+        meant = [_as_named_now(known.states, m.unique_id) for m in known.project.select([selector])]
         chosen |= {s.subject: s for s in [state for state in meant if state.in_scope] or meant}
     return list(chosen.values())
 
 
-def select_versions(known: Mapping[str, ModelState], selector: str) -> list[ModelState]:
-    """One model, in all the versions that the selector means."""
+def select_versions(known: KnownModels, selector: str) -> list[ModelState]:
+    """One model in all its versions, or all that a search such as `tag:fees` finds."""
     states = select(known, [selector])
-    return (
-        states
-        if len({_as_model(state).name for state in states}) == 1
-        else [_one(states, selector)]
-    )
+    names = {_as_model(state).name for state in states}
+    return states if len(names) == 1 or is_a_search(selector) else [_one(states, selector)]
 
 
-def select_one(known: Mapping[str, ModelState], selector: str) -> ModelState:
+def select_one(known: KnownModels, selector: str) -> ModelState:
     return _one(select(known, [selector]), selector)
 
 
@@ -57,5 +69,5 @@ def _as_named_now(known: Mapping[str, ModelState], subject: str) -> ModelState:
 def _as_model(state: ModelState) -> Model:
     name, _, version = state.name.partition(".v")
     path = (state.model and state.model.path) or ""
-    relation = Relation(None, "", name)
+    relation = Relation(None, None, (state.model and state.model.relation) or name)
     return Model(state.subject, name, relation, path=path, path_in_package=path, version=version)

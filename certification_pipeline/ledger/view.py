@@ -21,13 +21,17 @@ class LedgerView(Ledger):
     _update: Update = Update()
     _added: Mapping[str, tuple[Entry, ModelState]] = MappingProxyType({})
     """For each model that the new head affects, its event and the state after that."""
+    _blobs: Mapping[str, bytes] = MappingProxyType({})
 
     def confirm_head(self, commit: str, seen_at: datetime) -> bool:
         known = self.last_head()
         return known is not None and known.is_current_reading_of(commit)
 
     def put_blob(self, name: str, content: bytes) -> None:
-        pass
+        self._blobs = {**self._blobs, name: content}
+
+    def blob(self, name: str) -> bytes | None:
+        return self._blobs.get(name) or super().blob(name)
 
     def last_head(self) -> Head | None:
         return self._update.head or super().last_head()

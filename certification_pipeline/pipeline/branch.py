@@ -9,7 +9,9 @@ from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger import Ledger, ParsedHead, own_project
 from certification_pipeline.ledger.events import Change, ModelAtHead, Retirement
 from certification_pipeline.ledger.new_head import Commits
+from certification_pipeline.ledger.selection import SKETCH
 from certification_pipeline.policy import POLICY_FILE
+from certification_pipeline.project import sketch
 from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.layout import BrokenProject
 from certification_pipeline.project.nodes import Model
@@ -130,6 +132,7 @@ def _record(
     if ledger.record_head(head.commit, head.at, parsed, commits):
         outline = Outline.of(workspace.manifest_path, project, models, head.branch, head.commit)
         ledger.put_blob(_OUTLINE, outline.encode())
+        ledger.put_blob(SKETCH, sketch.encode(project))
 
 
 def _record_unparsed(head: SeenHead, ledger: Ledger, problem: str) -> None:
