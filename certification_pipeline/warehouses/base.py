@@ -189,6 +189,12 @@ class Session(Protocol):
     def built_at(self, relation: Relation) -> datetime | None:
         """When a production table last changed. None for a view, and where it is not known."""
 
+    def as_of(self, relation: Relation, time: datetime) -> str | None:
+        """A production table's rows as they were then, to stand in a FROM clause.
+
+        None if it has not changed since, or the warehouse keeps no past of it.
+        """
+
     def describe(self, table: Table, after: Sequence[Table] = ()) -> tuple[Field, ...]:
         """What the table's `sql` returns, before its contract, once the earlier tables exist.
 

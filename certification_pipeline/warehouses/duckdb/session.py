@@ -60,6 +60,9 @@ class DuckDBSession:
     def built_at(self, relation: Relation) -> None:
         """DuckDB keeps no such time."""
 
+    def as_of(self, relation: Relation, time: datetime) -> None:
+        """Nor a table's past."""
+
     def describe(self, table: Table, after: Sequence[Table] = ()) -> tuple[Field, ...]:
         self._keep_empty(after)
         with self._set_up(table):
