@@ -130,6 +130,9 @@ class Plan:
 
     tables: tuple[Table, ...] = ()
     probes: tuple[Probe, ...] = ()
+    keep: bool = False
+    """If all the tables build, they stay until the session ends. Later plans and `describe` may
+    read them, and give each of their own tables a name that the session has not seen."""
 
 
 @dataclass(frozen=True)

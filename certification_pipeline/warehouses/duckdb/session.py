@@ -85,15 +85,17 @@ class DuckDBSession:
 
     def run(self, plan: Plan) -> Answers:
         self._keep_empty(())
+        dropped = plan.tables
         try:
             for table in plan.tables:
                 with logs.step(f"Building {table.name}"):
                     self._build(table)
+            dropped = () if plan.keep else dropped
             with logs.step("Running the probes"):
                 return {probe: self._answer(probe) for probe in plan.probes}
         finally:
             with suppress(Inconclusive):  # the session is over, and takes its tables with it
-                for table in plan.tables:
+                for table in dropped:
                     self._connection.drop(table.name)
 
     def preview(self, plan: Plan) -> None:
