@@ -33,7 +33,7 @@ def with_runs(runs: int) -> Path:
     folder = shutil.copytree(work.built(), work.SCRATCH / f"runs-{runs}")
     work.cold_run(folder)
     policy = default_policy()
-    with Ledger(Settings(project_dir=folder).ledger_url()) as ledger:
+    with Ledger.of(Settings(project_dir=folder)) as ledger:
         results = [ledger.runs(subject)[0].result for subject in ledger.states()]
         # In one transaction, or the disk would be synced for each event.
         with ledger.database.write() as connection, patch.object(ledger.database, "write") as write:

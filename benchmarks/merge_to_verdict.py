@@ -28,7 +28,7 @@ def until(is_so: Callable[[], object]) -> float:
 
 
 def measure(demo: DemoFolder, verdict: str) -> None:
-    with Ledger(demo.settings.ledger_url()) as ledger:
+    with Ledger.of(demo.settings) as ledger:
 
         def code() -> str:
             return standing(ledger.state(MODEL), ledger.now()).code

@@ -47,7 +47,7 @@ def failure_of(fault: Fault, demo: DemoFolder, stack: ExitStack) -> Labelled:
 
     [result] = run(settings, RunRequest([fault.model], started_by="plant_faults")).results
     assert result.mode == "certification" and result.verdict != "certified", result.verdict
-    with Ledger(settings.ledger_url()) as ledger:
+    with Ledger.of(settings) as ledger:
         case, _ = Triaging(settings, ledger).gather(result)
     data = case.model_dump()
     for gate in data["result"]["gates"]:  # what triage never reads

@@ -1,13 +1,13 @@
 """The ledger's answer to `status`."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Literal
 
 from pydantic import Field
 
 from certification_pipeline.errors import InputError
-from certification_pipeline.ledger.events import UsedWaiver
+from certification_pipeline.ledger.events import Outcome, UsedWaiver
 from certification_pipeline.ledger.heads import Head
 from certification_pipeline.ledger.selection import known_models, select
 from certification_pipeline.ledger.standing import Standing, minute, standing
@@ -33,6 +33,7 @@ class Label(Record):
     """The run that decided it, if one did."""
     claims: Claims = Field(default_factory=dict)
     """What that run showed. Nothing is claimed of code that has changed, or after an expiry."""
+    closed_through: date | None = None
     waivers: tuple[UsedWaiver, ...] = ()
     """Those that the label rests on."""
     production_behind: tuple[str, ...] = ()
@@ -107,11 +108,22 @@ def _label(state: ModelState, held: Standing) -> Label:
         owner=state.model.owner if state.model else None,
         expires_at=held.expires_at,
         run_id=held.run_id,
-        claims=dict.fromkeys(CLAIMS, "unchecked") | (run.claims if run else {}),
+        claims=dict.fromkeys(CLAIMS, "unchecked") | _claims(state, run),
+        closed_through=state.closed_through,
         waivers=run.waivers if run and held.certified else (),
         production_behind=_behind_the_code(state),
         awaits=state.schedule.awaits if held.certified else (),
     )
+
+
+def _claims(state: ModelState, run: Outcome | None) -> Claims:
+    """A period may have been reopened, or found changed, since the run."""
+    claims, periods = dict(run.claims if run else {}), {each.state for each in state.periods}
+    if "changed" in periods:
+        claims["closed_periods"] = "broken"
+    elif not periods & {"closed", "approved"}:
+        claims["closed_periods"] = "unchecked"
+    return claims
 
 
 def _behind_the_code(state: ModelState) -> tuple[str, ...]:

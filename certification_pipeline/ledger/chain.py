@@ -30,7 +30,7 @@ from certification_pipeline.ledger.tables import chains, events, upsert
 from certification_pipeline.report.base import Record
 
 PROJECT = "project"
-"""The subject of the chain that records heads."""
+"""The subject of the chain that records heads and closes."""
 
 _HASHED = (events.c.subject, events.c.position, events.c.body, events.c.hash)
 
@@ -78,7 +78,7 @@ def entries(connection: Connection, subject: str) -> Iterator[Entry]:
     for row in connection.execute(query):
         body, entry = _verified(row)
         if body.previous != previous:
-            raise _damaged(subject, f"the event before event {row.position} was edited or removed")
+            raise damaged(subject, f"the event before event {row.position} was edited or removed")
         previous = row.hash
         yield entry
 
@@ -168,7 +168,7 @@ def _tip(
 ) -> Tip:
     recorded_length = stored.position if stored and isinstance(stored.position, int) else 0
     if last is None or last.position != last.length or last.length < recorded_length:
-        raise _damaged(subject, "events are missing or out of order")
+        raise damaged(subject, "events are missing or out of order")
     vouched_for = _verified(last)[0].state_hash
     if stored and stored.fold_version == FOLD_VERSION and digest(str(stored.state)) == vouched_for:
         return Tip(_states().validate_json(stored.state), last.hash)
@@ -181,10 +181,10 @@ def _verified(row: Row[Any]) -> tuple[Body, Entry]:
         is_in_place = (body.subject, body.position) == (row.subject, row.position)
         if is_in_place and digest(str(row.body)) == row.hash:
             return body, body.entry()
-    raise _damaged(row.subject, f"event {row.position} was edited")
+    raise damaged(row.subject, f"event {row.position} was edited")
 
 
-def _damaged(subject: str, how: str) -> InputError:
+def damaged(subject: str, how: str) -> InputError:
     return InputError(
         f"The ledger is damaged: in the chain of {subject}, {how}. "
         "`certify audit` lists the damage. Restore the ledger from a backup."

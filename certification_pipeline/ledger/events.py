@@ -6,10 +6,13 @@ from typing import Any, ClassVar
 
 from pydantic import Field, model_validator
 
+from certification_pipeline.ledger.periods import ClosedPeriod
 from certification_pipeline.report import AppliedWaiver, Mode, Result, Verdict
 from certification_pipeline.report.base import Record
 from certification_pipeline.report.claims import Claims
 from certification_pipeline.report.mutation import Score
+from certification_pipeline.report.period_checks import Code, Period, PeriodCheck
+from certification_pipeline.report.periods import Signature
 
 
 class Event(Record):
@@ -137,7 +140,7 @@ class ModelAtHead(Record):
 
 
 class BranchMoved(Event):
-    """The branch has a new head. The only kind in the project's own chain."""
+    """The branch has a new head. It is in the project's own chain."""
 
     kind = "branch_moved"
     commit: str
@@ -190,6 +193,7 @@ class Rename(Record):
     deciding: Outcome | None = None
     last_certified: Outcome | None = None
     had_catalog: bool = False
+    periods: tuple[ClosedPeriod, ...] = ()
 
 
 class HeadSeen(Event):
@@ -259,6 +263,53 @@ class Released(Event):
     reason: str
 
 
+# Periods
+
+
+class CloseRecorded(Event):
+    """In the project's chain, as is its approval."""
+
+    kind = "close_recorded"
+    text: str
+    """A `Close` in JSON. It is kept as text, so that a signature holds in every later release."""
+    signature: Signature | None = None
+
+
+class CloseApproved(Event):
+    kind = "close_approved"
+    close: str
+    signature: Signature
+
+
+class PeriodClosed(Event):
+    kind = "period_closed"
+    period: Period
+    close: str
+    by: str
+    code: Code
+
+
+class PeriodApproved(Event):
+    kind = "period_approved"
+    period: str
+    close: str
+    by: str
+
+
+class PeriodReopened(Event):
+    kind = "period_reopened"
+    period: str
+    by: str
+    reason: str
+
+
+class PeriodsChecked(Event):
+    kind = "periods_checked"
+    checks: tuple[PeriodCheck, ...]
+    run_id: str | None = None
+    """Null if `certify verify` looked."""
+
+
 KINDS: dict[tuple[str, int], type[Event]] = {
     (kind.kind, kind.version): kind
     for kind in (
@@ -274,6 +325,12 @@ KINDS: dict[tuple[str, int], type[Event]] = {
         Notified,
         Held,
         Released,
+        CloseRecorded,
+        CloseApproved,
+        PeriodClosed,
+        PeriodApproved,
+        PeriodReopened,
+        PeriodsChecked,
     )
 }
 

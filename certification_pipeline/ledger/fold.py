@@ -14,6 +14,10 @@ from certification_pipeline.ledger.events import (
     ModelAtHead,
     Notified,
     Outcome,
+    PeriodApproved,
+    PeriodClosed,
+    PeriodReopened,
+    PeriodsChecked,
     Published,
     Released,
     Rename,
@@ -23,6 +27,7 @@ from certification_pipeline.ledger.events import (
     Scored,
     Triaged,
 )
+from certification_pipeline.ledger.periods import ClosedPeriod, in_order
 from certification_pipeline.ledger.state import (
     Cause,
     CodeVersion,
@@ -31,8 +36,9 @@ from certification_pipeline.ledger.state import (
     Request,
     Schedule,
 )
+from certification_pipeline.report.periods import Reopening
 
-FOLD_VERSION = 3
+FOLD_VERSION = 4
 """Raise it whenever `advance` or `ModelState` changes, so that stored states are folded anew."""
 
 MAX_UNTRIAGED = 10
@@ -73,6 +79,8 @@ def advance(state: ModelState, entry: Entry) -> ModelState:
             return replace(state, label=replace(label, hold=hold))
         case Released():
             return replace(state, label=replace(label, hold=None))
+        case PeriodClosed() | PeriodApproved() | PeriodReopened() | PeriodsChecked():
+            return _periods_moved(state, _periods_after(state, entry), entry)
     return state
 
 
@@ -93,6 +101,7 @@ def _left(state: ModelState, head: HeadSeen) -> ModelState:
     return replace(
         state,
         formerly=() if head.renamed_to else state.formerly,
+        periods=() if head.renamed_to else state.periods,
         renamed_to=head.renamed_to,
         retirement=head.retirement,
         label=replace(label, code=None, unparsed=None, deciding=None),
@@ -110,7 +119,8 @@ def _under_this_name(state: ModelState, rename: Rename | None) -> ModelState:
         last_certified=rename.last_certified,
         had_catalog=rename.had_catalog,
     )
-    return replace(state, formerly=rename.formerly, label=label)
+    periods = in_order([*state.periods, *rename.periods])
+    return replace(state, formerly=rename.formerly, label=label, periods=periods)
 
 
 def _head_seen(state: ModelState, model: ModelAtHead, head: HeadSeen, entry: Entry) -> ModelState:
@@ -145,6 +155,34 @@ def _earlier_head_seen(state: ModelState, head: EarlierHeadSeen, entry: Entry) -
 def _requested(schedule: Schedule, commit: str, entry: Entry) -> Schedule:
     request = Request(commit, entry.at, entry.position)
     return replace(schedule, request=request, due=True, inconclusive_runs=0)
+
+
+# Periods
+
+
+def _periods_after(state: ModelState, entry: Entry) -> Iterable[ClosedPeriod]:
+    match event := entry.event:
+        case PeriodClosed():
+            about = {"subject": state.subject, "closed_at": entry.at, "prepared_by": event.by}
+            yield ClosedPeriod.model_validate(dict(event) | about)
+        case PeriodApproved() if closed := state.period(event.period):
+            yield closed.model_copy(update={"approved_by": event.by})
+        case PeriodReopened() if closed := state.period(event.period):
+            reopening = Reopening(by=event.by, reason=event.reason, at=entry.at)
+            yield closed.model_copy(update={"reopening": reopening})
+        case PeriodsChecked():
+            yield from (reduce(ClosedPeriod.after, event.checks, each) for each in state.periods)
+
+
+def _periods_moved(state: ModelState, moved: Iterable[ClosedPeriod], entry: Entry) -> ModelState:
+    """A reopening, or what `verify` found, may mend a failure, so a new run is due."""
+    state, event = replace(state, periods=in_order([*state.periods, *moved])), entry.event
+    is_news = isinstance(event, PeriodReopened) or (
+        isinstance(event, PeriodsChecked) and not event.run_id
+    )
+    if is_news and state.label.code and state.label.verdict == "failed":
+        return replace(state, schedule=_requested(state.schedule, state.label.code.commit, entry))
+    return state
 
 
 # Runs

@@ -41,6 +41,7 @@ def carried_from(state: ModelState) -> Rename:
         deciding=_before_all(label.deciding),
         last_certified=_before_all(label.last_certified),
         had_catalog=label.had_catalog,
+        periods=state.periods,
     )
 
 

@@ -5,11 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from certification_pipeline.ledger.events import Outcome
-from certification_pipeline.ledger.fold import FOLD_VERSION as FOLD_VERSION  # MOVING
-from certification_pipeline.ledger.fold import advance as advance  # MOVING
-from certification_pipeline.ledger.fold import fold as fold  # MOVING
-from certification_pipeline.ledger.state import CodeVersion, name_of
-from certification_pipeline.ledger.state import ModelState as ModelState
+from certification_pipeline.ledger.state import CodeVersion, ModelState, name_of
 
 Code = Literal[
     "certified",
@@ -20,6 +16,7 @@ Code = Literal[
     "code_changed",
     "inconclusive",
     "failed",
+    "period_changed",
     "expired",
     "waiver_expired",
     "unknown",
@@ -50,6 +47,10 @@ def standing(state: ModelState, now: datetime) -> Standing:
         return Standing(
             "head_unparsed", f"The head, {head.commit[:8]}, does not parse: {head.problem}"
         )
+    changed = [each.period.name for each in state.periods if each.state == "changed"]
+    if changed and label.verdict == "certified":
+        reason = f"Production's rows in {', '.join(changed)} are not those that were closed."
+        return Standing("period_changed", reason)
     if label.deciding and label.verdict != "inconclusive":
         return _decided(label.deciding, now)
     if doubtful := (schedule.inconclusive_runs and schedule.last_finished) or label.deciding:

@@ -1,11 +1,11 @@
-"""All that a model's events add up to. Its size does not depend on how many they are.
+"""All that a model's events add up to. It grows with its closed periods, and with nothing else.
 
 Every run in it is a certification: a rehearsal leaves no trace here.
 """
 
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any, Literal
+from datetime import date, datetime
+from typing import Literal
 
 from certification_pipeline.ledger.events import (
     Change,
@@ -19,6 +19,7 @@ from certification_pipeline.ledger.events import (
     RunSummary,
     Scored,
 )
+from certification_pipeline.ledger.periods import ClosedPeriod, closed_through
 from certification_pipeline.report import Verdict
 from certification_pipeline.report.mutation import Score
 
@@ -121,6 +122,8 @@ class ModelState:
     delivery: Deliveries = field(default_factory=Deliveries)
     scored: Scored | None = None
     """The latest, which may be of earlier code."""
+    periods: tuple[ClosedPeriod, ...] = ()
+    """Oldest first, with those that are reopened."""
 
     @property
     def name(self) -> str:
@@ -138,6 +141,13 @@ class ModelState:
             scored.score if scored and model and scored.fingerprint == model.fingerprint else None
         )
 
+    @property
+    def closed_through(self) -> date | None:
+        return closed_through(self.periods)
+
+    def period(self, name: str) -> ClosedPeriod | None:
+        return next((each for each in self.periods if each.period.name == name), None)
+
     def counts(self, run: RunSummary) -> bool:
         """Whether the run was made on the present fingerprint, with no other one seen since."""
         code, interrupted_at = self.label.code, self.label.interrupted_at
@@ -148,21 +158,6 @@ class ModelState:
             and run.position > code.position
             and (interrupted_at is None or run.started_at > interrupted_at)
         )
-
-    # MOVING
-    def __getattr__(self, name: str) -> Any:
-        for part in (self.label, self.schedule, self.delivery):
-            if not name.startswith("_") and hasattr(part, name.replace("tenure", "code")):
-                return getattr(part, name.replace("tenure", "code"))
-        raise AttributeError(name)
-
-    @staticmethod
-    def model_validate_json(text: str) -> "ModelState":
-        from pydantic import TypeAdapter
-
-        return TypeAdapter(ModelState).validate_json(text)
-
-    # END
 
 
 def name_of(subject: str) -> str:

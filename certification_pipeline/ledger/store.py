@@ -1,22 +1,23 @@
 """Everything that the rest of the product asks of the ledger."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import ClassVar, Self
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from certification_pipeline.errors import InputError
-from certification_pipeline.ledger import chain, heads, runs, samples, spending
+from certification_pipeline.ledger import chain, closes, heads, runs, samples, spending
+from certification_pipeline.ledger.closes import SignedClose
 from certification_pipeline.ledger.database import Database
 from certification_pipeline.ledger.events import (
     Entry,
     Event,
     Held,
     Notified,
+    PeriodReopened,
     Published,
     Released,
-    RunFinished,
     RunStarted,
     Scored,
 )
@@ -37,6 +38,8 @@ from certification_pipeline.ledger.tables import blobs, events, upsert
 from certification_pipeline.ledger.timeline import Moment, moment_at
 from certification_pipeline.policy import Policy
 from certification_pipeline.report import Mode, Result
+from certification_pipeline.report.period_checks import PeriodCheck
+from certification_pipeline.report.periods import Signature
 from certification_pipeline.report.triage import Triage
 from certification_pipeline.settings import Settings
 
@@ -193,15 +196,6 @@ class Ledger:
                 found += former
         return list(dict.fromkeys(found))
 
-    # MOVING
-    def bytes_billed_since(self, since: datetime) -> int:
-        """By every run that finished since then, rehearsals included."""
-        total = select(func.sum(events.c.bytes_billed))
-        total = total.where(events.c.kind == RunFinished.kind, events.c.at >= since)
-        with self.database.read() as connection:
-            return int(connection.scalar(total) or 0)
-
-    # END
     def purge_samples(self) -> None:
         """Delete expired sample rows. Finishing a run does so too."""
         with self.database.write() as connection:
@@ -269,6 +263,32 @@ class Ledger:
             if is_wanted := wanted(end.state):
                 chain.append(connection, self.now(), (end, event))
             return is_wanted
+
+    # Periods
+
+    def closes(self) -> dict[str, SignedClose]:
+        """Every record by its id, oldest first. Read it after the states that name them."""
+        with self.database.read() as connection:
+            return closes.read(connection)
+
+    def record_close(self, close: SignedClose, seen: Mapping[str, ModelState]) -> bool:
+        """For all of its models, or for none if one is no longer as it was `seen`."""
+        with self.database.write() as connection:
+            return closes.record(connection, close, seen, self.now())
+
+    def approve(self, close: str, signature: Signature) -> None:
+        with self.database.write() as connection:
+            closes.approve(connection, close, signature, self.now())
+
+    def reopen(self, period: str, subjects: Iterable[str], by: str, reason: str) -> None:
+        """One that is already reopened keeps its first reason."""
+        event = PeriodReopened(period=period, by=by, reason=_stated(reason))
+        with self.database.write() as connection:
+            closes.reopen(connection, subjects, event, self.now())
+
+    def record_checks(self, subject: str, checks: Sequence[PeriodCheck]) -> None:
+        with self.database.write() as connection:
+            closes.note_checks(connection, subject, checks, None, self.now())
 
     # States
 

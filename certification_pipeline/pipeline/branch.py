@@ -184,6 +184,3 @@ def _traced(
         if result.commits
     }
     return replace(commits, changes=changes, retirements=retirements)
-
-
-sight, last_sighting = look_up, last_seen  # MOVING

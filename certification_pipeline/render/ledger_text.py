@@ -7,11 +7,15 @@ from certification_pipeline.ledger.answers import Label, Status
 from certification_pipeline.ledger.history import History, PastEvent, PastRun
 from certification_pipeline.ledger.standing import minute
 from certification_pipeline.ledger.state import name_of
-from certification_pipeline.render.plain import lines as lines  # MOVING
-from certification_pipeline.render.plain import table
-from certification_pipeline.report.claims import sentence
+from certification_pipeline.render.plain import lines, table
+from certification_pipeline.report.claims import CLAIMS, sentence
 
 _NAMES_SHOWN = 5
+_CLAIM_WORDS = {claim: claim.replace("_", " ") for claim in CLAIMS} | {
+    "names": "names in the catalog",
+    "production_fresh": "freshness",
+    "reconciled": "reconciliation",
+}
 
 
 def status_text(status: Status) -> str:
@@ -43,6 +47,8 @@ def _label(model: Label) -> Iterator[tuple[str, str, str]]:
 
 
 def _remarks(model: Label) -> Iterator[str]:
+    if model.closed_through:
+        yield f"It is closed through {model.closed_through}."
     for waiver in model.waivers:
         yield (
             f"It rests on a waiver of `{waiver.rule}` by {waiver.approver}, "
@@ -54,15 +60,18 @@ def _remarks(model: Label) -> Iterator[str]:
         yield f"It is due a run on the rebuilt {_some(map(name_of, model.awaits))}."
 
 
-def _claims(models: Sequence[Label]) -> Iterator[str]:
-    """What the labels mean, once for all the models of which the same was shown."""
-    names = defaultdict(list)
-    for model in (model for model in models if model.certified):
-        names[sentence(model.claims, "held"), sentence(model.claims, "unchecked")].append(
-            model.name
-        )
-    for sentences, alike in names.items():
-        yield from (f"{_some(alike)}:", *(f"  {each}" for each in sentences if each), "")
+def _claims(models: Sequence[Label]) -> list[str]:
+    """In full for one model. For several, only what their runs did not check."""
+    certified = [model for model in models if model.certified]
+    if len(models) == 1:
+        said = [sentence(m.claims, state) for m in certified for state in ("held", "unchecked")]
+    else:
+        names = defaultdict(list)
+        for model in certified:
+            gaps = (_CLAIM_WORDS[c] for c, state in model.claims.items() if state == "unchecked")
+            names[", ".join(gaps)].append(model.name)
+        said = [f"Not checked for {_some(alike)}: {gaps}." for gaps, alike in names.items() if gaps]
+    return [*filter(None, said), ""] if said else []
 
 
 def _run(run: PastRun) -> tuple[str, ...]:

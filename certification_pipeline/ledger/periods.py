@@ -1,0 +1,62 @@
+"""A model's closed periods, as its events leave them."""
+
+from collections.abc import Iterable
+from datetime import date, datetime, timedelta
+
+from certification_pipeline.report.base import Record
+from certification_pipeline.report.period_checks import Code, Period, PeriodCheck
+from certification_pipeline.report.periods import Reopening, State
+
+
+class ClosedPeriod(Record):
+    """The model's latest close of a period. `Ledger.closes` has the record."""
+
+    period: Period
+    close: str
+    """The SHA-256 of the record's text."""
+    subject: str
+    """The model's unique id in that record. It may have been renamed since."""
+    closed_at: datetime
+    prepared_by: str
+    code: Code
+    """The latest that is known to give the figures which the closing code gives."""
+    approved_by: str | None = None
+    reopening: Reopening | None = None
+    fault: PeriodCheck | None = None
+    """The last look at production, if it found other rows than were closed."""
+
+    @property
+    def state(self) -> State:
+        if self.reopening:
+            return "reopened"
+        if self.fault:
+            return "expired" if self.fault.found == "expired" else "changed"
+        return "approved" if self.approved_by else "closed"
+
+    def after(self, check: PeriodCheck) -> "ClosedPeriod":
+        if self.reopening or (check.period, check.close) != (self.period.name, self.close):
+            return self
+        fault = None if check.found == "same" else check.model_copy(update={"cleared": None})
+        return self.model_copy(update={"fault": fault, "code": check.cleared or self.code})
+
+
+def in_order(periods: Iterable[ClosedPeriod]) -> tuple[ClosedPeriod, ...]:
+    """Oldest first, and only the last that is given of each name."""
+    latest = {each.period.name: each for each in periods}.values()
+    return tuple(sorted(latest, key=lambda each: (each.period.first, each.period.last)))
+
+
+def closed_through(periods: Iterable[ClosedPeriod]) -> date | None:
+    """The last day before the first that is open, reopened or changed, from the first close on."""
+    through = None
+    for each in periods:
+        first, last = each.period.first, each.period.last
+        if through and (first - through).days > 1:
+            break
+        if each.state == "changed":
+            return through and min(through, first - timedelta(1))
+        if not each.reopening:
+            through = max(last, through or last)
+        elif through is None:
+            break
+    return through
