@@ -25,8 +25,7 @@ from certification_pipeline.ledger.events import (
 from certification_pipeline.ledger.standing import standing
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.ledger.tables import events
-from certification_pipeline.report.period_checks import Code, PeriodCheck
-from certification_pipeline.report.periods import Close, Signature
+from certification_pipeline.report.periods import Close, Code, PeriodCheck, Signature
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from certification_pipeline.report import AppliedWaiver, Mode, Result, Verdict
 from certification_pipeline.report.base import Record
 from certification_pipeline.report.claims import Claims
 from certification_pipeline.report.mutation import Score
-from certification_pipeline.report.period_checks import Code, Period, PeriodCheck
-from certification_pipeline.report.periods import Signature
+from certification_pipeline.report.periods import Code, Period, PeriodCheck, Signature
 
 
 class Event(Record):

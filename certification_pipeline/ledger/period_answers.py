@@ -7,8 +7,7 @@ from certification_pipeline.ledger.closes import SignedClose
 from certification_pipeline.ledger.periods import ClosedPeriod
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.ledger.store import Ledger
-from certification_pipeline.report.period_checks import Period
-from certification_pipeline.report.periods import ModelPeriod, Periods, answer_for
+from certification_pipeline.report.periods import ModelPeriod, Period, Periods, answer_for
 
 
 def periods_of(ledger: Ledger, name: str | None = None) -> Periods:

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from datetime import date, datetime, timedelta
 
 from certification_pipeline.report.base import Record
-from certification_pipeline.report.period_checks import Code, Period, PeriodCheck
-from certification_pipeline.report.periods import Reopening, State
+from certification_pipeline.report.periods import Code, Period, PeriodCheck, Reopening, State
 
 
 class ClosedPeriod(Record):

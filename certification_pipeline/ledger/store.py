@@ -38,8 +38,7 @@ from certification_pipeline.ledger.tables import blobs, events, upsert
 from certification_pipeline.ledger.timeline import Moment, moment_at
 from certification_pipeline.policy import Policy
 from certification_pipeline.report import Mode, Result
-from certification_pipeline.report.period_checks import PeriodCheck
-from certification_pipeline.report.periods import Signature
+from certification_pipeline.report.periods import PeriodCheck, Signature
 from certification_pipeline.report.triage import Triage
 from certification_pipeline.settings import Settings
 

@@ -3,14 +3,13 @@
 import hashlib
 from collections.abc import Iterable
 from datetime import date, datetime
-from typing import Literal
+from decimal import Decimal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, PlainSerializer
 
 from certification_pipeline.report.base import ABSENT, Record
 from certification_pipeline.report.digest import Digest
-from certification_pipeline.report.period_checks import Amount, Figures, Period
-from certification_pipeline.report.results import TracedCommit
 
 NAMESPACE = "certify-close"
 """Of every signature, so that one made for another purpose, such as a commit, is of no use here."""
@@ -18,6 +17,51 @@ NAMESPACE = "certify-close"
 State = Literal["closed", "approved", "changed", "reopened", "expired"]
 Stop = Literal["open", "refused", "inconclusive"]
 """Only in a command's answer. `open` could have closed, had another model not been refused."""
+
+
+Amount = Annotated[
+    Decimal, Field(allow_inf_nan=True), PlainSerializer("{:f}".format, str, when_used="json")
+]
+
+
+class Period(Record):
+    name: str
+    first: date
+    last: date
+
+    def holds(self, day: date | None) -> bool:
+        return day is not None and self.first <= day <= self.last
+
+    def overlaps(self, first: date, last: date) -> bool:
+        return self.first <= last and first <= self.last
+
+
+class Figures(Record):
+    rows: int
+    totals: dict[str, Amount]
+
+    @classmethod
+    def of(cls, digest: Digest) -> Self:
+        return cls(rows=digest.rows, totals=digest.totals)
+
+
+class Code(Record):
+    """A version of a model and its ancestors."""
+
+    commit: str
+    digest: str
+
+
+class PeriodCheck(Record):
+    """How production's rows stand to one close."""
+
+    period: str
+    close: str
+    found: Literal["same", "changed", "expired"]
+    changed_columns: tuple[str, ...] = ()
+    now: Figures | None = ABSENT
+    cleared: Code | None = ABSENT
+    """New code that was shown to restate nothing."""
 
 
 class Method(Record):
@@ -70,6 +114,13 @@ class Restatement(Record):
     changed_sources: tuple[str, ...]
 
 
+class CitedCommit(Record):
+    commit: str
+    subject: str
+    author: str
+    tickets: tuple[str, ...] = ()
+
+
 class PreviousClose(Record):
     period: str
     close: str
@@ -96,7 +147,7 @@ class ModelClose(Record):
     sources: tuple[Source, ...]
     previous: PreviousClose | None = None
     """The close that this one replaces, or else the model's latest."""
-    changes: tuple[TracedCommit, ...] = ()
+    changes: tuple[CitedCommit, ...] = ()
     """To the model and its ancestors, since the previous close if there is one. Newest first."""
     kept_history: KeptHistory | None = None
     restatement: Restatement | None = None
@@ -169,7 +220,7 @@ class ModelPeriod(Record):
     reopening: Reopening | None = ABSENT
     kept_history: KeptHistory | None = ABSENT
     restatement: Restatement | None = ABSENT
-    changes: tuple[TracedCommit, ...] | None = ABSENT
+    changes: tuple[CitedCommit, ...] | None = ABSENT
     """The commits between a close that was reopened and this one."""
 
 
