@@ -126,7 +126,7 @@ def _with_the_sandbox(runner: Runner, workspace: Workspace, reach: Reach) -> tup
     from certification_pipeline.pipeline.sandbox import Sandboxes
     from certification_pipeline.pipeline.warehouse import authorise
 
-    commit, now = runner.history and runner.history.commit, datetime.now(UTC)
+    commit, now = runner.history.commit if runner.history else None, datetime.now(UTC)
     runs = {
         model.unique_id: SandboxRun("rehearsal", uuid4().hex, now, commit, changed=reach.rebuilt)
         for model in (*reach.changed, *reach.below)
@@ -156,14 +156,14 @@ def _with_the_sandbox(runner: Runner, workspace: Workspace, reach: Reach) -> tup
 
 def _free_gates(runner: Runner, reach: Reach) -> _Judged:
     """A descendant skips the static gate: what it lacks there is not this change's fault."""
-    below = replace(runner, gates=set(runner.gates) - {"static"})
+    below = replace(runner, gates=[gate for gate in runner.gates if gate != "static"])
     return [*runner.judge(reach.changed), *below.judge(reach.below)]
 
 
 def _worth_showing(runner: Runner, reach: Reach, judged: _Judged) -> _Judged:
     """Less the descendants that no gate looked at, and with the other models that it breaks."""
     own = {model.unique_id for model in reach.changed}
-    beyond = replace(runner, gates={"catalog"} & set(runner.gates)).judge(reach.beyond)
+    beyond = replace(runner, gates=[g for g in runner.gates if g == "catalog"]).judge(reach.beyond)
     return [
         *(p for p in judged if p[0].unique_id in own or any(g.status != "skipped" for g in p[1])),
         *(pair for pair in beyond if any(gate.status == "failed" for gate in pair[1])),

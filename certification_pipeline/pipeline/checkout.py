@@ -47,7 +47,8 @@ def open_checkout(
     if isinstance(head, str):
         repository = origin.repository if origin else None
         with open_working_tree(settings) as workspace:
-            yield Checkout(workspace, head, repository, repository and repository.resolve("HEAD"))
+            commit = repository.resolve("HEAD") if repository else None
+            yield Checkout(workspace, head, repository, commit)
         return
 
     repository, at_head = head.origin.repository, request.at_head or bool(settings.repo)

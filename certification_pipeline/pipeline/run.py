@@ -78,7 +78,7 @@ def run_models(
     )
     with opening as warehouse:
         database = warehouse.database if warehouse else None
-        reasons = _rehearsal_reasons(checkout, states, database, ledger)
+        reasons = rehearsal_reasons(checkout, states, database, ledger)
         modes: dict[str, Mode] = {k: "rehearsal" if reasons[k] else "certification" for k in keys}
         run_ids = {key: uuid5(batch, key).hex for key in keys}
         for model in [] if request.dry_run else models:
@@ -169,7 +169,7 @@ def _models(workspace: Workspace, request: RunRequest) -> list[Model]:
     )
 
 
-def _rehearsal_reasons(
+def rehearsal_reasons(
     checkout: Checkout, states: Mapping[str, ModelState], database: str | None, ledger: Ledger
 ) -> dict[str, str | None]:
     if checkout.rehearsal_reason:

@@ -29,7 +29,7 @@ _DID = {"failed": "failed", "inconclusive": "was inconclusive"}
 
 
 @dataclass(frozen=True)
-class _Job:
+class Job:
     """One model's sandbox, with its tests compiled."""
 
     project: Project
@@ -77,11 +77,13 @@ class Sandboxes:
     ) -> Iterator[tuple[Model, Gates]]:
         """Each model with the sandbox's result among the others, as soon as it has it."""
         pii = PiiTracer(self.project, runner.policy, runner.catalog)
-        jobs = {
-            model.unique_id: self._stopped_by(model, gates)
-            or runner.guarded("sandbox", self._job, model, pii)
-            for model, gates in earlier
-        }
+
+        def prepared(model: Model, gates: Gates) -> Job | GateResult:
+            if stopped := self._stopped_by(model, gates):
+                return stopped
+            return runner.guarded("sandbox", self.job, model, pii)
+
+        jobs = {model.unique_id: prepared(model, gates) for model, gates in earlier}
         budget = Budget(ledger, daily_limit(self.project, runner.policy)) if ledger else None
 
         def finish(judged: tuple[Model, Gates]) -> tuple[Model, Gates]:
@@ -152,7 +154,7 @@ class Sandboxes:
             reason_code=Reason.EARLIER_GATE,
         )
 
-    def _job(self, model: Model, pii: PiiTracer) -> _Job:
+    def job(self, model: Model, pii: PiiTracer) -> Job:
         """Tests are compiled last, as in `dbt build`, so that they see the candidate's columns."""
         warehouse, project = self._authorised(), self.project
         policy, run = self.workspace.policy.narrowed(model.is_meant_by), self.runs[model.unique_id]
@@ -176,9 +178,9 @@ class Sandboxes:
             ]
             if model.relation in seen.columns:
                 project = self.workspace.compile_tests(project, tested, seen.columns, connection)
-        return _Job(project, policy, run)
+        return Job(project, policy, run)
 
-    def _check(self, model: Model, job: _Job, budget: Budget | None) -> GateResult:
+    def _check(self, model: Model, job: Job, budget: Budget | None) -> GateResult:
         warehouse = self._authorised()
 
         def under(cap: int) -> GateResult:

@@ -32,5 +32,5 @@ def authorise(
             with logs.step("Check the warehouse's permissions"):
                 warehouse.authorize(relations_read(workspace.project, nodes))
         except Inconclusive as why:
-            warehouse = Refusal(why, warehouse and warehouse.database)
+            warehouse = Refusal(why, warehouse.database if warehouse else None)
         yield warehouse

@@ -99,7 +99,7 @@ def _lines(part: Part) -> Iterator[RenderableType]:
         case Code("query"):
             pass  # it holds the model's whole SQL, which would bury the finding
         case Table(columns, rows):
-            header = [_INDENT, *(plain.text(column, "dim") for column in columns)]
+            header: list[str | Text] = [_INDENT, *(plain.text(column, "dim") for column in columns)]
             cells = ([_INDENT, *("NULL" if v is None else v for v in row)] for row in rows)
             yield plain.grid([header, *cells])
 

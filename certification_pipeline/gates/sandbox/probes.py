@@ -89,7 +89,8 @@ def _run(
     )
     # What earlier code left in the table is waited for, not blamed.
     yield replace(of_the_table, findings=()) if reconciled.is_of_earlier_code else of_the_table
-    yield reconciled.evidence
+    is_sound = not any(finding.severity == "error" for finding in (counted + tested).findings)
+    yield reconciled.evidence if is_sound else _without_warnings(reconciled.evidence)
 
 
 def _ask(sandbox: Sandbox, candidate: Candidate, sides: Sides, probes: Iterable[Probe]) -> Answers:
@@ -106,6 +107,12 @@ def _ask(sandbox: Sandbox, candidate: Candidate, sides: Sides, probes: Iterable[
         raise
     reason = "Nothing was run. A dry run counts the window back from today."
     raise Inconclusive(Reason.DRY_RUN, reason)
+
+
+def _without_warnings(reconciled: Evidence) -> Evidence:
+    """That production is not what faulty code gives is no news."""
+    errors = tuple(finding for finding in reconciled.findings if finding.severity == "error")
+    return replace(reconciled, findings=errors)
 
 
 def _without_passes(tested: Evidence) -> Evidence:

@@ -105,7 +105,8 @@ class Bench:
             for n in self.parents
         }
         model = Model(FEES, "fct_fees", relation("fct_fees"), path="fct_fees.sql", raw_sql=self.sql)
-        model = replace(model, tests=tests, parents=(RAW, *parents), **self.model)
+        model = replace(model, materialized="table", tests=tests, parents=(RAW, *parents))
+        model = replace(model, **self.model)
         nodes = {
             FEES: model,
             RAW: Node(RAW, "raw.fees", relation("raw_fees"), **self.source),

@@ -75,6 +75,10 @@ def test_the_cases_give_their_expected_answers(results):
     cases = {key: result for key, result in results.items() if not key.endswith("fct_odd")}
     assert {key: result["verdict"] for key, result in cases.items()} == expected["verdicts"]
     assert outcomes(cases) == expected["tests"]
+    reasons = {
+        gate.get("reason_code") for gate in cases["model.billing.fct_within_thresholds"]["gates"]
+    }
+    assert "waiting_for_production" in reasons
 
 
 def test_status_and_count_are_those_of_dbt_test(results, changed, tmp_path):

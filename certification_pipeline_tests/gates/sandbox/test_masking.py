@@ -65,7 +65,7 @@ def test_no_test_can_bring_a_value_out(bench, sql):
 
 
 def test_nor_can_the_models_own_error(bench):
-    bench.sql = "select email::int as fee from raw_fees"
+    bench.sql = "select fee_id, email::int as fee from raw_fees"
     gate = bench.check(not_null("fee"))
     assert [finding.rule for finding in gate.errors] == ["build"]
     assert "@example" not in gate.model_dump_json()

@@ -278,9 +278,9 @@ def test_a_volatile_measure_is_a_finding_and_no_claim(bench):
 
 def test_a_column_whose_order_the_sql_leaves_open_is_found_by_building_twice(bench):
     bench.production("create macro shuffled() as random()")
-    calendar = Calendar(
-        bench, sql="select *, row_number() over (order by shuffled()) as n from raw_fees"
-    )
+    rows = "(select *, shuffled() as r from raw_fees)"
+    sql = f"select * exclude (r), row_number() over (order by r) as n from {rows}"
+    calendar = Calendar(bench, sql=sql)
     calendar.do(REBUILD)
     gate = calendar.certify()
     assert (gate.status, gate.sandbox.reconciliation.left_out) == ("passed", ("n",))

@@ -97,6 +97,7 @@ def test_the_window_never_causes_a_failure(bench, sql):
 
 def test_nor_does_it_through_a_threshold(bench):
     bench.sql = nulls_on("2026-03-02")
+    bench.production(f"create or replace table fct_fees as {bench.sql}")
     assert bench.check(not_null("fee", error_if="= 0", warn_if="= 0")).errors == []
 
 
@@ -160,5 +161,6 @@ def test_east_of_utc_no_bound_lies_before_the_year_one(bench):
 
 
 def test_a_date_of_minus_infinity_is_old(bench):
+    bench.warehouse = DuckDB  # BigQuery has no such date
     bench.production("update fct_fees set day = '-infinity'")
     assert [finding.rule for finding in bench.check(not_null("fee")).errors] == ["stale_data"]

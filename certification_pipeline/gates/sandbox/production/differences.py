@@ -148,7 +148,7 @@ def sample(sandbox: Sandbox, difference: Difference) -> Sample | None:
     changed = [name for row in difference.sample for name in row.changed]
     shown = list(dict.fromkeys([*difference.layout.key, *changed, *difference.layout.summed]))
     rows = [
-        {_SIDE: side} | {name: values.get(name) for name in shown or list(values)[:8]}
+        {_SIDE: side, **{name: values.get(name) for name in shown or list(values)[:8]}}
         for row in difference.sample
         for side, values in (("production", row.before), ("candidate", row.after))
         if values is not None

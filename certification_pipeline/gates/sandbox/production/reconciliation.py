@@ -279,14 +279,9 @@ _STILL_UNKNOWN = (
 
 def _rows(side: Side, sides: Sides, scope: Scope, sandbox: Sandbox) -> Rows:
     source = side.whole if sides.is_whole else side.window
-    if scope.layout.period and scope.first_day:
-        period, zone = (
-            side.fields.get(scope.layout.period.lower()),
-            sandbox.policy.sandbox.time_zone,
-        )
-        source = filtered(
-            source, period and since_sql(period, scope.first_day, zone, sandbox.dialect)
-        )
+    if scope.first_day and (period := side.fields.get((scope.layout.period or "").lower())):
+        zone = sandbox.policy.sandbox.time_zone
+        source = filtered(source, since_sql(period, scope.first_day, zone, sandbox.dialect))
     return Rows(source, list(side.fields.values()))
 
 
@@ -299,11 +294,15 @@ def _both_sides(difference: Difference) -> dict[str, SliceDigests]:
 
 
 def _production_had(column: str, earlier: Collection[Digests]) -> bool:
-    """Under the code that it is judged by now."""
-    last = {name: both for record in earlier for name, both in record.slices.items()}
-    return any(
-        column.lower() in (both.production or both.candidate).columns for both in last.values()
-    )
+    """At some time since the code last lacked it."""
+    had = False
+    for both in (both for record in earlier for both in record.slices.values()):
+        if both.candidate.rows:
+            built = both.production or both.candidate
+            had = column.lower() in both.candidate.columns and (
+                had or column.lower() in built.columns
+            )
+    return had
 
 
 def _unanswered(trouble: QueryError | Inconclusive) -> Evidence:

@@ -56,10 +56,8 @@ def explain(name: str, records: Sequence[Digests], unsettled_from: date) -> Expl
     moves = [(a, b) for a, b in pairwise(looks) if not a.production.matches(b.production)]
     if moves and moves[-1][0].candidate.matches(moves[-1][1].candidate):
         return Explanation(Cause.DAMAGED)
-    if has_gone_back and not now.production.rows:
-        return Explanation(
-            Cause.DAMAGED
-        )  # no build loses all of a slice that its inputs still give
+    if has_gone_back and not now.production.rows:  # no build loses what its inputs still give
+        return Explanation(Cause.DAMAGED)
     day = day_of(name)
     return Explanation(Cause.UNSETTLED if day and day >= unsettled_from else Cause.UNKNOWN)
 
@@ -92,8 +90,11 @@ def _looks(name: str, records: Sequence[Digests]) -> Iterator[_Look]:
 
 def _furthest_reached(looks: Sequence[_Look]) -> int:
     """The latest run whose candidate production has ever been seen to equal."""
-    for at in reversed(range(len(looks))):
-        if any(later.production.matches(looks[at].candidate) for later in looks[at:]):
+    since: list[Digest] = []
+    for at, look in reversed(list(enumerate(looks))):
+        if not (since and since[-1].matches(look.production)):
+            since.append(look.production)
+        if any(map(look.candidate.matches, since)):
             return at
     return -1
 

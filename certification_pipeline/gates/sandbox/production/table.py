@@ -22,7 +22,7 @@ from certification_pipeline.gates.sandbox.testing.words import title
 from certification_pipeline.project.nodes import DataTest
 from certification_pipeline.project.yaml_lines import Location, data_test_line
 from certification_pipeline.redaction import masked_sample
-from certification_pipeline.report import Finding
+from certification_pipeline.report import Finding, Severity
 from certification_pipeline.report.claims import ClaimState
 from certification_pipeline.report.sandbox import DataTestResult, Scope
 from certification_pipeline.rules import rule
@@ -90,7 +90,8 @@ class Production:
             if result.status not in ("pass", on_candidate[test.unique_id].status):
                 query = str(form.failing_rows)
                 evidence += Evidence.of([production_test(self.sandbox, test, result, query)])
-        worst = next((state for state in ("broken", "unchecked", "held") if state in states), None)
+        worst_first: tuple[ClaimState, ...] = ("broken", "unchecked", "held")
+        worst = next((state for state in worst_first if state in states), None)
         return evidence + Evidence(claims={"production_tests": worst}) if worst else evidence
 
 
@@ -99,7 +100,7 @@ def about_production(
 ) -> Finding:
     """A rehearsal is about the code, which cannot mend the table, so there it is a warning."""
     name = str(sandbox.model.relation)
-    severity = None if sandbox.run.certifies else "warning"
+    severity: Severity | None = None if sandbox.run.certifies else "warning"
     message = f"The production table {name} {problem}"
     return finding(check, message, Location(sandbox.model.path), name, severity, remedy=remedy)
 
