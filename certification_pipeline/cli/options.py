@@ -34,7 +34,8 @@ Models = Annotated[
     list[str] | None,
     Argument(
         metavar="[MODEL]...",
-        help="Names, unique ids or path globs. Default: every model under applies_to.",
+        help="Names, tables, path globs, or dbt's selectors such as tag:fees and +fct_fees."
+        " Default: every model under applies_to.",
     ),
 ]
 OneModel = Annotated[str, Argument(metavar="MODEL", help="A model's name or unique id.")]

@@ -42,9 +42,8 @@ def reach_of(
             old_prints, old = fingerprints(earlier.project, earlier.policy), certifiable(earlier)
     except BrokenProject:
         old_prints, old = {}, []
-    selected = (
-        project.select(selectors) if selectors else project.under(workspace.policy.applies_to)
-    )
+    applies_to = workspace.policy.applies_to
+    selected = project.select(selectors, applies_to) if selectors else project.under(applies_to)
     changed = [m for m in selected if old_prints.get(m.unique_id) != prints[m.unique_id]]
     rebuilt = changed_nodes(project, repository, base)
     reached = (rebuilt | project.descendants(rebuilt)) - {model.unique_id for model in changed}
