@@ -10,6 +10,7 @@ from pydantic_core import InitErrorDetails
 from certification_pipeline.errors import did_you_mean
 from certification_pipeline.policy.base import Glob, Level, Section, Text
 from certification_pipeline.policy.catalog import CatalogPolicy
+from certification_pipeline.policy.close import ClosePolicy
 from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.policy.production import ProductionPolicy
 from certification_pipeline.policy.sandbox import SandboxPolicy
@@ -62,6 +63,7 @@ class Policy(Section):
     sandbox: SandboxPolicy = SandboxPolicy()
     production: ProductionPolicy = ProductionPolicy()
     traceability: TraceabilityPolicy = TraceabilityPolicy()
+    close: ClosePolicy = ClosePolicy()
     triage: TriagePolicy = TriagePolicy()
     datahub: DataHubPolicy = DataHubPolicy()
     team_rules: tuple[TeamRule, ...] = ()
