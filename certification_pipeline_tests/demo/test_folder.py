@@ -18,5 +18,5 @@ def test_a_second_demo_starts_afresh_and_loses_nothing(tmp_path):
     assert (earlier / ACCRUALS_SQL).read_text() == "select 'mine'"
     assert (demo.path / "notes.txt").read_text() == "Mine too."
     assert "discount" in (demo.path / ACCRUALS_SQL).read_text()
-    with Ledger(demo.settings.ledger_url()) as ledger:
+    with Ledger.of(demo.settings) as ledger:
         assert ledger.states() == {}
