@@ -76,9 +76,13 @@ class _Reader:
         for subject, unit_test in self._unit_tests():
             self.unit_tests[subject].append(unit_test)
         self.measures: dict[str, list[Measure]] = defaultdict(list)
+        self.primary_entities: dict[str, str] = {}
         for semantic in (manifest.semantic_models or {}).values():
             for subject in semantic.depends_on.nodes:
                 self.measures[subject] += map(_measure, semantic.measures or ())
+                for entity in semantic.entities or ():
+                    if entity.type.lower() == "primary":
+                        self.primary_entities[subject] = unquoted(entity.expr or entity.name)
 
     def project(self, root: Path | None) -> Project:
         entries = self.manifest.nodes | self.manifest.sources | (self.manifest.functions or {})
@@ -95,7 +99,9 @@ class _Reader:
             nodes=with_built_sources(nodes),
             compiled={key: e.compiled_code for key, e in entries.items() if e.compiled_code},
             exposures=tuple(
-                Exposure(key, e.name, e.type or "", _owner(e), e.url, e.depends_on.nodes)
+                Exposure(
+                    key, e.name, e.type or "", _owner(e), e.url, self._read_through(e.depends_on)
+                )
                 for key, e in self.manifest.exposures.items()
             ),
             macros={
@@ -110,6 +116,14 @@ class _Reader:
                 for key, m in self.manifest.macros.items()
             },
         )
+
+    def _read_through(self, depends_on: raw.DependsOn) -> tuple[str, ...]:
+        """With the models behind each metric in its place."""
+        layer = {**(self.manifest.metrics or {}), **(self.manifest.semantic_models or {})}
+        read: list[str] = []
+        for key in depends_on.nodes:
+            read += self._read_through(layer[key].depends_on) if key in layer else [key]
+        return tuple(dict.fromkeys(read))
 
     def _node(self, entry: raw.Entry) -> Node:
         config = _decode_config(entry.config)
@@ -153,6 +167,7 @@ class _Reader:
             constraints=tuple(constraints),
             unique_key=column_list(config.get("unique_key")),
             measures=tuple(self.measures[entry.unique_id]),
+            primary_entity=self.primary_entities.get(entry.unique_id),
             deprecation_date=date.fromisoformat(day[:10])
             if (day := entry.deprecation_date)
             else None,

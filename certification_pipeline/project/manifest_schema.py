@@ -134,9 +134,19 @@ class Measure(Fields):
     non_additive_dimension: dict[str, Any] | None = None
 
 
-class SemanticModel(Fields):
-    measures: tuple[Measure, ...] | None = None
+class Entity(Fields):
+    name: str
+    type: str = ""
+    expr: str | None = None
+
+
+class Metric(Fields):
     depends_on: DependsOn = field(default_factory=DependsOn)
+
+
+class SemanticModel(Metric):
+    measures: tuple[Measure, ...] | None = None
+    entities: tuple[Entity, ...] | None = None
 
 
 class Macro(Fields):
@@ -164,4 +174,5 @@ class Manifest(Fields):
     exposures: dict[str, Owned] = {}
     groups: dict[str, Owned] | None = None
     semantic_models: dict[str, SemanticModel] | None = None
+    metrics: dict[str, Metric] | None = None
     disabled: dict[str, list[Entry]] | None = None

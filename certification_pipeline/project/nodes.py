@@ -201,6 +201,8 @@ class Model(Node):
     """The model's and its columns'."""
     unique_key: tuple[str, ...] = ()
     measures: tuple[Measure, ...] = ()
+    primary_entity: str | None = None
+    """The column or expression that its semantic model gives as its key."""
     deprecation_date: date | None = None
     latest_version: str | None = None
     macros: tuple[str, ...] = ()
