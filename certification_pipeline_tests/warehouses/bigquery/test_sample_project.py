@@ -100,7 +100,7 @@ def test_a_dry_run_prints_the_script_and_bills_and_records_nothing(folder, serve
     for words in ("CREATE TEMP TABLE", "-- Estimate: ", "back from today"):
         assert words in done.stdout
     assert server.jobs == []
-    with Ledger(Settings(project_dir=folder).ledger_url()) as ledger:
+    with Ledger.of(Settings(project_dir=folder)) as ledger:
         assert (ledger.states(), ledger.last_head()) == ({}, None)
 
 
