@@ -38,11 +38,11 @@ def total(tasks: Sequence[Task]) -> Estimate:
 class Planner:
     """Holds the tasks that the plan needs. `add_optional` adds those that only inform."""
 
-    def __init__(self, plan: Plan, dry_runs: DryRuns) -> None:
+    def __init__(self, plan: Plan, dry_runs: DryRuns, kept: StandIns) -> None:
         self.tasks: list[Task] = []
         self.refused: dict[Probe, Trouble] = {}
         self._dry_runs = dry_runs
-        self._stand_ins: StandIns = {}
+        self._stand_ins = kept
         for table in plan.tables:
             self.tasks.append(self._build(table))
             self._stand_ins = dry_runs.stand_ins([table], self._stand_ins)

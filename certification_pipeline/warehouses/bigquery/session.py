@@ -28,7 +28,7 @@ from certification_pipeline.warehouses.base import (
 from certification_pipeline.warehouses.bigquery import faults, results, schema, script
 from certification_pipeline.warehouses.bigquery.api import Api
 from certification_pipeline.warehouses.bigquery.cap import Cap
-from certification_pipeline.warehouses.bigquery.dry_runs import DryRuns
+from certification_pipeline.warehouses.bigquery.dry_runs import DryRuns, StandIns
 from certification_pipeline.warehouses.bigquery.errors import Trouble, doubt, trouble_of
 from certification_pipeline.warehouses.bigquery.estimates import Estimate, was_filtered
 from certification_pipeline.warehouses.bigquery.permissions import Permissions
@@ -67,6 +67,7 @@ class BigQuerySession:
         self._jobs: dict[str, Job] = {}
         self._session_id: str | None = None
         """BigQuery's own session, which keeps the temp tables from one script to the next."""
+        self._kept: StandIns = {}
         self._scripts: list[Script] = []
         self._admitted: list[Estimate] = []
         self._refused: list[Estimate] = []
@@ -92,7 +93,7 @@ class BigQuerySession:
 
     def describe(self, table: Table, after: Sequence[Table] = ()) -> tuple[Field, ...]:
         table = replace(table, setup=with_max_partition(table))
-        job = self._dry_runs.of_table(table, self._dry_runs.stand_ins(after, {}))
+        job = self._dry_runs.of_table(table, self._dry_runs.stand_ins(after, self._kept))
         return schema.fields(job.schema or ())
 
     def faults(
@@ -122,7 +123,7 @@ class BigQuerySession:
         if not (pending := planner.tasks):
             return answers
         self._admit(total(pending), "Building and testing the model")
-        is_split = not fits_one_script(pending, self._cap.left)
+        is_split = plan.keep or bool(self._kept) or not fits_one_script(pending, self._cap.left)
         try:
             while pending and self._cap.allows(pending[0].estimate):
                 done, answered = self._run_script(plan, pending, is_split=is_split)
@@ -130,10 +131,11 @@ class BigQuerySession:
                 pending = pending[done:]
                 if not is_split or not done:
                     break
+            if plan.keep and all(isinstance(task, Batch) for task in pending):
+                self._kept = self._dry_runs.stand_ins(plan.tables, self._kept)
         finally:
-            if self._session_id:
-                self._api.end_session(self._session_id)
-                self._session_id = None
+            if not self._kept:
+                self.close()
         for task in pending:
             if not isinstance(task, Batch):
                 raise doubt(Reason.CAP_EXCEEDED)
@@ -165,9 +167,15 @@ class BigQuerySession:
             notes=tuple(dict.fromkeys(notes)),
         )
 
+    def close(self) -> None:
+        """Ends BigQuery's own session, if there is one, and its temp tables with it."""
+        if self._session_id:
+            self._api.end_session(self._session_id)
+            self._session_id = None
+
     def _plan(self, plan: Plan) -> Planner:
         with logs.step("Estimating the plan"):
-            planner, fits = Planner(plan, self._dry_runs), self._cap.allows
+            planner, fits = Planner(plan, self._dry_runs, self._kept), self._cap.allows
             if fits(total(planner.tasks)) and not planner.add_optional(fits):
                 self._notes.append(_LEFT_OUT)
         return planner

@@ -4,7 +4,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -101,7 +101,9 @@ class BigQuery:
         with self._connect(self._profile) as client:
             api = Api(client, self._location, self._cancelled, deadline, _labels(assignment))
             compiling = self.compile_receipt(assignment)
-            yield BigQuerySession(api, self._profile, self._permissions, assignment, compiling)
+            session = BigQuerySession(api, self._profile, self._permissions, assignment, compiling)
+            with closing(session):
+                yield session
 
     def cancel(self) -> None:
         """Each session's thread wakes, cancels its job and starts no other."""
