@@ -1,0 +1,55 @@
+"""The lines of a model's file that a branch has changed."""
+
+import re
+from collections.abc import Callable, Iterable
+from difflib import SequenceMatcher
+from pathlib import Path
+
+from certification_pipeline.project.graph import Project
+from certification_pipeline.project.nodes import Model
+
+Earlier = Callable[[str], bytes | None]
+"""Reads a file of the project as it was."""
+
+
+def source_of(model: Model, project: Project) -> str:
+    """dbt's own copy lacks the blank lines at the top."""
+    return _text(((project.root or Path()) / model.path).read_bytes())
+
+
+def changed_lines(model: Model, project: Project, earlier: Earlier) -> set[int]:
+    """Those whose words are new, and those that call a macro whose text is."""
+    lines = source_of(model, project).split("\n")
+    words = (
+        [" ".join(line.split()) for line in each]
+        for each in (_text(earlier(model.path)).split("\n"), lines)
+    )
+    blocks = SequenceMatcher(None, *words, autojunk=False).get_matching_blocks()
+    same = {start + n for _, start, size in blocks for n in range(size)}
+    called = {
+        project.macros[key].name
+        for key in model.macros
+        if any(_is_new(each, project, earlier) for each in _with_their_calls([key], project))
+    }
+    return {
+        at + 1
+        for at, line in enumerate(lines)
+        if at not in same or called.intersection(re.findall(r"(\w+)\s*\(", line))
+    }
+
+
+def _with_their_calls(keys: Iterable[str], project: Project) -> list[str]:
+    found = [key for key in keys if key in project.macros]
+    for key in found:
+        found += (k for k in project.macros[key].macros if k in project.macros and k not in found)
+    return found
+
+
+def _is_new(key: str, project: Project, earlier: Earlier) -> bool:
+    macro = project.macros[key]
+    is_ours = macro.package == project.name
+    return is_ours and _text(macro.sql.encode()) not in _text(earlier(macro.path))
+
+
+def _text(content: bytes | None) -> str:
+    return (content or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")

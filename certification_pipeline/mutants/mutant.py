@@ -1,0 +1,158 @@
+"""One edit of one model: where its author would make it, and the project once it is made."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+from functools import lru_cache
+
+from sqlglot import exp
+
+from certification_pipeline.mutants.changed import source_of
+from certification_pipeline.mutants.code import INLINED, Code, Edit, code_of
+from certification_pipeline.mutants.operators import OPERATORS, Types
+from certification_pipeline.project.graph import Project
+from certification_pipeline.project.nodes import CompiledUnitTest, Model
+from certification_pipeline.redaction import MASK
+from certification_pipeline.sql.redirect import cte_named
+from certification_pipeline.sql.source_lines import source_line
+
+_LITERAL = re.compile(r"'(?:[^']|'')*'|\b\d[\d.]*")
+_WORD_BEFORE = re.compile(r"[\w.]*\W*\Z")
+_WORD_AFTER = re.compile(r"\W*[\w.]*")
+
+
+@dataclass(frozen=True)
+class Mutant:
+    model: Model
+    code: Code
+    edit: Edit
+    operator: str
+    wanted_test: str
+    lines: range
+    """Of the model's file."""
+    original: str
+    mutated: str
+
+    def planted_in(self, project: Project) -> Project:
+        """In the model's SQL, in its unit tests, and wherever dbt inlines it."""
+        name = self.model.relation.identifier
+        compiled = {
+            key: self._carried(sql, name) if INLINED + name in sql else sql
+            for key, sql in project.compiled.items()
+        }
+        compiled[self.model.unique_id] = self.code.edited(self.edit)
+        unit_tests = dict(project.unit_tests)
+        for key in (test.unique_id for test in self.model.unit_tests):
+            if isinstance(test := unit_tests.get(key), CompiledUnitTest):
+                unit_tests[key] = replace(test, sql=self._carried(test.sql, None))
+        return replace(project, compiled=compiled, unit_tests=unit_tests)
+
+    def _carried(self, sql: str, inlined: str | None) -> str:
+        """Unchanged if it lacks that code, as where a unit test overrides the macro."""
+        other, edit = code_of(sql, self.code.dialect), self.edit
+        twins = _twins(self.code, other, inlined)
+        span, kept = _moved(edit.span, twins), _moved(edit.kept, twins)
+        if not span or bool(kept) != bool(edit.kept) or twins.keys().isdisjoint(edit.span):
+            return sql
+        return other.edited(edit._replace(span=span, kept=kept))
+
+
+def mutants_of(model: Model, project: Project, dialect: str, types: Types) -> Iterator[Mutant]:
+    """Of its own SQL, without its ephemeral parents. Raises `UnparsedSql`."""
+    code = code_of(project.compiled[model.unique_id], dialect)
+    source, own_text = source_of(model, project), _without_inlined(code)
+    free = set(code.own).difference(*_recursive_ctes(code))
+    seen = set()
+
+    def line_at(offset: int) -> int:
+        return source_line(source, own_text, code.sql.count("\n", 0, offset) + 1)
+
+    for operator in OPERATORS:
+        for edit in operator(code, types):
+            if not edit.span or edit.span.start not in free:
+                continue
+            place, said = code.place(edit.span), _in_context(code, edit)
+            if said[0].lower() == said[1].lower() or (edited := code.edited(edit)) in seen:
+                continue
+            seen.add(edited)
+            first = line_at(place.start)
+            lines = range(first, max(first, line_at(place.stop - 1)) + 1)
+            # What dbt read from production while it compiled may now be a literal.
+            was_read = model.unique_id in project.queried and any(
+                literal not in source for literal in _LITERAL.findall(said[0])
+            )
+            old, new = (project.mask(_LITERAL.sub(MASK, s) if was_read else s) for s in said)
+            name, wanted = operator.__name__, operator.__doc__ or ""
+            yield Mutant(model, code, edit, name, wanted, lines, old, new)
+
+
+def in_turn(mutants: Iterable[Mutant]) -> list[Mutant]:
+    """One of each operator, then a second of each, so that any first few are a fair sample.
+
+    Within an operator the edit's own words decide, so a change elsewhere keeps the order.
+    """
+    turns = Counter[str]()
+
+    def turn(mutant: Mutant) -> int:
+        turns[mutant.operator] += 1
+        return turns[mutant.operator]
+
+    def drawn(mutant: Mutant) -> bytes:
+        return hashlib.sha256(f"{mutant.original} {mutant.mutated}".encode()).digest()
+
+    return sorted(sorted(mutants, key=drawn), key=turn)
+
+
+def _in_context(code: Code, edit: Edit) -> tuple[str, str]:
+    """The text before and after, with enough of its line to be found only once in it."""
+    place, sql = code.place(edit.span), code.sql
+    left, right = sql[: place.start].rpartition("\n")[2], sql[place.stop :].partition("\n")[0]
+    old, before, after = sql[place], "", ""
+    line = left + old + right
+    while line.find(before + old + after) != line.rfind(before + old + after):
+        if left:
+            word = _WORD_BEFORE.findall(left)[0]
+            left, before = left.removesuffix(word), word + before
+        else:
+            word = _WORD_AFTER.findall(right)[0]
+            right, after = right.removeprefix(word), after + word
+    return (before + old + after).strip(), (before + code.replacement(edit) + after).strip()
+
+
+def _without_inlined(code: Code) -> str:
+    """Each line stays where it was."""
+    sql = code.sql
+    for place in map(code.place, code.inlined.values()):
+        sql = sql[: place.start] + re.sub(r"[^\n]", " ", sql[place]) + sql[place.stop :]
+    return sql
+
+
+def _recursive_ctes(code: Code) -> Iterator[range]:
+    """A mistake in one could keep it from ever ending."""
+    for cte in code.tree.find_all(exp.CTE):
+        is_recursive = any(cte_named(table) is cte for table in cte.find_all(exp.Table))
+        if is_recursive and (name := code.token_of(cte.args["alias"].this)):
+            start = code.closing(name.stop) + 1 if cte.alias_column_names else name.stop
+            opening = next(
+                at for at in range(start, len(code.tokens)) if code.tokens[at].text == "("
+            )
+            yield range(opening, code.closing(opening))
+
+
+@lru_cache(maxsize=256)
+def _twins(code: Code, other: Code, inlined: str | None) -> dict[int, int]:
+    """Where each of the code's own tokens is in the other, whose tables have other names."""
+    theirs: Sequence[int] = other.inlined.get(inlined, ()) if inlined else other.own
+    words = [code.tokens[at].text for at in code.own], [other.tokens[at].text for at in theirs]
+    blocks = SequenceMatcher(None, *words, autojunk=False).get_matching_blocks()
+    return {code.own[a + n]: theirs[b + n] for a, b, size in blocks for n in range(size)}
+
+
+def _moved(span: range, twins: dict[int, int]) -> range:
+    """An end that has no twin, such as an overridden var, is found by its neighbour."""
+    starts = [twins[at] + span.start - at for at in (span.start, span.start - 1) if at in twins]
+    stops = [twins[at] + span.stop - at for at in (span.stop - 1, span.stop) if at in twins]
+    return range(starts[0], stops[0]) if span and starts and stops else range(0)
