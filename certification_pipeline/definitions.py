@@ -6,6 +6,7 @@ from pathlib import Path
 import dagster as dg
 from filelock import FileLock
 
+from certification_pipeline.ledger.location import ledger_url
 from certification_pipeline.orchestration import build_definitions
 
 _NAMES_A_PROJECT = ("CERTIFY_PROJECT_DIR", "CERTIFY_REPO", "DBT_PROJECT_DIR")
@@ -21,7 +22,7 @@ def defs() -> dg.Definitions:
     with FileLock(demo.path.with_name(f".{demo.path.name}.lock")):
         if not demo.exists:
             demo.build()
-    ledger = demo.settings.ledger_url()
+    ledger = ledger_url(demo.settings)
     catalog = demo.settings.catalog_source
     return build_definitions(
         demo.path, standalone=True, profiles_dir=demo.path, ledger=ledger, catalog=catalog
