@@ -8,6 +8,8 @@ flags:
 vars:
   # The custodian may restate a balance for this many days.
   restatement_days: 10
+  # The fee committee sets this. No test can know what it decided.
+  largest_discount: 0.25
 
 models:
   finance:

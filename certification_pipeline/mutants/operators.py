@@ -112,8 +112,8 @@ def rounding(code: Code, _: Types) -> Edits:
 
 def function(code: Code, _: Types) -> Edits:
     """A unit test that gives this function several different values."""
-    for node in code.tree.find_all(exp.Func):
-        name = code.token_of(node)
+    for bracket in code.find(T.L_PAREN):
+        name = range(bracket.start - 1, bracket.start)
         if other := _FUNCTIONS.get(code.text(name).lower()):
             yield Edit(name, other)
 

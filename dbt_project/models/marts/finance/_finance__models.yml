@@ -133,6 +133,8 @@ models:
     data_tests:
       - unique_combination_of_columns:
           arguments: {combination_of_columns: [basis_date, client_id, schedule_id]}
+      - ties_to_the_custodian:
+          arguments: {date_column: basis_date}
     columns:
       - name: basis_date
         data_type: date
@@ -161,6 +163,8 @@ models:
     data_tests:
       - unique_combination_of_columns:
           arguments: {combination_of_columns: [accrual_date, client_id, schedule_id]}
+      - ties_to_the_custodian:
+          arguments: {date_column: accrual_date}
     columns:
       - name: accrual_date
         data_type: date
