@@ -208,6 +208,10 @@ class Reason(StrEnum):
         "not_repeatable",
         Advice("Make the key and the measures follow from the inputs alone.", "model_logic_bug"),
     )
+    FAILS_UNCHANGED = (
+        "fails_unchanged",
+        Advice("Mend the model until `certify run` passes it, then mutate it again."),
+    )
     ONLY_DBT_BUILDS = (
         "only_dbt_builds",
         Advice("Build it with dbt in a development schema, and compare there."),

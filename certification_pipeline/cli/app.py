@@ -2,7 +2,7 @@
 
 from typer import Typer
 
-from certification_pipeline.cli import figures, gates, record, setup, triage
+from certification_pipeline.cli import figures, gates, mutate, record, setup, triage
 
 app = Typer(
     help="Certify dbt models by a logged process.",
@@ -17,6 +17,7 @@ app.command()(setup.doctor)
 app.command()(gates.run)
 app.command()(gates.check)
 app.command()(figures.diff)
+app.command()(mutate.mutate)
 app.command()(gates.sql)
 app.command()(gates.pull_request)
 app.command()(record.status)

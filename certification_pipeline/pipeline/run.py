@@ -50,7 +50,7 @@ def results(
         with open_checkout(settings, request, ledger, progress) as checkout:
             for warning in checkout.workspace.warnings:
                 progress(warning)
-            if models := _models(checkout.workspace, request):
+            if models := tables_named(checkout.workspace, request):
                 yield from run_models(settings, request, ledger, checkout, models, progress)
 
 
@@ -154,7 +154,7 @@ def run_models(
             yield result.without_digests().model_copy(update={"hold": hold})
 
 
-def _models(workspace: Workspace, request: RunRequest) -> list[Model]:
+def tables_named(workspace: Workspace, request: RunRequest) -> list[Model]:
     selectors = request.models
     if request.skip_missing:
         selectors = [key for key in selectors if key in workspace.project.models]

@@ -161,7 +161,7 @@ class Sandboxes:
         try:
             run = replace(run, pii_columns=frozenset(pii.columns(model)))
         except Inconclusive:  # with the catalog out, nobody knows what must be masked
-            policy = _with_sandbox(policy, sample_rows=0)
+            policy = with_sandbox(policy, sample_rows=0)
         connection = self._connection(model) if self._may_connect else None
         with logs.step(f"Compile the tests of {model.label}"):
             seen = sandbox.preview(model, project, policy, warehouse, run)
@@ -184,7 +184,7 @@ class Sandboxes:
         warehouse = self._authorised()
 
         def under(cap: int) -> GateResult:
-            policy = _with_sandbox(job.policy, max_bytes_billed=cap)
+            policy = with_sandbox(job.policy, max_bytes_billed=cap)
             with logs.step(f"The sandbox of {model.label}"):
                 return sandbox.check(model, job.project, policy, warehouse, job.run)
 
@@ -216,5 +216,5 @@ def _missing(
     return set()
 
 
-def _with_sandbox(policy: Policy, **settings: Any) -> Policy:
+def with_sandbox(policy: Policy, **settings: Any) -> Policy:
     return policy.model_copy(update={"sandbox": policy.sandbox.model_copy(update=settings)})
