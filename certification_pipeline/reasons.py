@@ -33,7 +33,7 @@ _PLAIN_TEST = Advice(
     "test_definition_wrong",
 )
 _SQL_ONLY = _set_up(
-    "The sandbox runs SQL models on BigQuery and DuckDB. Leave it out of `applies_to`."
+    "The sandbox runs SQL models on BigQuery, DuckDB and PostgreSQL. Leave it out of `applies_to`."
 )
 _RAISE_THE_LIMIT = _passing("Run it again. If it recurs, raise the limit it names.")
 _WAREHOUSE_TROUBLE = _passing(
@@ -118,8 +118,9 @@ class Reason(StrEnum):
     DAILY_BUDGET = "daily_budget", _passing("Wait for 00:00 UTC, or raise `daily_byte_budget`.")
     DATABASE_LOCKED = (
         "database_locked",
-        _passing("Let the program that writes to the DuckDB file finish."),
+        _passing("Let the build, or whatever else writes to the database, finish."),
     )
+    READ_ONLY_SERVER = "read_only_server", _set_up("Point the dbt target at the primary server.")
     DATABASE_MISSING = "database_missing", _NO_DATABASE
     DATABASE_UNREADABLE = "database_unreadable", _NO_DATABASE
     EXTERNAL_ACCESS = (

@@ -26,7 +26,8 @@ _WAREHOUSE_WORDS = re.compile(
     r"|overflow|addition|subtraction|multiplication|range|bounds|index|negative|null|scalar"
     r"|subquery|expression|element|rows?|columns?|field|format|specifier|source|destination"
     r"|table|type|values?|function|constraint|required|character|exist|name"
-    r"|execute|statement|which|attached|read-only|mode",
+    r"|execute|statement|which|attached|read-only|mode"
+    r"|transaction|duplicate|key|violates|unique|check|not-null|relation|new|long|varying|precision",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"can't|[^\s'\"`:,;()\[\]{}!?]+")

@@ -110,6 +110,7 @@ class Overlay:
 
     def _free_name(self, node: Node, prefix: str) -> str:
         name = PREFIX + prefix + re.sub(r"\W", "_", node.relation.identifier.lower(), flags=re.A)
+        name = name[:56]  # PostgreSQL cuts a name at 63 characters
         taken = {table.name for table in self.tables.values()}
         return f"{name}_{len(taken)}" if name in taken else name
 

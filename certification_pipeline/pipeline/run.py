@@ -188,7 +188,8 @@ def rehearsal_reasons(
         policy = workspace.policy.narrowed(model.is_meant_by)
         named = policy.production.database or ""
         as_a_file = str((workspace.target.base_dir / Path(named).expanduser()).resolve())
-        read = Database(database, database in (named, as_a_file)) if database else None
+        is_named = database == as_a_file or named in (database, (database or "").split("@")[0])
+        read = Database(database, is_named) if database else None
         reasons[key] = why_not_this_model(model, policy, read, state.label.last_certified or latest)
     return reasons
 

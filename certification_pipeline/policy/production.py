@@ -9,7 +9,8 @@ from certification_pipeline.policy.base import Level, Section, Text
 
 class ProductionPolicy(Section):
     database: Text | None = None
-    """The BigQuery project or DuckDB file that is production. A run on another is a rehearsal."""
+    """The BigQuery project, DuckDB file or PostgreSQL database that is production. The last is
+    `name`, or `name@host:port`. A run on another is a rehearsal."""
     reconcile: Level = "error"
     """The severity of `production_differs`."""
     unsettled_days: int = Field(default=2, ge=0, le=3650)

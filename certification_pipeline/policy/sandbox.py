@@ -44,7 +44,7 @@ class SandboxPolicy(Section):
     """More places where the identity must be unable to write, beyond those that a run touches:
     each a BigQuery `project`, `project.dataset` or `project.dataset.table`."""
     concurrency: int = Field(default=4, ge=1, le=32)
-    """How many models of one run are in BigQuery at once."""
+    """How many models of one run are in BigQuery or PostgreSQL at once."""
     timeout_seconds: Seconds = 900
     """How long all of one model's queries may take."""
     compile_timeout_seconds: Seconds = 1800

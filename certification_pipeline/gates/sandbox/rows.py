@@ -31,6 +31,7 @@ KEY_ROWS = "n_records"
 
 # The alias keeps BigQuery from reading a column that is named like its table as the row.
 _TABLE = "certify__table"
+_MAY_BE_NAN = (Kind.FLOAT, Kind.DECIMAL)  # as PostgreSQL's `numeric` may
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class CandidateRows:
         rows = Rows(side.window, list(side.fields.values()))
         layout = layout_of(sandbox.model, rows.fields, dialect, "UTC")
         measures = (*layout.additive, *layout.semi_additive, *layout.non_additive)
-        floats = tuple(name for name in measures if rows.has(name, [Kind.FLOAT], dialect))
+        floats = tuple(name for name in measures if rows.has(name, _MAY_BE_NAN, dialect))
         counts = ["COUNT(*) AS n"]
         counts += (
             f"SUM(CASE WHEN {_TABLE}.{quoted(name, dialect)} * 0 <> 0 THEN 1 ELSE 0 END) AS m{at}"
