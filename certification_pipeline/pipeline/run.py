@@ -137,6 +137,7 @@ def run_models(
                 commit=commit,
                 fingerprint=prints[key],
                 database=database,
+                compiled_sql=project.mask(project.compiled.get(key, "")) or None,
                 versions=_versions(workspace),
                 run_id=run_ids[key],
                 started_by=started_by,

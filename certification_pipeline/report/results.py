@@ -155,6 +155,8 @@ class Result(Record):
     platform: str | None = None
     """The dbt adapter's type, which is also DataHub's name for the platform."""
     compiled_sha256: str | None = None
+    compiled_sql: str | None = ABSENT
+    """Of a recorded run, with the values of environment variables masked."""
     versions: dict[str, str] | None = ABSENT
     """Of this package, dbt and the adapter, by the name of their distribution."""
     run_id: str | None = None
@@ -165,6 +167,13 @@ class Result(Record):
 
     def gate(self, name: GateName) -> GateResult | None:
         return next((gate for gate in self.gates if gate.gate == name), None)
+
+    @property
+    def reconciled_scope(self) -> str | None:
+        """The dates that the claim `reconciled` covers and as of when, if it holds."""
+        gate = self.gate("sandbox")
+        found = gate and gate.sandbox and gate.sandbox.reconciliation
+        return found.scope if found and self.claims.get("reconciled") == "held" else None
 
     def without_digests(self) -> Self:
         """They are many, and of use only to a later certification."""
