@@ -40,6 +40,10 @@ class Score(Record):
         )
 
 
+def score_sentence(score: Score | None) -> str:
+    return f"Mutation score: {score}." if score else "There is no mutation score for this code."
+
+
 class MutantResult(Record):
     path: str
     line: int
