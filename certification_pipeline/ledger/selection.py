@@ -22,11 +22,13 @@ class KnownModels:
     """The graph of the last head that parsed, with the models that have left it."""
 
 
-def known_models(ledger: Ledger) -> KnownModels:
+def known_models(ledger: Ledger, folded: Mapping[str, ModelState] | None = None) -> KnownModels:
+    """An audit gives the states that it `folded` itself, since the ledger may be damaged."""
     stored = ledger.blob(SKETCH)
     project = sketch.decode(stored) if stored else Project("", "", {})
     at_head = (key for key in (*ledger.nodes_at_head(), *project.nodes) if key.startswith("model."))
-    states = {subject: ModelState(subject) for subject in at_head} | ledger.states()
+    states = {subject: ModelState(subject) for subject in at_head}
+    states |= ledger.states() if folded is None else folded
     gone = {key: _as_model(state) for key, state in states.items() if key not in project.nodes}
     return KnownModels(states, replace(project, nodes={**gone, **project.nodes}))
 
