@@ -32,6 +32,18 @@ class ClosedPeriod(Record):
             return "expired" if self.fault.found == "expired" else "changed"
         return "approved" if self.approved_by else "closed"
 
+    def __str__(self) -> str:
+        name = self.period.name
+        if self.reopening:
+            return f"{name} was reopened by {self.reopening.by}: {self.reopening.reason}"
+        if self.state == "expired":
+            return f"{name} has been removed by the table's declared retention."
+        if self.fault:
+            columns = ", ".join(self.fault.changed_columns)
+            return f"{name} has changed since it was closed{columns and f', in {columns}'}."
+        approval = f"approved by {self.approved_by}" if self.approved_by else "is not approved"
+        return f"{name} was closed by {self.prepared_by}, and {approval}."
+
     def after(self, check: PeriodCheck) -> "ClosedPeriod":
         if self.reopening or (check.period, check.close) != (self.period.name, self.close):
             return self
