@@ -112,7 +112,7 @@ def _in_context(code: Code, edit: Edit) -> tuple[str, str]:
     left, right = sql[: place.start].rpartition("\n")[2], sql[place.stop :].partition("\n")[0]
     old, before, after = sql[place], "", ""
     line = left + old + right
-    while line.find(before + old + after) != line.rfind(before + old + after):
+    while (left or right) and _is_vague(before + old + after, line):
         if left:
             word = _WORD_BEFORE.findall(left)[0]
             left, before = left.removesuffix(word), word + before
@@ -120,6 +120,10 @@ def _in_context(code: Code, edit: Edit) -> tuple[str, str]:
             word = _WORD_AFTER.findall(right)[0]
             right, after = right.removeprefix(word), after + word
     return (before + old + after).strip(), (before + code.replacement(edit) + after).strip()
+
+
+def _is_vague(text: str, line: str) -> bool:
+    return text.isdigit() or line.find(text) != line.rfind(text)
 
 
 def _without_inlined(code: Code) -> str:

@@ -55,6 +55,8 @@ def mutate(
     run = RunRequest(request.models, at_head=request.at_head)
     with Ledger.of(settings) as ledger, open_checkout(settings, run, ledger, progress) as checkout:
         models = tables_named(checkout.workspace, run)
+        if checkout.rehearsal_reason:
+            progress(f"No score will be recorded. {checkout.rehearsal_reason}")
         found = _scored(
             settings, request, checkout, ledger, models, Choice(request.max_mutants), progress
         )
@@ -101,6 +103,8 @@ def _scored(
     progress: Progress,
 ) -> Iterator[ModelMutation]:
     workspace, project = checkout.workspace, checkout.workspace.project
+    for warning in workspace.warnings:
+        progress(warning)
     # As on a branch with the edit, a table that a test reads is rebuilt if the edit reaches it.
     runs = {
         model.unique_id: SandboxRun(

@@ -56,6 +56,7 @@ class Builder:
             try:
                 rows = _rows(sandbox, overlay)
                 answers = session.run(Plan(tables, counts, keep=True))
+                most_rows = max(int(answer_to(count, answers).row["n"]) for count in counts)
             except QueryError as error:
                 raise overlay.blame(error) from None
             return cls(
@@ -63,7 +64,7 @@ class Builder:
                 replace(candidate, overlay=overlay),
                 keys & {*mutated, *project.descendants(mutated)},
                 [node for node in inputs if node.unique_id not in copies],
-                max(int(answer_to(count, answers).row["n"]) for count in counts),
+                most_rows,
                 rows,
             )
 
