@@ -4,7 +4,14 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Literal
 
-from certification_pipeline.ledger.events import Entry, Held, Released
+from certification_pipeline.ledger.events import (
+    Entry,
+    Held,
+    PeriodApproved,
+    PeriodClosed,
+    PeriodReopened,
+    Released,
+)
 from certification_pipeline.ledger.runs import Run
 from certification_pipeline.ledger.store import Ledger
 from certification_pipeline.ledger.timeline import moments
@@ -31,10 +38,12 @@ class PastRun(Record):
 
 
 class PastEvent(Record):
-    """What happened to the label between runs."""
+    """What happened to the label, or to a period, between runs."""
 
     at: datetime
-    kind: Literal["held", "released", "lapsed", "renamed", "removed"]
+    kind: Literal[
+        "held", "released", "lapsed", "renamed", "removed", "closed", "approved", "reopened"
+    ]
     reason: str
     by: str | None = None
 
@@ -82,8 +91,16 @@ def _past_run(run: Run) -> PastRun:
 
 def _events(subject: str, entries: Sequence[Entry], now: datetime) -> Iterator[PastEvent]:
     for entry in entries:
-        if isinstance(act := entry.event, Held | Released):
-            yield PastEvent(at=entry.at, kind=act.kind, reason=act.reason, by=act.by)
+        match act := entry.event:
+            case Held() | Released():
+                yield PastEvent(at=entry.at, kind=act.kind, reason=act.reason, by=act.by)
+            case PeriodClosed():
+                yield PastEvent(at=entry.at, kind="closed", reason=act.period.name, by=act.by)
+            case PeriodApproved():
+                yield PastEvent(at=entry.at, kind="approved", reason=act.period, by=act.by)
+            case PeriodReopened():
+                reason = f"{act.period}: {act.reason}"
+                yield PastEvent(at=entry.at, kind="reopened", reason=reason, by=act.by)
     was_in_scope = was_certified = False
     for time, state, then in moments(subject, entries, now):
         if was_in_scope and not state.in_scope:

@@ -1,6 +1,6 @@
 """A model's closed periods, as its events leave them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta
 
 from certification_pipeline.report.base import Record
@@ -57,17 +57,13 @@ def in_order(periods: Iterable[ClosedPeriod]) -> tuple[ClosedPeriod, ...]:
     return tuple(sorted(latest, key=lambda each: (each.period.first, each.period.last)))
 
 
-def closed_through(periods: Iterable[ClosedPeriod]) -> date | None:
-    """The last day before the first that is open, reopened or changed, from the first close on."""
-    through = None
+def closed_through(periods: Sequence[ClosedPeriod]) -> date | None:
+    """From the first period on, the last day before one that is open, reopened or changed."""
+    if not periods:
+        return None
+    start = first_gap = periods[0].period.first
     for each in periods:
-        first, last = each.period.first, each.period.last
-        if through and (first - through).days > 1:
-            break
-        if each.state == "changed":
-            return through and min(through, first - timedelta(1))
-        if not each.reopening:
-            through = max(last, through or last)
-        elif through is None:
-            break
-    return through
+        if not each.reopening and each.period.first <= first_gap:
+            first_gap = max(first_gap, each.period.last + timedelta(1))
+    first_gap = min([first_gap, *(p.period.first for p in periods if p.state == "changed")])
+    return first_gap - timedelta(1) if first_gap > start else None

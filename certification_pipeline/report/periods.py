@@ -1,7 +1,7 @@
 """Closed periods: the record that people sign, and what the commands say of it."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Annotated, Literal, Self
@@ -43,6 +43,15 @@ class Figures(Record):
     @classmethod
     def of(cls, digest: Digest) -> Self:
         return cls(rows=digest.rows, totals=digest.totals)
+
+    def moves_to(self, later: "Figures", was: str, becomes: str) -> Iterator[str]:
+        """A sentence for the row count and for each total, where they differ."""
+        if self.rows != later.rows:
+            yield f"The row count {was} {self.rows:,}, and {becomes} {later.rows:,}."
+        totals = {name.lower(): total for name, total in later.totals.items()}
+        for name, old in self.totals.items():
+            if (new := totals.get(name.lower())) is not None and new != old:
+                yield f"{name} {was} {old:,f}, and {becomes} {new:,f}."
 
 
 class Code(Record):

@@ -1,0 +1,115 @@
+"""The commands that close periods, and keep them closed."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from certification_pipeline.cli import options
+from certification_pipeline.cli.figures import Format
+from certification_pipeline.cli.output import progress, write
+from certification_pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from certification_pipeline.report.periods import Periods
+
+_PERIOD = "Such as 2026-11, 2026-Q4 or 2026."
+_KEY = "Your SSH private key, or its public half if an agent holds it."
+_AT_THE_HEAD = {"target", "policy"}
+
+Name = Annotated[str, Argument(metavar="PERIOD", help=_PERIOD)]
+Form = Annotated[Format, Option("--format", help="The answer's form.")]
+Models = Annotated[
+    list[str] | None,
+    Argument(metavar="[MODEL]...", help="Default: every model that has the period."),
+]
+_DAY = ["%Y-%m-%d"]
+From = Annotated[
+    datetime | None,
+    Option("--from", formats=_DAY, metavar="DATE", help="The first day, for any other name."),
+]
+To = Annotated[datetime | None, Option("--to", formats=_DAY, metavar="DATE", help="Its last day.")]
+
+
+@options.shared(but=_AT_THE_HEAD)
+def close(
+    settings: Settings,
+    period: Name,
+    models: options.Models = None,
+    first: From = None,
+    last: To = None,
+    key: Annotated[Path | None, Option(metavar="FILE", help=_KEY)] = None,
+    format: Form = Format.text,
+    output: options.Output = None,
+) -> None:
+    """Rebuild a period from its sources, tie it to production, and record its figures."""
+    from certification_pipeline.pipeline.close import CloseRequest, close
+
+    request = CloseRequest(period, models or (), first and first.date(), last and last.date(), key)
+    raise Exit(_shown(close(settings, request, progress), format, output))
+
+
+@options.shared(*options.RECORD)
+def approve(
+    settings: Settings,
+    period: Name,
+    key: Annotated[Path, Option(metavar="FILE", help=_KEY)],
+    format: Form = Format.text,
+    output: options.Output = None,
+) -> None:
+    """Sign a close that someone else prepared."""
+    from certification_pipeline.pipeline.close.approve import approve
+
+    raise Exit(_shown(approve(settings, period, key), format, output))
+
+
+@options.shared(but=_AT_THE_HEAD)
+def verify(
+    settings: Settings,
+    period: Annotated[
+        str | None, Argument(metavar="[PERIOD]", help="Default: every closed period.")
+    ] = None,
+    models: Models = None,
+    format: Form = Format.text,
+    output: options.Output = None,
+) -> None:
+    """Check production and the signatures against what was closed."""
+    from certification_pipeline.pipeline.close.verify import verify
+
+    raise Exit(_shown(verify(settings, period, models or ()), format, output))
+
+
+@options.shared(*options.RECORD)
+def reopen(
+    settings: Settings,
+    period: Name,
+    reason: Annotated[str, Option(help="Why. The next close shows it, with your name.")],
+    models: Models = None,
+    format: Form = Format.text,
+    output: options.Output = None,
+) -> None:
+    """Allow a closed period's figures to change."""
+    from certification_pipeline.pipeline.close.approve import reopen
+
+    _shown(reopen(settings, period, models or (), reason), format, output)
+
+
+@options.shared(*options.RECORD)
+def periods(settings: Settings, format: Form = Format.text, output: options.Output = None) -> None:
+    """List the periods that have been closed, as they were last seen."""
+    from certification_pipeline.ledger import LedgerView
+    from certification_pipeline.ledger.period_answers import periods_of
+
+    with LedgerView.of(settings) as ledger:
+        answer = periods_of(ledger)
+        note = f"The ledger is {ledger.name}. `certify verify` reads production again."
+    _shown(answer.model_copy(update={"notes": (note,)}), format, output)
+
+
+def _shown(answer: "Periods", format: Format, output: Path | None) -> int:
+    from certification_pipeline.render import periods as forms
+
+    pages = {Format.text: forms.text, Format.markdown: forms.markdown, Format.html: forms.html}
+    write(answer.to_json() + "\n" if format is Format.json else pages[format](answer), output)
+    return answer.exit_code

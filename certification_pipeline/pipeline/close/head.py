@@ -1,0 +1,61 @@
+"""What the commands about periods share: the branch's head, and production as it names it."""
+
+from dataclasses import replace
+from pathlib import Path
+from uuid import uuid4
+
+from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.ledger import Ledger
+from certification_pipeline.overlay import error_text
+from certification_pipeline.pipeline import branch
+from certification_pipeline.pipeline.branch import SeenHead
+from certification_pipeline.policy import Policy
+from certification_pipeline.project.nodes import Model
+from certification_pipeline.project.origin import Origin
+from certification_pipeline.project.workspace import Workspace
+from certification_pipeline.reasons import Reason
+from certification_pipeline.report.periods import Period
+from certification_pipeline.settings import Settings
+from certification_pipeline.warehouses.base import Assignment, QueryError
+
+
+def look_up(settings: Settings, ledger: Ledger) -> SeenHead:
+    if not (origin := Origin.of(settings)):
+        raise InputError("The project is not in a git repository. Check --project-dir or --repo.")
+    return branch.look_up(origin, ledger)
+
+
+def of_production(settings: Settings) -> Settings:
+    return replace(settings, target=None, policy=None)
+
+
+def known_periods(ledger: Ledger) -> list[Period]:
+    return [each.period for state in ledger.states().values() for each in state.periods]
+
+
+def assignment_for(model: Model, policy: Policy, commit: str) -> Assignment:
+    limits = policy.narrowed(model.is_meant_by).sandbox
+    cap = policy.close.max_bytes_billed or limits.max_bytes_billed
+    limits = limits.model_copy(update={"max_bytes_billed": cap})
+    return Assignment(model.unique_id, limits, uuid4().hex, commit)
+
+
+def explained(trouble: Inconclusive | QueryError) -> Inconclusive:
+    if isinstance(trouble, QueryError):
+        return Inconclusive(Reason.WAREHOUSE_ERROR, error_text(trouble, ""))
+    if trouble.code in (Reason.OVER_CAP, Reason.CAP_EXCEEDED):
+        advice = "For closing and verifying alone, set `close.max_bytes_billed`."
+        return Inconclusive(trouble.code, f"{trouble} {advice}")
+    return trouble
+
+
+def why_not_production(
+    model: Model, workspace: Workspace, database: str, recorded: str | None
+) -> str | None:
+    """`recorded` is the database that the model was last certified on."""
+    if named := workspace.policy.narrowed(model.is_meant_by).production.database:
+        as_a_file = str((workspace.target.base_dir / Path(named).expanduser()).resolve())
+        recorded = database if database in (named, as_a_file) else named
+    if recorded in (None, database):
+        return None
+    return f"The profile leads to {database}, and production is {recorded}."
