@@ -38,6 +38,7 @@ def last(connection: Connection) -> Head | None:
     """From the chain. Only the time when it was last seen again is kept beside that."""
     events, beside = tables.events.c, tables.head.c
     moves = select(tables.events).where(events.subject == chain.PROJECT)
+    moves = moves.where(events.kind == BranchMoved.kind)
     row = connection.execute(moves.order_by(events.position.desc()).limit(1)).first()
     if row is None or not isinstance(moved := chain.decode(row).event, BranchMoved):
         return None
