@@ -27,9 +27,10 @@ def _warm_up():
             "{models: [{name: a, columns: [{name: b, data_tests: [unique]}]}],"
             " sources: [{name: c, tables: [{name: d}]}]}"
         )
-        quietly = ["--log-level", "none", "--log-level-file", "none"]
+        # The static parser starts a pool of threads, for which a fork would wait for ever.
+        flags = ["--no-static-parser", "--log-level", "none", "--log-level-file", "none"]
         for _ in "in full", "from its cache":
-            dbtRunner().invoke(["parse", "--project-dir", name, "--profiles-dir", name, *quietly])
+            dbtRunner().invoke(["parse", "--project-dir", name, "--profiles-dir", name, *flags])
 
 
 _warm_up()
