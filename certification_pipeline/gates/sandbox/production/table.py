@@ -39,7 +39,8 @@ class Production:
     @classmethod
     def of(cls, sandbox: Sandbox, side: Side, extent: Extent, tests: DataTests) -> Self:
         rows = side.whole if extent.newest is None else side.window
-        any_row = Probe(f"SELECT COUNT(*) AS n FROM (SELECT 1 AS one FROM {rows} LIMIT 1) AS first")
+        first = f"(SELECT 1 AS one FROM {rows} AS certify__table LIMIT 1)"
+        any_row = Probe(f"SELECT COUNT(*) AS n FROM {first} AS first")
         has_grain = sandbox.model.grain and not absent_from_grain(sandbox, side.fields)
         forms = []
         for asked in tests.asked:
