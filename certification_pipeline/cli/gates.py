@@ -13,6 +13,7 @@ from certification_pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from certification_pipeline.publish import Delivery
+    from certification_pipeline.report import Report
 
 
 @options.shared()
@@ -154,6 +155,13 @@ def pull_request(
     figures: Annotated[
         bool, Option(help="With --sandbox, show amounts and rows. Never in a public repository.")
     ] = True,
+    mutate: Annotated[
+        bool, Option("--mutate", help="Show the mistakes in changed lines that no test notices.")
+    ] = False,
+    fail_under: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Mutate, and fail on a lower score."),
+    ] = None,
     sarif: Annotated[Path | None, Option(help="Write the findings to this SARIF file.")] = None,
 ) -> None:
     """On GitHub Actions, check a pull request by its base branch's policy and report on it."""
@@ -161,13 +169,16 @@ def pull_request(
     from certification_pipeline.pull_request.review import Scope
     from certification_pipeline.render.sarif import log
 
-    scope = Scope(sandbox, sql or (), dialect, default_database, default_schema, figures)
-    outcome = act(settings, scope, comment, lambda line: write(f"{line}\n", None))
-    if isinstance(outcome, int):
-        raise Exit(outcome)
-    if sarif:
-        write(log(outcome), sarif)
-    raise Exit(outcome.exit_code)
+    if not 0 <= (fail_under or 0) <= 1:
+        raise InputError("--fail-under is a share from 0 to 1, such as 0.9.")
+
+    def keep(report: "Report") -> None:
+        if sarif:
+            write(log(report), sarif)
+
+    plain_sql = (sql or (), dialect, default_database, default_schema)
+    scope = Scope(sandbox, *plain_sql, figures, mutate, fail_under)
+    raise Exit(act(settings, scope, comment, lambda line: write(f"{line}\n", None), keep))
 
 
 @options.shared("project_dir", "policy")
