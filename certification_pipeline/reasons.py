@@ -236,6 +236,7 @@ class Reason(StrEnum):
     WEBHOOK_UNDELIVERED = "webhook_undelivered", _UNDELIVERED
     CRASHED = "crashed", _BUG
     RULE_CRASHED = "rule_crashed", _BUG
+    NO_SSH_KEYGEN = "no_ssh_keygen", _set_up("Install OpenSSH's client, 8.7 or later.")
     # A step that was left out
     EARLIER_GATE = (
         "earlier_gate",

@@ -2,7 +2,7 @@
 
 from typer import Typer
 
-from certification_pipeline.cli import figures, gates, mutate, record, setup, triage
+from certification_pipeline.cli import figures, gates, mutate, periods, record, setup, triage
 
 app = Typer(
     help="Certify dbt models by a logged process.",
@@ -24,6 +24,11 @@ app.command()(record.status)
 app.command()(record.history)
 app.command()(record.hold)
 app.command()(record.release)
+app.command()(periods.close)
+app.command()(periods.approve)
+app.command()(periods.verify)
+app.command()(periods.reopen)
+app.command()(periods.periods)
 app.command()(record.audit)
 app.command()(gates.explain)
 app.command("eval")(triage.evaluate)

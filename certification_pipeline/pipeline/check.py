@@ -121,7 +121,8 @@ def _without_the_sandbox(
 
 def _with_the_sandbox(runner: Runner, workspace: Workspace, reach: Reach) -> tuple[Runner, _Judged]:
     from certification_pipeline.gates.sandbox import SandboxRun
-    from certification_pipeline.ledger import Ledger
+    from certification_pipeline.ledger import Ledger, LedgerView
+    from certification_pipeline.pipeline.periods import with_closed_periods
     from certification_pipeline.pipeline.request import RunRequest
     from certification_pipeline.pipeline.sandbox import Sandboxes
     from certification_pipeline.pipeline.warehouse import authorise
@@ -142,6 +143,8 @@ def _with_the_sandbox(runner: Runner, workspace: Workspace, reach: Reach) -> tup
         ) as warehouse,
         budget as ledger,
     ):
+        with LedgerView.of(runner.settings) as view:
+            runs = with_closed_periods(runs, runner.settings, workspace, warehouse, view)
         sandboxes = Sandboxes.compile(
             workspace, warehouse, RunRequest(before_merge=True), runs, others
         )

@@ -21,6 +21,7 @@ from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.pipeline.checkout import Checkout, open_checkout
 from certification_pipeline.pipeline.gates import History, Progress, Runner
 from certification_pipeline.pipeline.mode import Database, why_not_this_model
+from certification_pipeline.pipeline.periods import with_closed_periods
 from certification_pipeline.pipeline.request import RunRequest
 from certification_pipeline.pipeline.sandbox import Sandboxes
 from certification_pipeline.pipeline.selection import catalog_of, select
@@ -108,6 +109,7 @@ def run_models(
                 for key in keys
             }
             runs |= _with_their_past(runs, workspace.project, states, database, ledger)
+            runs = with_closed_periods(runs, settings, workspace, warehouse, ledger)
             sandboxes = Sandboxes.compile(workspace, warehouse, request, runs)
         project = sandboxes.project if sandboxes else workspace.compile(keys)
 
@@ -138,7 +140,7 @@ def run_models(
                 fingerprint=prints[key],
                 database=database,
                 compiled_sql=project.mask(project.compiled.get(key, "")) or None,
-                versions=_versions(workspace),
+                versions=versions_of(workspace),
                 run_id=run_ids[key],
                 started_by=started_by,
                 started_at=started_at,
@@ -213,14 +215,14 @@ def _with_their_past(
             code=hashlib.sha256(
                 " ".join(sorted(digests[k] for k in lineages[key])).encode()
             ).hexdigest()[:32],
-            earlier=_recorded(project.models[key], database, ledger),
+            earlier=recorded_digests(project.models[key], database, ledger),
             awaited=frozenset(states[key].schedule.awaits if run.certifies else ()),
         )
         for key, run in runs.items()
     }
 
 
-def _recorded(model: Model, database: str | None, ledger: Ledger) -> list[Digests]:
+def recorded_digests(model: Model, database: str | None, ledger: Ledger) -> list[Digests]:
     """Of this very table, oldest first."""
     gates = (
         result.gate("sandbox")
@@ -232,7 +234,7 @@ def _recorded(model: Model, database: str | None, ledger: Ledger) -> list[Digest
     ][::-1]
 
 
-def _versions(workspace: Workspace) -> dict[str, str]:
+def versions_of(workspace: Workspace) -> dict[str, str]:
     return {
         "certification-pipeline": version("certification-pipeline"),
         "dbt-core": workspace.versions.dbt,

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from certification_pipeline.report.base import ABSENT, Record
 from certification_pipeline.report.claims import Claims
+from certification_pipeline.report.periods import PeriodCheck
 from certification_pipeline.report.reconciliation import Digests, Reconciliation
 
 Scope = Literal["window", "model"]
@@ -156,6 +157,8 @@ class SandboxEvidence(Record):
     comparison: Comparison | None = None
     reconciliation: Reconciliation | None = None
     digests: Digests | None = ABSENT
+    periods: tuple[PeriodCheck, ...] = ()
+    """How production's rows stand to each closed period."""
     production_sample: Sample | None = None
     """Rows of the production table that differ, or else its duplicate or null keys."""
     access: Access | None = None

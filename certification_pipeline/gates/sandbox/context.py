@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
+from certification_pipeline.gates.sandbox.production.closed_figures import Closed, Recoded
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model, Node, Relation
@@ -33,6 +34,8 @@ class SandboxRun:
     """A digest of the code that decides the model's rows, its ancestors' included."""
     earlier: Sequence[Digests] = ()
     """What the table's certifications recorded, oldest first."""
+    closed: Sequence[Closed] = ()
+    recoded: Sequence[Recoded] = ()
 
     @property
     def certifies(self) -> bool:

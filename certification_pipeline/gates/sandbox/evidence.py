@@ -10,6 +10,7 @@ from certification_pipeline.project.yaml_lines import Location
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report import Finding, Severity
 from certification_pipeline.report.claims import Claims
+from certification_pipeline.report.periods import PeriodCheck
 from certification_pipeline.report.reconciliation import Digests, Reconciliation
 from certification_pipeline.report.sandbox import Comparison, DataTestResult, Sample, WindowTested
 from certification_pipeline.rules import declared
@@ -31,6 +32,7 @@ class Evidence:
     comparison: Comparison | None = None
     reconciliation: Reconciliation | None = None
     digests: Digests | None = None
+    periods: tuple[PeriodCheck, ...] = ()
     production_sample: Sample | None = None
 
     def __add__(self, later: Self) -> Self:

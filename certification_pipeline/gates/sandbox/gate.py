@@ -18,6 +18,7 @@ from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting
 from certification_pipeline.gates.sandbox.extent import find_extent
 from certification_pipeline.gates.sandbox.incremental import incremental_sql
 from certification_pipeline.gates.sandbox.probes import run_probes
+from certification_pipeline.gates.sandbox.production.closed_periods import closed_periods
 from certification_pipeline.gates.sandbox.rows import absent_from_grain, unreadable_grain
 from certification_pipeline.gates.sandbox.testing import landing_lag
 from certification_pipeline.overlay import error_text
@@ -106,6 +107,7 @@ def _steps(sandbox: Sandbox) -> Iterator[Evidence]:
     if lack:
         yield Evidence.note(f"{lack} A certification will wait for it.")
 
+    yield closed_periods(sandbox)
     extent = find_extent(sandbox, candidate)
     yield extent.evidence
     yield from run_probes(sandbox, candidate, extent)

@@ -12,7 +12,7 @@ from certification_pipeline.gates.sandbox.candidate import Candidate
 from certification_pipeline.gates.sandbox.context import Sandbox
 from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting, counted, listed
 from certification_pipeline.gates.sandbox.extent import Extent
-from certification_pipeline.gates.sandbox.production import differences
+from certification_pipeline.gates.sandbox.production import closed_periods, differences
 from certification_pipeline.gates.sandbox.production.differences import (
     production_behind,
     production_differs,
@@ -106,10 +106,12 @@ class Reconciler:
         record = record.model_copy(
             update={"first_day": scope.first_day, "slices": slices, "volatile": scope.volatile}
         )
+        closed = closed_periods.days_among(sandbox, difference.slices)
+        informs += closed_periods.left_to_the_record(sandbox, closed)
         explained = {
             name: explain(name, [*earlier, record], scope.unsettled_from)
             for name in difference.slices
-            if is_from(name, scope.first_day)
+            if is_from(name, scope.first_day) and name not in closed
         }
         explained |= self._as_built(explained, difference)
         explained = self._for_an_incremental_model(explained, difference, [*earlier, record])
