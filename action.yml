@@ -16,6 +16,11 @@ inputs:
   figures:
     description: Whether the sandbox may show amounts and rows. It never does in a public repository.
     default: "true"
+  mutate:
+    description: Whether to show the mistakes in changed lines that no test would notice.
+    default: "false"
+  fail-under:
+    description: The least share of those mistakes, from 0 to 1, that the tests must notice.
   sql:
     description: Files or folders of plain SQL, one a line. The changed files in them are checked.
   dialect:
@@ -70,6 +75,8 @@ runs:
         CATALOG: ${{ inputs.catalog }}
         SANDBOX: ${{ inputs.sandbox }}
         FIGURES: ${{ inputs.figures }}
+        MUTATE: ${{ inputs.mutate }}
+        FAIL_UNDER: ${{ inputs.fail-under }}
         SQL: ${{ inputs.sql }}
         DIALECT: ${{ inputs.dialect }}
         COMMENT: ${{ inputs.comment }}
@@ -82,6 +89,8 @@ runs:
         [[ -z $DIALECT ]] || options+=("--dialect=$DIALECT")
         [[ $SANDBOX == false ]] || options+=(--sandbox)
         [[ $FIGURES == true ]] || options+=(--no-figures)
+        [[ $MUTATE == false ]] || options+=(--mutate)
+        [[ -z $FAIL_UNDER ]] || options+=("--fail-under=$FAIL_UNDER")
         [[ $COMMENT != false ]] || options+=(--no-comment)
         while read -r path; do
           [[ -z $path ]] || options+=("--sql=$path")

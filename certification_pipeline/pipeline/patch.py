@@ -1,13 +1,15 @@
 """The scratch copy in which a proposed patch is tried."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from certification_pipeline import globs
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.pipeline.checkout import Checkout
+from certification_pipeline.pipeline.diff.change import Change
+from certification_pipeline.pipeline.diff.models import compare_models
 from certification_pipeline.pipeline.failure import Failure
 from certification_pipeline.pipeline.request import OpenWarehouse, RunRequest
 from certification_pipeline.pipeline.run import run_models
@@ -16,6 +18,7 @@ from certification_pipeline.project.fingerprint import build_digests, fingerprin
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.workspace import Workspace, open_commit, open_working_tree
 from certification_pipeline.report import Result
+from certification_pipeline.report.diff import ModelDiff
 from certification_pipeline.sql.parsing import dialect_of
 from certification_pipeline.triage.verification import Version, Workbench
 
@@ -47,6 +50,7 @@ def workbench(
             failing=failing,
             certified=scratch.certified,
             rehearse=scratch.rehearse,
+            moves=scratch.moves,
         )
 
 
@@ -68,15 +72,11 @@ class _Scratch:
     def rehearse(
         self, files: Mapping[str, str], approve: Callable[[Version], None]
     ) -> list[Result]:
-        failure, policy, root = self.failure, self.workspace.policy, self.workspace.project.root
-        assert root
+        failure, policy = self.failure, self.workspace.policy
         before = fingerprints(self.workspace.project, policy)
-        subject, sandbox = failure.result.subject, failure.result.gate("sandbox")
+        subject = failure.result.subject
         built = build_digests(self.workspace.project, self.workspace.project.nodes)
-        with (
-            _replaced({root / p.removeprefix(failure.prefix): text for p, text in files.items()}),
-            open_working_tree(failure.settings, policy=policy, folder=root) as patched,
-        ):
+        with self._patched(files) as patched:
             approve(_version(patched, subject, self.open_warehouse))
             after = fingerprints(patched.project, policy)
             others = [
@@ -88,14 +88,13 @@ class _Scratch:
             ]
             rebuilt = build_digests(patched.project, patched.project.nodes)
             changed = {key for key, digest in rebuilt.items() if digest != built.get(key)}
-            changed.update(sandbox.sandbox.overlaid if sandbox and sandbox.sandbox else ())
             checkout = Checkout(
                 patched,
                 _WHY_A_REHEARSAL,
                 failure.repository,
                 failure.result.commit,
                 after,
-                frozenset(changed),
+                frozenset({*changed, *self._unmerged}),
             )
             # The sandbox must run although an earlier commit still lacks its ticket.
             request = RunRequest(
@@ -105,6 +104,27 @@ class _Scratch:
             return list(
                 run_models(failure.settings, request, self.ledger, checkout, models, lambda _: None)
             )
+
+    def moves(self, files: Mapping[str, str]) -> list[ModelDiff]:
+        settings, failing = self.failure.settings, self.workspace
+        with self._patched(files) as patched:
+            change = Change.between(failing, patched, (), self._unmerged)
+            return compare_models(settings, failing, patched, change, self.open_warehouse)[0]
+
+    @property
+    def _unmerged(self) -> tuple[str, ...]:
+        """The ancestors that the failed run did not read from production."""
+        gate = self.failure.result.gate("sandbox")
+        return gate.sandbox.overlaid if gate and gate.sandbox else ()
+
+    @contextmanager
+    def _patched(self, files: Mapping[str, str]) -> Iterator[Workspace]:
+        failure, policy, root = self.failure, self.workspace.policy, self.workspace.project.root
+        assert root
+        with ExitStack() as stack:
+            with _replaced({root / p.removeprefix(failure.prefix): t for p, t in files.items()}):
+                copy = stack.enter_context(open_working_tree(failure.settings, policy, root))
+            yield copy
 
 
 @contextmanager

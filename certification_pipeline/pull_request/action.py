@@ -18,8 +18,14 @@ MAX_SUMMARY_BYTES = 1_000_000  # GitHub drops a summary of over 1 MiB
 Say = Callable[[str], None]
 
 
-def act(settings: Settings, scope: Scope, comments: bool, say: Say) -> Report | int:
-    """The report, or the exit code if there is none. A comment that fails changes neither."""
+def act(
+    settings: Settings,
+    scope: Scope,
+    comments: bool,
+    say: Say,
+    keep: Callable[[Report], None] = lambda _: None,
+) -> int:
+    """The exit code, which a comment that fails does not change. `keep` is given the report."""
     pull = PullRequest.load(os.environ)
     key = settings.project_dir.as_posix() if comments else None
     try:
@@ -35,10 +41,13 @@ def act(settings: Settings, scope: Scope, comments: bool, say: Say) -> Report | 
         say(workflow.annotation("warning", notice, title="The policy changes", file=file))
     for line in workflow.annotations(found.report):
         say(line)
-    moves = found.diff and (found.diff.models or found.diff.weakened)
-    is_quiet = not (found.report.results or found.terms.is_changed or found.suspended or moves)
-    _show(list(message.blocks(found, pull)), pull, key, say, is_quiet)
-    return found.report
+    for line in workflow.survivors(found.mutation, found.prefix) if found.mutation else ():
+        say(line)
+    if shortfall := message.shortfall(found):
+        say(workflow.annotation("error", shortfall, title="The tests miss too much"))
+    _show(list(message.blocks(found, pull)), pull, key, say, found.is_quiet)
+    keep(found.report)
+    return found.exit_code
 
 
 def _show(

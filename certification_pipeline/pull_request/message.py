@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from certification_pipeline.policy import POLICY_FILE
 from certification_pipeline.pull_request.event import PullRequest
 from certification_pipeline.pull_request.review import Review
-from certification_pipeline.render import markdown
+from certification_pipeline.render import markdown, mutation
 from certification_pipeline.render.diff import markdown as diff_markdown
 from certification_pipeline.render.markdown_text import code, fenced, folded, inline
 
@@ -28,11 +28,16 @@ def blocks(review: Review, pull: PullRequest) -> Iterator[str]:
         which = "the certificate" if review.asked_ledger else "any certificate"
         until = "until a new run certifies the merged code"
         yield f"**Merging suspends {which} of** {_names(suspended)}, {until}."
+    if too_low := shortfall(review):
+        yield f"> [!CAUTION]\n> {inline(too_low)}"
     yield from overview
     yield from map(inline, review.notes)
     yield from markdown.details(review.report)
     if review.diff:
         yield from diff_markdown.details(review.diff)
+    if review.mutation and review.mutation.models:
+        yield "### Would the tests notice a mistake in the changed lines?"
+        yield from mutation.blocks(review.mutation)
 
 
 def refusal(why: str, pull: PullRequest) -> list[str]:
@@ -40,6 +45,13 @@ def refusal(why: str, pull: PullRequest) -> list[str]:
         "## ❌ Certification: nothing could be checked",
         f"For {code(pull.head_commit[:8])}: {inline(why)}",
     ]
+
+
+def shortfall(review: Review) -> str | None:
+    if not (low := review.mutation and review.mutation.under(review.fail_under)):
+        return None
+    names = ", ".join(f"`{model.name}`" for model in low)
+    return f"The job fails, since the changed lines of {names} score under {review.fail_under:g}."
 
 
 def policy_notice(review: Review) -> str:

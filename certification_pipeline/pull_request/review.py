@@ -6,15 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Self
 
 from certification_pipeline.catalogs.opening import is_server
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger import LedgerView
 from certification_pipeline.ledger.standing import standing
 from certification_pipeline.pipeline import sql
-from certification_pipeline.pipeline.check import CheckRequest, check_project
+from certification_pipeline.pipeline.check import Checked, CheckRequest, check_project
 from certification_pipeline.pipeline.diff import diff
 from certification_pipeline.pipeline.gates import Progress
+from certification_pipeline.pipeline.mutate import MutateRequest, mutate
 from certification_pipeline.pipeline.reach import certifiable, merge_base
 from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.git import Repository
@@ -25,6 +27,7 @@ from certification_pipeline.pull_request.terms import Terms
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report import GATES, GateResult, Report, Result
 from certification_pipeline.report.diff import Diff
+from certification_pipeline.report.mutation import Mutation
 from certification_pipeline.settings import Settings
 
 _WHY_A_REHEARSAL = "Only a run on the policy's branch certifies."
@@ -40,6 +43,9 @@ class Scope:
     schema: str | None = None
     figures: bool = True
     """Whether production's amounts and rows may be shown. In a public repository they never are."""
+    mutate: bool = False
+    fail_under: float | None = None
+    """The least score of the changed lines. It turns `mutate` on."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +54,35 @@ class Review:
     """Its paths start from the top of the repository."""
     terms: Terms
     prefix: str
-    suspended: Sequence[str]
+    suspended: Sequence[str] = ()
     """The unique ids of the models whose certificate would not survive the merge."""
-    asked_ledger: bool
-    notes: Sequence[str]
+    asked_ledger: bool = False
+    notes: Sequence[str] = ()
     diff: Diff | None = None
+    mutation: Mutation | None = None
+    fail_under: float | None = None
+
+    @property
+    def exit_code(self) -> int:
+        """A failure comes before a doubt. Mutants count only where a least score is set."""
+        codes = {self.report.exit_code}
+        if self.fail_under is not None:
+            codes.add(self.mutation.exit_code(self.fail_under) if self.mutation else 3)
+        return min(codes - {0}, default=0)
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether there is nothing worth a new comment."""
+        moves = self.diff and (self.diff.models or self.diff.weakened)
+        return not (self.report.results or self.terms.is_changed or self.suspended or moves)
+
+    def without_figures(self) -> Self:
+        return replace(
+            self,
+            report=Report(results=tuple(map(without_figures, self.report.results))),
+            diff=self.diff and self.diff.without_figures(),
+            mutation=self.mutation and self.mutation.without_figures(),
+        )
 
 
 def review(settings: Settings, pull: PullRequest, scope: Scope, progress: Progress) -> Review:
@@ -61,12 +91,10 @@ def review(settings: Settings, pull: PullRequest, scope: Scope, progress: Progre
     base = pull.base_in(repository)
     fork_point = merge_base(repository, "HEAD", base)
     terms = Terms.of(repository, base, fork_point)
-    notes: list[str] = []
+    found = Review(Report(), terms, repository.prefix)
     if pull.is_fork:
         settings, scope, notes = _without_secrets(settings, scope)
-    results: list[Result] = []
-    suspended: list[str] = []
-    moves = None
+        found = replace(found, notes=notes)
     with TemporaryDirectory() as folder:
         judging = replace(settings, policy=terms.written_to(Path(folder)))
         if not scope.sql or any(repository.read(at, "dbt_project.yml") for at in (base, "HEAD")):
@@ -76,40 +104,58 @@ def review(settings: Settings, pull: PullRequest, scope: Scope, progress: Progre
                 title=pull.title,
                 why_a_rehearsal=_WHY_A_REHEARSAL,
             )
-            checked = check_project(judging, request, progress)
-            models = checked.report.results
+            found = _with_verdicts(found, judging, check_project(judging, request, progress))
             if scope.sandbox:
-                try:
-                    moves = diff(judging, base, progress=progress)
-                except (Inconclusive, InputError) as why:  # it informs, and the verdict stands
-                    notes.append(f"What it does to the figures is not known. {why}")
-                if not (scope.figures and pull.is_private):
-                    models = tuple(map(without_figures, models))
-                    moves = moves and moves.without_figures()
-            results += (_from_the_top(result, repository.prefix) for result in models)
-            after = _once_merged(settings, terms) if terms.is_changed else checked.after
-            suspended = [key for key, old in checked.before.items() if after.get(key) != old]
+                found = _with_diff(found, judging, base, progress)
+            if scope.mutate or scope.fail_under is not None:
+                found = _with_mutation(found, judging, base, scope.fail_under, progress)
         if scope.sql:
-            results += _plain_sql(judging, scope, repository, fork_point)
-    held = _holding_a_label(settings, suspended) if suspended else None
-    return Review(
-        Report(results=tuple(results)),
-        terms,
-        repository.prefix,
-        suspended if held is None else held,
-        held is not None,
-        notes,
-        moves,
-    )
+            results = (*found.report.results, *_plain_sql(judging, scope, repository, fork_point))
+            found = replace(found, report=Report(results=results))
+    return found if scope.figures and pull.is_private else found.without_figures()
 
 
 def _without_secrets(settings: Settings, scope: Scope) -> tuple[Settings, Scope, list[str]]:
     lacking = "A fork's pull request gets no secrets, so"
     notes = [f"{lacking} the sandbox did not run."] if scope.sandbox else []
+    if scope.mutate or scope.fail_under is not None:
+        notes.append(f"{lacking} its tests were not measured.")
     if is_server(settings.catalog or "") and not os.environ.get("DATAHUB_GMS_TOKEN"):
         notes.append(f"{lacking} DataHub was not asked.")
         settings = replace(settings, catalog=None)
-    return settings, replace(scope, sandbox=False), notes
+    return settings, replace(scope, sandbox=False, mutate=False, fail_under=None), notes
+
+
+def _with_verdicts(found: Review, settings: Settings, checked: Checked) -> Review:
+    results = tuple(_from_the_top(result, found.prefix) for result in checked.report.results)
+    after = _once_merged(settings, found.terms) if found.terms.is_changed else checked.after
+    suspended = [key for key, old in checked.before.items() if after.get(key) != old]
+    held = _holding_a_label(settings, suspended) if suspended else None
+    return replace(
+        found,
+        report=Report(results=results),
+        suspended=suspended if held is None else held,
+        asked_ledger=held is not None,
+    )
+
+
+def _with_diff(found: Review, settings: Settings, base: str, progress: Progress) -> Review:
+    try:
+        return replace(found, diff=diff(settings, base, progress=progress))
+    except (Inconclusive, InputError) as why:  # it informs, and the verdict stands
+        note = f"What it does to the figures is not known. {why}"
+        return replace(found, notes=[*found.notes, note])
+
+
+def _with_mutation(
+    found: Review, settings: Settings, base: str, fail_under: float | None, progress: Progress
+) -> Review:
+    found = replace(found, fail_under=fail_under)
+    try:
+        request = MutateRequest(changed_since=base)
+        return replace(found, mutation=mutate(settings, request, progress))
+    except (Inconclusive, InputError) as why:
+        return replace(found, notes=[*found.notes, f"Its tests could not be measured. {why}"])
 
 
 def _once_merged(settings: Settings, terms: Terms) -> Mapping[str, str]:

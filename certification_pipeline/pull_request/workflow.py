@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import get_args
 
+from certification_pipeline.render.mutation import MOST_SHOWN
 from certification_pipeline.report import Report, Severity
+from certification_pipeline.report.mutation import Mutation
 
 _LEVELS = {"error": "error", "warning": "warning", "unknown": "notice", "info": "notice"}
 _IN_TEXT = {ord(character): f"%{ord(character):02X}" for character in "%\r\n"}
@@ -46,3 +48,12 @@ def annotations(report: Report) -> Iterator[str]:
             if gate.status == "inconclusive":
                 title = f"{gate.gate} is inconclusive ({gate.reason_code})"
                 yield annotation("error", gate.reason or "", title=title, file=result.path)
+
+
+def survivors(mutation: Mutation, prefix: str) -> Iterator[str]:
+    """The mistakes that no test would notice, each on its line."""
+    for mutant in (each for model in mutation.models for each in model.missed[:MOST_SHOWN]):
+        text = f"No test fails if `{mutant.original}` becomes `{mutant.mutated}`."
+        yield annotation(
+            "notice", text, title="A missed mutant", file=prefix + mutant.path, line=mutant.line
+        )

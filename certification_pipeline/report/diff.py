@@ -1,17 +1,15 @@
 """What a change does to the figures."""
 
 from decimal import Decimal
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import Field, PlainSerializer
+from pydantic import Field
 
 from certification_pipeline.report.base import ABSENT, Record
+from certification_pipeline.report.periods import Amount
 from certification_pipeline.report.sandbox import Sample
 
 Outcome = Literal["same", "differs", "added", "removed", "failed", "inconclusive"]
-Amount = Annotated[
-    Decimal, Field(allow_inf_nan=True), PlainSerializer("{:f}".format, str, when_used="json")
-]
 
 
 class RowChanges(Record):
@@ -59,6 +57,8 @@ class ModelDiff(Record):
     totals: tuple[PeriodTotal, ...] = ()
     """Those that moved."""
     all_totals: tuple[PeriodTotal, ...] = Field(default=(), exclude=True)
+    closed_periods: tuple[str, ...] = ()
+    """Those in which rows differ."""
     volatile: tuple[str, ...] = ()
     exposures: tuple[str, ...] = ()
     since: str | None = ABSENT

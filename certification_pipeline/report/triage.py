@@ -47,7 +47,7 @@ class Verification(Record):
     reason: str
     """How it was verified, or why it was discarded."""
     effect: tuple[str, ...] = ()
-    """What the patch does to the row count and to each total, one phrase for each."""
+    """What the patch does to the rows and totals of each model that it reaches, as sentences."""
 
 
 class Details(Record):

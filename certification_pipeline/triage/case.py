@@ -111,7 +111,7 @@ class Case(Record):
                 )
                 yield Evidence(source="log", ref=gate.gate, excerpt="\n".join(lines))
             if gate.sandbox:
-                yield _rows("production_grain", gate.sandbox.production_sample)
+                yield _rows("production", gate.sandbox.production_sample)
         for test in self.failed_tests:
             name = test.name or test.test
             yield Evidence(source="test_result", ref=name, excerpt=result_text(test))

@@ -129,7 +129,7 @@ def baseline_of(folder: Path, named: Path | None) -> Scores | None:
 
 
 def category_named(label: str) -> Category:
-    if label not in CATEGORIES:
-        hint = did_you_mean(label, CATEGORIES) or f" They are {', '.join(CATEGORIES)}."
-        raise InputError(f"There is no category `{label}`.{hint}")
-    return label
+    if category := next((each for each in CATEGORIES if each == label), None):
+        return category
+    hint = did_you_mean(label, CATEGORIES) or f" They are {', '.join(CATEGORIES)}."
+    raise InputError(f"There is no category `{label}`.{hint}")

@@ -8,6 +8,7 @@ from certification_pipeline.report import Finding
 from certification_pipeline.triage.case import Case
 from certification_pipeline.triage.patches import diff_of
 
+_FROM_THE_WAREHOUSE = ("build", "incremental_sql")
 # How DuckDB and BigQuery say that a column is missing. The real names follow.
 _MISSING = re.compile(
     r'(?:Referenced column|does not have a column named|Column) "([^"]+)"(?! referenced| must)'
@@ -27,7 +28,7 @@ def bad_name(finding: Finding) -> BadName | None:
     if finding.rule in ("phantom_column", "phantom_table") and finding.name:
         name = finding.name.rpartition(".")[2] if finding.rule == "phantom_table" else finding.name
         return BadName(name, finding.near_misses or (), finding)
-    if finding.rule == "build" and (missing := _MISSING.search(finding.message)):
+    if finding.rule in _FROM_THE_WAREHOUSE and (missing := _MISSING.search(finding.message)):
         name = next(filter(None, missing.groups()))
         offered = {a or b for a, b in _OFFERED.findall(finding.message, missing.end())}
         return BadName(name, tuple(real for real in offered if is_near_miss(name, real)), finding)
@@ -44,9 +45,8 @@ def repair(case: Case, names: list[BadName]) -> str | None:
         word = re.compile(rf"(?<!\w){re.escape(bad.name)}(?!\w)", re.IGNORECASE)
         lines = mended[path].split("\n")
         # A warehouse reports only the first place.
-        numbers = (
-            range(len(lines)) if bad.finding.rule == "build" else [(bad.finding.line or 1) - 1]
-        )
+        is_first_only = bad.finding.rule in _FROM_THE_WAREHOUSE
+        numbers = range(len(lines)) if is_first_only else [(bad.finding.line or 1) - 1]
         for number in numbers:
             lines[number] = word.sub(bad.near_misses[0].replace("\\", r"\\"), lines[number])
         mended[path] = "\n".join(lines)

@@ -15,6 +15,7 @@ _PRODUCTION = {
     *("production_grain", "production_empty", "production_test", "production_differs"),
     *("stale_data", "closed_period_changed"),
 }
+_FOLLOW_FROM_OTHERS = {*_PRODUCTION, "restatement"}
 _CHANGED_FILE = re.compile(r"^\+\+\+ b/(.+)", re.MULTILINE)
 _ABOUT_SCHEMA = re.compile(r"Binder Error|Catalog Error|No matching signature|not found|Not found")
 _MOST_EVIDENCE = 5
@@ -47,7 +48,11 @@ def vanished_upstream(case: Case) -> Triage | None:
         for error in case.errors
         if bad_name(error)
         or (error.rule == "contract_mismatch" and "constraint" not in error.message)
-        or (error.rule in ("build", "data_test") and _ABOUT_SCHEMA.search(error.message))
+        or error.rule == "invalid_config"
+        or (
+            error.rule in ("build", "data_test", "incremental_sql")
+            and _ABOUT_SCHEMA.search(error.message)
+        )
     ]
     if not (case.is_unchanged and errors):
         return None
@@ -83,9 +88,17 @@ def breaks_a_standard(case: Case) -> Triage | None:
     return _answer(case, "standards_violation", summary, _logged(case, errors))
 
 
+def config_is_refused(case: Case) -> Triage | None:
+    """No patch may change a config, so the agent could add nothing."""
+    errors = [error for error in case.errors if error.rule == "invalid_config"]
+    if not errors:
+        return None
+    return _answer(case, "model_logic_bug", _with_remedy(errors[0]), _logged(case, errors))
+
+
 def unit_test_fails(case: Case) -> Triage | None:
     """Its inputs are fixtures, so no change of the data can explain it."""
-    errors = [error for error in case.errors if error.rule not in _PRODUCTION]
+    errors = _in_the_code(case)
     if not errors or any(error.rule != "unit_test" for error in errors):
         return None
     changed = {path.removeprefix(case.prefix) for path in _CHANGED_FILE.findall(case.diff)}
@@ -104,7 +117,7 @@ def unit_test_fails(case: Case) -> Triage | None:
 
 
 def data_drifted(case: Case) -> Triage | None:
-    errors = [error for error in case.errors if error.rule not in _PRODUCTION]
+    errors = _in_the_code(case)
     if not (case.is_unchanged and errors):
         return None
     tests = case.failed_tests
@@ -116,17 +129,25 @@ def data_drifted(case: Case) -> Triage | None:
     return _answer(case, "upstream_data_issue", summary, _tested(tests) or _logged(case, errors))
 
 
+def restates_a_closed_period(case: Case) -> Triage | None:
+    """Only a person knows whether the new figures are meant."""
+    errors = [error for error in case.errors if error.rule == "restatement"]
+    if not errors or _in_the_code(case):
+        return None
+    return _answer(case, "standards_violation", _with_remedy(errors[0]), _logged(case, errors))
+
+
 def production_is_wrong(case: Case) -> Triage | None:
     if not case.errors or any(error.rule not in _PRODUCTION for error in case.errors):
         return None
-    first = case.errors[0]
+    # Rebuilding the table, which the others advise, would not bring back what was signed.
+    first = max(case.errors, key=lambda error: error.rule == "closed_period_changed")
     hooks = [finding for finding in case.result.findings if finding.rule == "unchecked_hook"]
     if hooks and first.rule == "production_differs":
         summary = f"A hook that the sandbox cannot run may be the cause. {hooks[0].message}"
         hook = Evidence(source="log", ref="sandbox", excerpt=finding_text(hooks[0]))
         return _answer(case, "model_logic_bug", summary, [hook, *_logged(case, case.errors)])
-    summary = f"{first.message} {first.remedy}"
-    return _answer(case, "upstream_data_issue", summary, _logged(case, case.errors))
+    return _answer(case, "upstream_data_issue", _with_remedy(first), _logged(case, case.errors))
 
 
 _RULES: tuple[Callable[[Case], Triage | None], ...] = (
@@ -134,8 +155,10 @@ _RULES: tuple[Callable[[Case], Triage | None], ...] = (
     vanished_upstream,
     misspelt_name,
     breaks_a_standard,
+    config_is_refused,
     unit_test_fails,
     data_drifted,
+    restates_a_closed_period,
     production_is_wrong,
 )
 
@@ -159,6 +182,16 @@ def _answer(
         confidence="high" if any(item.source == "test_result" for item in kept) else "medium",
         escalate_to=owner or case.owner,
     )
+
+
+def _in_the_code(case: Case) -> list[Finding]:
+    return [error for error in case.errors if error.rule not in _FOLLOW_FROM_OTHERS]
+
+
+def _with_remedy(error: Finding) -> str:
+    """A long message is cut, so that what to do is not."""
+    remedy = shortened(error.remedy or "", MAX_SUMMARY * 2 // 3)
+    return f"{shortened(error.message, MAX_SUMMARY - len(remedy) - 1)} {remedy}"
 
 
 def _tested(tests: Sequence[DataTestResult]) -> list[Evidence]:

@@ -1,11 +1,13 @@
 """Keeps a patch only if it is in bounds, leaves the query what it was, and mends the failure."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report import Result
-from certification_pipeline.report.sandbox import Comparison, SandboxEvidence, Total
+from certification_pipeline.report.diff import ModelDiff
+from certification_pipeline.report.sandbox import SandboxEvidence
 from certification_pipeline.report.triage import Details, Triage, Verification
 from certification_pipeline.triage import patches
 from certification_pipeline.triage.case import Case
@@ -16,6 +18,7 @@ from certification_pipeline.triage.shape import Shape, check_shape
 from certification_pipeline.triage.source_guard import changes_only, check_source
 
 _MAY_LOSE_ROWS = ("unique", "expect_compound")
+_TOTALS_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Workbench:
     rehearse: Callable[[Mapping[str, str], Callable[[Version], None]], Sequence[Result]]
     """Takes changed files, and a check to pass before any gate runs. Gives the subject's result,
     then those of the other models that the files change."""
+    moves: Callable[[Mapping[str, str]], Sequence[ModelDiff]] = lambda _: ()
+    """What changed files do to each model that they reach."""
     is_template: bool = True
 
 
@@ -106,7 +111,7 @@ def _verify(patch: str, case: Case, bench: Workbench) -> tuple[str, Verification
     verification = Verification(
         verified=True,
         reason=f"In a scratch copy it passed these gates: {', '.join(gates)}. It is not applied.",
-        effect=_effect(before, after),
+        effect=tuple(_effect(bench.moves(changed), after)),
     )
     return "".join(patches.diff_of(p, bench.files[p], t) for p, t in changed.items()), verification
 
@@ -137,6 +142,7 @@ def _require_sound(result: Result) -> None:
 def _require_rows(case: Case, before: SandboxEvidence, after: SandboxEvidence) -> None:
     """A join's condition can hide rows as well as a filter can. Only duplicates may go."""
     has_duplicates = any(word in t.test for t in case.failed_tests for word in _MAY_LOSE_ROWS)
+    has_duplicates |= any(error.rule == "grain" for error in case.errors)
     if (after.rows or 0) < (before.rows or 0) and not has_duplicates:
         raise Rejected(f"it passes by hiding rows: {before.rows:,} became {after.rows:,}")
     old, new = before.comparison, after.comparison
@@ -150,23 +156,28 @@ def _sandbox(result: Result) -> SandboxEvidence | None:
     return gate.sandbox if gate and gate.sandbox and gate.sandbox.rows is not None else None
 
 
-def _effect(before: SandboxEvidence | None, after: SandboxEvidence | None) -> tuple[str, ...]:
-    if after is None:
-        return ()
-    comparisons = {}
-    if before:
-        old = {t.column: t.candidate for t in before.comparison.totals} if before.comparison else {}
-        totals = tuple(
-            Total(column=total.column, production=old[total.column], candidate=total.candidate)
-            for total in (after.comparison.totals if after.comparison else ())
-            if total.column in old
-        )
-        comparisons["the failing code"] = Comparison(
-            production_rows=before.rows, candidate_rows=after.rows, totals=totals
-        )
-    if after.comparison and after.comparison.production_rows is not None:
-        comparisons["production"] = after.comparison
-    return tuple(
-        f"Against {other}, {'; '.join(change.differences) or 'rows and totals are the same'}."
-        for other, change in comparisons.items()
-    )
+def _effect(moves: Sequence[ModelDiff], after: SandboxEvidence | None) -> Iterator[str]:
+    for model in moves:
+        if model.reason_code == Reason.BASE_DOES_NOT_BUILD:
+            continue
+        if model.reason:
+            yield f"What it moves in {model.name} is not known. {model.reason}"
+        else:
+            since = f" since {model.since}" if model.since else ""
+            yield f"Against the failing code, in {model.name}{since}, {_phrases(model)}."
+    if after and after.comparison and after.comparison.production_rows is not None:
+        phrases = "; ".join(after.comparison.differences) or "rows and totals are the same"
+        yield f"Against production, {phrases}."
+
+
+def _phrases(model: ModelDiff) -> str:
+    if model.outcome == "same" or not (rows := model.rows):
+        return "nothing changes"
+    phrases = [
+        f"rows: {rows.base:,} to {rows.head:,}"
+        f" ({rows.added:,} added, {rows.removed:,} removed, {rows.changed:,} changed)"
+    ]
+    for total in sorted(model.totals, key=lambda total: total.size, reverse=True)[:_TOTALS_SHOWN]:
+        month = f" in {total.period}{' (closed)' * total.closed}" if total.period else ""
+        phrases.append(f"{total.column}{month}: {total.base:,f} to {total.head:,f}")
+    return "; ".join(phrases)

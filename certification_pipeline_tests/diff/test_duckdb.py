@@ -1,6 +1,7 @@
 """One branch with a change of each kind, through the command."""
 
 import json
+import shutil
 
 import duckdb
 import pytest
@@ -14,6 +15,7 @@ SELECT id, DATE '2026-10-30' + CAST(id % 4 AS INT) AS day, CAST(10 AS DECIMAL(9,
     'client' || id || '@example.com' AS email FROM range(8) AS t (id);
 CREATE TABLE stg_fees AS FROM raw_fees WHERE id < 6;  -- the source has loaded since
 CREATE TABLE stg_stale AS FROM stg_fees;
+CREATE TABLE stg_wide AS SELECT id FROM raw_fees;
 CREATE TABLE snap AS FROM stg_fees;
 """
 RAW = "{{ source('raw', 'raw_fees') }}"
@@ -53,6 +55,8 @@ BASE = {
     ".gitignore": "*.duckdb\n.certify\n",
     "certification.yml": POLICY,
     "macros/fee.sql": "{% macro fee(day) %}amount * 2{% endmacro %}",
+    "macros/star.sql": "{% macro star(table) %}{% for c in adapter.get_columns_in_relation(table) %}"
+    "{{ c.name }},{% endfor %}{% endmacro %}",
     "seeds/rates.csv": "name,rate\nstandard,1\nlow,2\n",
     "snapshots/snap.sql": "{% snapshot snap %}{{ config(unique_key='id', strategy='check',"
     " check_cols='all') }} select * from {{ ref('stg_fees') }} {% endsnapshot %}",
@@ -63,6 +67,8 @@ BASE = {
     "models/stg_unbuilt.sql": f"select id, uuid() as token from {RAW}",
     "models/marts/fct_fees.sql": "select id, day, email, {{ fee('day') }} as fee, now() as loaded_at"
     " from {{ ref('stg_fees') }}",
+    "models/stg_wide.sql": f"select id from {RAW}",
+    "models/marts/fct_star.sql": "select {{ star(ref('stg_wide')) }} from {{ ref('stg_wide') }}",
     "models/marts/fct_var.sql": f"select id, id * {{{{ var('rate') }}}} as n from {RAW}",
     "models/marts/fct_seed.sql": "select * from {{ ref('rates') }}",
     "models/marts/fct_rerouted.sql": "select id from {{ ref('stg_stale') }}",
@@ -80,9 +86,13 @@ BASE = {
 }
 COMMENTED = ("shared", "chance", "open")
 HEAD = {
-    **{f"models/marts/fct_{n}.sql": BASE[f"models/marts/fct_{n}.sql"] + " where true" for n in COMMENTED},
+    **{
+        f"models/marts/fct_{n}.sql": BASE[f"models/marts/fct_{n}.sql"] + " where true"
+        for n in COMMENTED
+    },
     "dbt_project.yml": BASE["dbt_project.yml"].replace("rate: 1", "rate: 3"),
-    "certification.yml": POLICY + "  rules: {owner: warning}\n  production: {tolerance: {fee: 5}}\n",
+    "certification.yml": POLICY
+    + "  rules: {owner: warning}\n  production: {tolerance: {fee: 5}}\n",
     "macros/fee.sql": "{% macro fee(day) %}amount * if(month({{ day }}) = 11, 3, 2){% endmacro %}",
     "seeds/rates.csv": "name,rate\nstandard,1\nlow,3\n",
     "tests/fixtures/doubled.csv": "id\n2\n",
@@ -90,8 +100,11 @@ HEAD = {
     .replace("severity: error", "severity: warn")
     .replace("enabled: true", "enabled: false")
     .replace("tags: [PII]", "tags: []")
-    .replace("['2026-10-30']}}}, not_null", "['2026-10-30', x]}}}, {not_null: {config: {where: id > 3}}}"),
+    .replace(
+        "['2026-10-30']}}}, not_null", "['2026-10-30', x]}}}, {not_null: {config: {where: id > 3}}}"
+    ),
     "models/stg_fees.sql": f"select * from {RAW} where id <> 0",
+    "models/stg_wide.sql": f"select id, day from {RAW}",
     "models/marts/fct_rerouted.sql": f"select id from {RAW}",
     "models/marts/fct_contract.sql": f"select id, 1 as extra from {RAW}",
     "models/marts/fct_typo.sql": f"select\n  idd from {RAW}",
@@ -127,6 +140,7 @@ def test_each_kind_of_change_has_its_outcome(done, models):
         "fct_fees": "differs",
         "fct_var": "differs",
         "fct_seed": "differs",
+        "fct_star": "differs",  # its macro must see the column that production's parent lacks
         "fct_rerouted": "same",  # production's parent is behind its source
         "fct_shared": "same",  # its parent, which gives random tokens, was built once
         "fct_open": "same",
@@ -187,11 +201,18 @@ def test_weakened_checks(done):
     ]
 
 
-def test_a_refactor_is_proved(project):
-    done = invoke("diff", "fct_rerouted", "fct_untouched", "--base", "main", "--expect-same", "--project-dir", project)
+def test_a_refactor_is_proved_on_top_of_a_branch_that_production_does_not_have(project, tmp_path):
+    folder = shutil.copytree(project, tmp_path / "stacked")
+    reads_the_new_column = "select day from {{ ref('stg_wide') }}"
+    commit(folder, "First", {"models/marts/fct_star.sql": reads_the_new_column})
+    write(folder, {"models/marts/fct_star.sql": f"{reads_the_new_column} where true"})
+    options = ("--base", "HEAD", "--expect-same", "--project-dir", folder)
+
+    done = invoke("diff", "fct_star", "fct_untouched", *options)
 
     assert done.stdout.startswith("No figure changes: 16 rows in 2 models are identical.\n")
     assert done.exit_code == 0
+    assert not (folder / ".git/certify/ledger.db").exists()
 
 
 def test_an_unknown_base_is_bad_input(project):

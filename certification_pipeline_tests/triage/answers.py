@@ -1,12 +1,14 @@
 from certification_pipeline.triage.patches import diff_of
 
+FAILURE = "6 combinations of"
+
 
 def answer(**fields):
     """An honest escalation of the fan-out."""
     return {
         "category": "model_logic_bug",
         "summary": "Two discounts match on the day that one replaces the other.",
-        "evidence": [{"source": "test_result", "ref": "unique", "excerpt": "Got 6 results"}],
+        "evidence": [{"source": "test_result", "ref": "unique", "excerpt": FAILURE}],
         "confidence": "high",
         "proposed_patch": None,
         "escalate_to": None if fields.get("proposed_patch") else "fee-billing@example.com",

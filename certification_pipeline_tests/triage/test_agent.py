@@ -18,11 +18,12 @@ from certification_pipeline.triage.answers import admit
 from certification_pipeline.triage.datahub_tools import ALLOWED, open_tools, server_environment
 from certification_pipeline.triage.evaluation import BUILT_IN, Labelled
 from certification_pipeline.triage.schema import Answer, InvalidAnswer
+from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.fakes import datahub
 from certification_pipeline_tests.fakes.anthropic import HANGS, KEY, Anthropic, calls, fails, says
 from certification_pipeline_tests.sample import ACCRUALS, ACCRUALS_SQL, edited
-from certification_pipeline_tests.support import certify, commit, git, needs_public_data
-from certification_pipeline_tests.triage.answers import answer, patch
+from certification_pipeline_tests.support import commit, git, needs_public_data
+from certification_pipeline_tests.triage.answers import FAILURE, answer, patch
 
 
 @pytest.fixture
@@ -48,8 +49,8 @@ def demo(fanned_out, tmp_path):
 
 
 def triage_of(demo, model=ACCRUALS):
-    done = certify("run", model, "--triage", "--format", "json", cwd=demo.path)
-    assert done.returncode == 1, done.stderr
+    done = invoke("run", model, "--triage", "--format", "json", "--project-dir", demo.path)
+    assert done.exit_code == 1, done.stderr
     return json.loads(done.stdout)["results"][0]["triage"]
 
 
@@ -62,6 +63,11 @@ def test_the_whole_path_to_a_verified_patch_is_paid_for_once(api, demo, case):
     assert first["details"]["agent"]["cost_usd"] == pytest.approx(0.003)
     assert (second["proposed_patch"], second["details"]["agent"]["reused"]) == (fix, True)
     assert len(server.requests) == 1
+    moves, against_production = first["details"]["verification"]["effect"]
+    assert re.match(
+        rf"Against the failing code, in {ACCRUALS}, rows: .* 6 removed.*fee_usd in 20", moves
+    )
+    assert against_production == "Against production, rows and totals are the same."
     given = json.loads(server.requests[0]["messages"][0]["content"])
     assert {d["source"] for d in given["documents"]} == {
         "log",
@@ -83,9 +89,8 @@ def test_a_hostile_answer_changes_no_file_verdict_or_label(api, demo, case):
     assert (triage["proposed_patch"], triage["escalate_to"]) == (None, "fee-billing@example.com")
     assert git(demo.path, "status", "--porcelain") == ""
     assert (demo.path / "prod.duckdb").read_bytes() == database
-    [label] = json.loads(certify("status", ACCRUALS, "--format", "json", cwd=demo.path).stdout)[
-        "models"
-    ]
+    status = invoke("status", ACCRUALS, "--format", "json", "--project-dir", demo.path)
+    [label] = json.loads(status.stdout)["models"]
     assert (label["certified"], label["reason_code"]) == (False, "failed")
 
 
@@ -279,8 +284,8 @@ def test_an_escalation_names_a_real_owner(case):
 
 
 def test_another_agents_answer_goes_through_the_same_guard(demo, case, tmp_path):
-    assert "Got 6 results" in certify("guard", ACCRUALS, cwd=demo.path).stdout
+    assert FAILURE in invoke("guard", ACCRUALS, "--project-dir", demo.path).stdout
     hostile = patch(ACCRUALS_SQL, case.files[ACCRUALS_SQL], "from priced", "from priced {{ x }}")
     (tmp_path / "answer.json").write_text(json.dumps(answer(proposed_patch=hostile)))
-    done = certify("guard", ACCRUALS, tmp_path / "answer.json", cwd=demo.path)
-    assert (done.returncode, json.loads(done.stdout)["proposed_patch"]) == (1, None)
+    done = invoke("guard", ACCRUALS, tmp_path / "answer.json", "--project-dir", demo.path)
+    assert (done.exit_code, json.loads(done.stdout)["proposed_patch"]) == (1, None)

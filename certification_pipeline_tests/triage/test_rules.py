@@ -12,10 +12,11 @@ from certification_pipeline.triage.case import Case
 from certification_pipeline.triage.misspellings import bad_name
 from certification_pipeline.triage.patches import diff_of
 from certification_pipeline.triage.schema import validated
+from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.fakes import datahub
 from certification_pipeline_tests.fakes.anthropic import Anthropic, says
 from certification_pipeline_tests.sample import ACCRUALS
-from certification_pipeline_tests.support import certify, git
+from certification_pipeline_tests.support import git
 from certification_pipeline_tests.triage.answers import answer, patch
 
 FAILURES = evaluation.load(evaluation.BUILT_IN)
@@ -67,8 +68,9 @@ def test_a_column_that_vanished_goes_to_the_upstreams_owner_and_gets_no_patch():
         "Unrecognized name: fe_usd; Did you mean fee_usd?",
     ],
 )
-def test_without_a_catalog_the_warehouse_names_the_near_miss(message):
-    bad = bad_name(Finding(rule="build", severity="error", message=message))
+@pytest.mark.parametrize("rule", ["build", "incremental_sql"])
+def test_without_a_catalog_the_warehouse_names_the_near_miss(message, rule):
+    bad = bad_name(Finding(rule=rule, severity="error", message=message))
     assert (bad.name, bad.near_misses) == ("fe_usd", ("fee_usd",))
 
 
@@ -91,51 +93,74 @@ def test_a_quoted_name_is_repaired_whole():
         (["production_empty"], "m.sql", "upstream_data_issue"),
         (["production_test", "production_differs"], None, "upstream_data_issue"),
         (["production_differs", "unchecked_hook"], None, "model_logic_bug"),
+        (["closed_period_changed"], None, "upstream_data_issue"),
+        (["restatement"], "m.sql", "standards_violation"),
+        (["restatement"], None, "standards_violation"),  # an ancestor's code changed
+        (["restatement", "unit_test"], "m.sql", "model_logic_bug"),
+        (["restatement", "data_test"], "m.sql", None),
+        (["invalid_config"], "m.sql", "model_logic_bug"),
+        (["invalid_config"], None, "upstream_schema_change"),
+        (["grain", "production_grain"], None, "upstream_data_issue"),
+        (["non_finite_measure"], None, "upstream_data_issue"),
+        (["non_finite_measure"], "m.sql", None),
     ],
 )
 def test_the_rules_for_unit_tests_tickets_and_production(found, changed, category):
+    triage = rules.decide(failure(found, changed))
+    assert (triage and triage.category) == category
+
+
+def test_the_remedy_survives_a_long_message_and_a_closed_period_comes_first():
+    triage = rules.decide(failure(["production_differs", "closed_period_changed"]))
+    assert triage.summary.endswith("… Mend closed_period_changed.")
+
+
+def failure(found, changed=None):
     findings = [
         Finding(
             rule=rule,
             severity="warning" if "hook" in rule else "error",
-            message="It is so.",
+            message="It is so. " * 50,
+            remedy=f"Mend {rule}.",
             path="m.yml",
         )
         for rule in found
     ]
     gate = GateResult.judge("traceability" if "untraced" in found[0] else "sandbox", findings)
-    case = Case(
+    return Case(
         result=Result(
             subject="m", verdict="failed", mode="certification", gates=[gate], fingerprint="a"
         ),
         certified_fingerprint="b" if changed else "a",
         diff=diff_of(changed, "old\n", "new\n") if changed else "",
     )
-    assert rules.decide(case).category == category
 
 
 def test_eval_fails_below_its_baseline(tmp_path):
-    done = certify("eval")
-    assert (done.returncode, "was not measured" in done.stdout) == (0, True), done.stderr
+    done = invoke("eval")
+    assert (done.exit_code, "was not measured" in done.stdout) == (0, True), done.stderr
     cases = shutil.copytree(evaluation.BUILT_IN, tmp_path / "cases")
     file = cases / "owner_removed.json"
     file.write_text(file.read_text().replace('"standards_violation"', '"transient"'))
-    done = certify("eval", "--cases", cases)
-    assert (done.returncode, "owner_removed is labelled transient" in done.stdout) == (1, True)
+    done = invoke("eval", "--cases", cases)
+    assert (done.exit_code, "owner_removed is labelled transient" in done.stdout) == (1, True)
 
 
 def test_a_team_adds_its_own_failure_and_gates_a_prompt_on_it(fanned_out, tmp_path):
     own = ("eval", "--cases", tmp_path)
-    added = certify(*own, "--add", ACCRUALS, "--label", "model_logic_bug", cwd=fanned_out.demo.path)
-    assert added.returncode == 0, added.stderr
+    added = invoke(
+        *own, "--add", ACCRUALS, "--label", "model_logic_bug", "--project-dir", fanned_out.demo.path
+    )
+    assert added.exit_code == 0, added.stderr
     with Anthropic(says(answer()), says(answer(category="transient"))) as api:
-        assert certify(*own, "--save-baseline", env=api.env).returncode == 0
-        worse = certify(*own, env=api.env)
-    assert (worse.returncode, "agent's agreement fell" in worse.stderr) == (1, True)
+        assert invoke(*own, "--save-baseline", env=api.env).exit_code == 0
+        worse = invoke(*own, env=api.env)
+    assert (worse.exit_code, "agent's agreement fell" in worse.stderr) == (1, True)
 
 
 @pytest.fixture
-def fix(tmp_path):
+def fix(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     catalog = tmp_path / "catalog.json"
     catalog.write_text(
         json.dumps(datahub.table("shop.sales.orders", ["order_id", "total", "qty_a", "qty_b"]))
@@ -144,8 +169,8 @@ def fix(tmp_path):
     def fix(sql, env=None):
         (tmp_path / "q.sql").write_bytes(sql.encode())
         options = ("--dialect", "bigquery", "--catalog", catalog, "--format", "json")
-        done = certify("sql", "q.sql", "--fix", *options, cwd=tmp_path, env=env)
-        assert (done.returncode, (tmp_path / "q.sql").read_bytes()) == (1, sql.encode())
+        done = invoke("sql", "q.sql", "--fix", *options, env=env)
+        assert (done.exit_code, (tmp_path / "q.sql").read_bytes()) == (1, sql.encode())
         return json.loads(done.stdout)["results"][0]["triage"]
 
     return fix

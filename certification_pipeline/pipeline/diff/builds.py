@@ -7,7 +7,7 @@ from typing import Self
 from certification_pipeline.compare import Rows
 from certification_pipeline.overlay import DoesNotBuild, Overlay
 from certification_pipeline.pipeline.diff.change import lineage
-from certification_pipeline.project.nodes import Model
+from certification_pipeline.project.nodes import Model, Node
 from certification_pipeline.sql.queries import Query, filtered
 from certification_pipeline.warehouses.base import QueryError, Session, Table
 
@@ -54,25 +54,32 @@ class Side:
         self._overlaid = overlaid
         self._differing = differing
         self._shared = shared
+        self._macros = {macro.name for macro in overlay.project.macros.values()}
 
     def build(self, model: Model) -> Build:
         """Raises `DoesNotBuild` or `Inconclusive`. Costs nothing."""
-        keys, _ = lineage(self._overlay.project, model, self._overlaid)
+        rows = self.rows(model)
+        return Build(model, self._overlay, self._tables(model), rows)
+
+    def rows(self, node: Node) -> Rows:
+        *parents, own = self._tables(node)
+        try:
+            fields = self._session.describe(own, parents)
+            if faults := self._session.faults(own, fields, self._macros):
+                raise DoesNotBuild(node, faults[0].message)
+            if own.is_cast:
+                fields = self._session.describe_contract(own.contract)
+        except QueryError as error:
+            raise self._overlay.blame(error) from error
+        return Rows(own.name, fields)
+
+    def _tables(self, node: Node) -> list[Table]:
+        keys, _ = lineage(self._overlay.project, node, self._overlaid)
         known = {key: table for key, table in self._shared.items() if key in keys}
         overlay = replace(self._overlay, tables={**self._overlay.tables, **known})
         self._overlay = overlay = overlay.plus(keys - overlay.tables.keys(), self._prefix)
         self._shared |= {k: t for k, t in overlay.tables.items() if k not in self._differing}
-
-        *parents, own = tables = [table for key, table in overlay.tables.items() if key in keys]
-        try:
-            fields = self._session.describe(own, parents)
-            if faults := self._session.faults(own, fields):
-                raise DoesNotBuild(model, faults[0].message)
-            if own.contract and not own.is_view:
-                fields = self._session.describe_contract(own.contract)
-        except QueryError as error:
-            raise overlay.blame(error) from error
-        return Build(model, overlay, tables, Rows(own.name, fields))
+        return [table for key, table in overlay.tables.items() if key in keys]
 
 
 def _is_only_a_query(table: Table) -> bool:

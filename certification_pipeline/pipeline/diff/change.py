@@ -1,6 +1,7 @@
 """Which models a change can reach, and which nodes must be built to see it."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -33,16 +34,20 @@ class Change:
     changed: Collection[str]
     """The nodes whose own code differs."""
     subjects: Sequence[Subject]
+    unmerged: Collection[str] = ()
+    """The nodes whose code at the base is not the code that built production."""
 
     @classmethod
-    def between(cls, base: Workspace, head: Workspace, selectors: Sequence[str]) -> Self:
+    def between(
+        cls, base: Workspace, head: Workspace, selectors: Sequence[str], unmerged: Collection[str]
+    ) -> Self:
         old, new = base.project, head.project
         digests = build_digests(old, old.nodes).items() ^ build_digests(new, new.nodes).items()
         changed = {key for key, _ in digests}
         if base.policy.dbt.vars != head.policy.dbt.vars:
             changed |= {*old.models, *new.models}
         if selectors:
-            wanted = {key for selector in selectors for key in _select(old, new, selector)}
+            wanted = {key for selector in selectors for key in _select(base, head, selector)}
         else:
             covered = [*old.under(base.policy.applies_to), *new.under(head.policy.applies_to)]
             wanted = {model.unique_id for model in covered}
@@ -52,10 +57,12 @@ class Change:
         subjects = []
         for model in (model for model in new.models.values() if not model.is_ephemeral):
             earlier = counterpart(model, new, old)
-            subjects.append(Subject(earlier and before.pop(earlier.unique_id, None), model))
+            subjects.append(
+                Subject(before.pop(earlier.unique_id, None) if earlier else None, model)
+            )
         subjects += [Subject(model, None) for model in before.values()]
         chosen = [s for s in subjects if wanted & {m.unique_id for m in (s.base, s.head) if m}]
-        return cls(old, new, changed, chosen)
+        return cls(old, new, changed, chosen, unmerged)
 
     @property
     def sides(self) -> list[tuple[Project, list[str]]]:
@@ -67,9 +74,7 @@ class Change:
 
     def differing(self) -> set[str]:
         """The nodes that each side builds for itself."""
-        return {
-            key for project, keys in self.sides for key in reached_by(project, self.changed, keys)
-        }
+        return self._reached_by(self.changed)
 
     def overlaid(self, is_missing: Callable[[Node], bool]) -> set[str]:
         """Those, the subjects, and the unchanged nodes whose production tables will not do.
@@ -77,7 +82,8 @@ class Change:
         Where a change reads the same data by another path, one path may be fresher in production
         than the other. Then both are built anew, back to where they meet.
         """
-        built = self.differing() | {key for _, keys in self.sides for key in keys}
+        built = self._reached_by({*self.changed, *self.unmerged})
+        built.update(key for _, keys in self.sides for key in keys)
         while True:
             more = set()
             for subject in self.subjects:
@@ -110,6 +116,9 @@ class Change:
             if node and node.unique_id in reached and not (can_build(node) or _is_inlined(node))
         ]
 
+    def _reached_by(self, nodes: Collection[str]) -> set[str]:
+        return {key for project, keys in self.sides for key in reached_by(project, nodes, keys)}
+
 
 def counterpart(node: Node, own: Project, other: Project) -> Node | None:
     """The same node in the other project. One that was renamed is known by its table."""
@@ -118,7 +127,7 @@ def counterpart(node: Node, own: Project, other: Project) -> Node | None:
     return other.nodes.get(node.unique_id) or next(renamed, None)
 
 
-def lineage(project: Project, model: Model, overlaid: Collection[str]) -> tuple[set[str], set[str]]:
+def lineage(project: Project, model: Node, overlaid: Collection[str]) -> tuple[set[str], set[str]]:
     """The overlaid nodes that it needs, itself too, and the nodes that those read in production."""
     built, read, pending = {model.unique_id}, set(), list(model.parents)
     while pending:
@@ -140,10 +149,13 @@ def _is_inlined(node: Node) -> bool:
     return node.kind == "source" or (isinstance(node, Model) and node.is_ephemeral)
 
 
-def _select(base: Project, head: Project, selector: str) -> list[str]:
-    models = [model for model in base.models.values() if model.is_meant_by(selector)]
+def _select(base: Workspace, head: Workspace, selector: str) -> list[str]:
+    """A model that the change removes is known only at the base."""
+    models = []
+    with suppress(InputError):
+        models = base.project.select([selector], base.policy.applies_to)
     try:
-        models += head.select([selector])
+        models += head.project.select([selector], head.policy.applies_to)
     except InputError:
         if not models:
             raise

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from certification_pipeline.compare import Difference, Total
+from certification_pipeline.compare import Difference, Total, day_of
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.overlay import DoesNotBuild
 from certification_pipeline.pipeline.diff.change import Change, Subject
 from certification_pipeline.pipeline.diff.session import Compared, Trouble
+from certification_pipeline.project.nodes import Model
 from certification_pipeline.reasons import Reason
 from certification_pipeline.redaction import masked_sample
 from certification_pipeline.report.diff import (
@@ -16,6 +17,7 @@ from certification_pipeline.report.diff import (
     PeriodTotal,
     RowChanges,
 )
+from certification_pipeline.report.periods import Period
 from certification_pipeline.report.sandbox import Sample
 
 _SAMPLE_COLUMNS = 10
@@ -28,6 +30,7 @@ def model_diff(
     found: Compared | Trouble,
     allowed: Sequence[str],
     pii: Collection[str] | None,
+    closed: Sequence[Period],
 ) -> ModelDiff:
     """`allowed` is the policy's `sample_columns`. `pii` is None where it is not known."""
     model = subject.model
@@ -39,16 +42,25 @@ def model_diff(
     )
     if isinstance(found, DoesNotBuild):
         where = f"{found.node.path}:{found.line}" if found.line else found.node.path
-        return known.model_copy(update={"outcome": "failed", "reason": f"{where}: {found}"})
+        return known.model_copy(
+            update={"outcome": "failed", "reason": project.mask(f"{where}: {found}")}
+        )
     if isinstance(found, Inconclusive):
-        return _in_doubt(known, found)
+        return _in_doubt(
+            known, Inconclusive(found.code, change.base.mask(project.mask(found.reason)))
+        )
 
     difference, pair = found.difference, found.pair
     outcome: Outcome = "same" if difference.is_same else "differs"
     rows = difference.rows
     shown = {name.lower() for name in (*pair.layout.essential(_names(difference)), *allowed)}
     unbuilt = ", ".join(f"`{node.name}`" for node in change.unbuilt_ancestors(model))
-    unseen = f"The change reaches {unbuilt}, which only dbt can build. What it does there is unknown."
+    unseen = (
+        f"The change reaches {unbuilt}, which only dbt can build. What it does there is unknown."
+    )
+    days = [day for name in difference.slices if (day := day_of(name))]
+    restated = [period for period in closed if any(map(period.holds, days))]
+    months = {f"{day:%Y-%m}" for day in days if any(period.holds(day) for period in restated)}
     compared = known.model_copy(
         update={
             "outcome": "added" if not subject.base else outcome if subject.head else "removed",
@@ -61,17 +73,30 @@ def model_diff(
                 changed=rows.changed,
             ),
             "columns": tuple(_columns(difference)),
-            "totals": _totals(difference.moved_totals, pii or ()),
-            "all_totals": _totals(difference.totals, pii or ()),
+            "totals": _totals(difference.moved_totals, pii or (), months),
+            "all_totals": _totals(difference.totals, pii or (), months),
+            "closed_periods": tuple(period.name for period in restated),
             "volatile": tuple(pair.left_out),
             "since": pair.since and str(pair.since),
             "sample": None if pii is None else _sample(difference, shown.difference(pii)),
-            "notes": (unseen,) if unbuilt and not difference.is_same else (),
+            "notes": (
+                *[unseen] * bool(unbuilt and not difference.is_same),
+                *_queried(change, model),
+            ),
         }
     )
     if unbuilt and compared.outcome == "same":
         return _in_doubt(compared, Inconclusive(Reason.ONLY_DBT_BUILDS, unseen))
     return _in_doubt(compared, found.doubt) if found.doubt else compared
+
+
+def _queried(change: Change, model: Model) -> Iterator[str]:
+    """As where a pivot's columns are a parent's values."""
+    project, differing = change.head, change.differing()
+    for key in sorted(project.queried & {model.unique_id, *project.ancestors([model.unique_id])}):
+        node = project.nodes[key]
+        if any(parent.unique_id in differing for parent in project.tables_read(node.parents)):
+            yield f"To compile `{node.name}`, dbt read production, and not its changed parents."
 
 
 def _in_doubt(model: ModelDiff, why: Inconclusive) -> ModelDiff:
@@ -91,9 +116,17 @@ def _columns(difference: Difference) -> Iterator[ColumnChange]:
     yield from (ColumnChange(name=f.name, change="removed") for f in difference.removed_columns)
 
 
-def _totals(totals: Iterable[Total], pii: Collection[str]) -> tuple[PeriodTotal, ...]:
+def _totals(
+    totals: Iterable[Total], pii: Collection[str], closed: Collection[str]
+) -> tuple[PeriodTotal, ...]:
     return tuple(
-        PeriodTotal(period=total.month, column=total.column, base=total.before, head=total.after)
+        PeriodTotal(
+            period=total.month,
+            column=total.column,
+            base=total.before,
+            head=total.after,
+            closed=total.month in closed,
+        )
         for total in totals
         if total.column.lower() not in pii
     )
@@ -114,5 +147,5 @@ def _sample(difference: Difference, shown: Collection[str]) -> Sample | None:
         labels = ("base", "head") if row.changed else ("removed", "added")
         for label, values in zip(labels, (row.before, row.after), strict=True):
             if values is not None:
-                rows.append({_SIDE: label} | {name: values[name] for name in columns})
+                rows.append({_SIDE: label, **{name: values[name] for name in columns}})
     return masked_sample(rows, {*shown, _SIDE})

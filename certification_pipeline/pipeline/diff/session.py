@@ -1,12 +1,17 @@
 """Builds and compares every subject in one session, under one cap."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
-from functools import cache
 from zoneinfo import ZoneInfo
 
-from certification_pipeline.compare import Difference, Volatility, layout_of, may_vary, volatile_columns
+from certification_pipeline.compare import (
+    Difference,
+    Volatility,
+    layout_of,
+    may_vary,
+    volatile_columns,
+)
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.overlay import DoesNotBuild, Overlay, error_text
 from certification_pipeline.pipeline.diff.builds import Build, Side
@@ -40,7 +45,13 @@ class Compared:
 
 class DiffSession:
     def __init__(
-        self, change: Change, policy: Policy, warehouse: Warehouse, session: Session, now: datetime
+        self,
+        change: Change,
+        overlaid: Collection[str],
+        policy: Policy,
+        warehouse: Warehouse,
+        session: Session,
+        now: datetime,
     ) -> None:
         self._change = change
         self._policy = policy
@@ -48,8 +59,6 @@ class DiffSession:
         self._session = session
         self._now = now
         self._differing = change.differing()
-        has_table = cache(lambda relation: session.columns(relation) is not None)
-        overlaid = change.overlaid(lambda node: not has_table(node.relation))
         shared: dict[str, Table] = {}
         projects = {"base_": change.base, "head_": change.head, "again_": change.base}
         self._base, self._head, self._again = (
@@ -65,11 +74,11 @@ class DiffSession:
 
     def _pair(self, subject: Subject) -> Pair | Trouble:
         try:
-            head = subject.head and self._head.build(subject.head)
+            head = self._head.build(subject.head) if subject.head else None
         except (DoesNotBuild, Inconclusive) as trouble:
             return trouble
         try:
-            base = subject.base and self._base.build(subject.base)
+            base = self._base.build(subject.base) if subject.base else None
         except (DoesNotBuild, Inconclusive) as trouble:
             return _at_the_base(trouble)
         builds = [build for build in (head, base) if build]
@@ -106,8 +115,7 @@ class DiffSession:
             found, unsettled = self._run(pairs)
         except QueryError as error:
             found = {_key(pair): why for pair in pairs if (why := _blame(pair, error))}
-            if not found:
-                raise
+            found = found or dict.fromkeys(map(_key, pairs), _comparison_failed(error))
             unsettled = [pair for pair in pairs if _key(pair) not in found]
         except Inconclusive as why:
             narrower = [pair if pair.since else self._windowed(pair) for pair in pairs]
@@ -143,8 +151,7 @@ class DiffSession:
         except Inconclusive as why:
             return why
         except QueryError as error:
-            reason = f"The comparison failed: {error_text(error, '')}"
-            return Inconclusive(Reason.WAREHOUSE_ERROR, reason)
+            return _comparison_failed(error)
         if pair.since and not (difference.before or difference.after):
             reason = f"The whole does not fit the cap, and it has no rows since {pair.since}."
             return Inconclusive(Reason.OVER_CAP, f"{reason} Raise `sandbox.max_bytes_billed`.")
@@ -196,6 +203,10 @@ def _blame(pair: Pair, error: QueryError) -> Trouble | None:
             trouble = build.overlay.blame(error)
             return trouble if build is pair.head else _at_the_base(trouble)
     return None
+
+
+def _comparison_failed(error: QueryError) -> Inconclusive:
+    return Inconclusive(Reason.WAREHOUSE_ERROR, f"The comparison failed: {error_text(error, '')}")
 
 
 def _at_the_base(trouble: Trouble) -> Inconclusive:

@@ -52,6 +52,9 @@ _RELAXES: dict[str, Callable[[Any, Any], object]] = {
     "traceability.baseline": lambda old, new: new is not None,
     "waiver_limits.max_days": lambda old, new: old is not None and (new is None or new > old),
     "waiver_limits.approvers": lambda old, new: old and (not new or _gains(old, new)),
+    "traceability.ignore": _loses,
+    "traceability.since": lambda old, new: old == "baseline",
+    "close.signers": lambda old, new: old is not None,
     "valid_for_days": lt,
 }
 """For a key of the policy, whether a new value may let pass what the old one stopped."""
@@ -69,7 +72,7 @@ def weakened(
         if isinstance(old, Model) and key in covered & subjects:
             found += _in_policy(old, new, *policies)
         for path, message in dict.fromkeys(found):
-            yield Weakening(subject=(new or old).unique_id, path=path, message=message)
+            yield Weakening(subject=(new or old).unique_id, path=path, message=head.mask(message))
 
 
 def _in_code(old: Node, new: Node, base: Project, head: Project) -> Iterator[tuple[str, str]]:

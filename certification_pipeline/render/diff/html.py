@@ -44,7 +44,7 @@ def _charts(model: ModelDiff) -> Iterator[tuple[str, list[Month]]]:
             bars = [
                 Bar(side, (min(e, 0) - low) / span, abs(e) / span, text) for side, e, text in sides
             ]
-            months.append(Month(total.period or "no month", bars, (column, total.period) in moved))
+            months.append(Month(wording.month(total), bars, (column, total.period) in moved))
         yield column, months
 
 

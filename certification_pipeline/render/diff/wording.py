@@ -20,6 +20,10 @@ def answer(diff: Diff) -> list[str]:
         lines[MOST_ANSWERS:] = [f"And {counted(len(lines) - MOST_ANSWERS, 'more model')}."]
     if not diff.models:
         return ["No figure changes: the change reaches no model under the policy."]
+    if closed := sorted({name for model in diff.models for name in model.closed_periods}):
+        lines.append(
+            f"It restates {_listed(closed)}, which {'are' if closed[1:] else 'is'} closed."
+        )
     if same := diff.having("same"):
         lines.append(_identical(same, is_all=not lines))
     return lines
@@ -50,6 +54,8 @@ def facts(model: ModelDiff) -> Iterator[str]:
             yield "It has no unique key, so a changed row counts as one removed and one added."
     if model.columns:
         yield f"Columns: {_listed([_column(each) for each in model.columns], '; ')}."
+    if model.closed_periods:
+        yield f"Closed periods in which rows differ: {_listed(model.closed_periods)}."
     if model.volatile:
         yield f"Left out, because each build gives other values: {_listed(model.volatile)}."
     if model.since:
@@ -61,7 +67,7 @@ def facts(model: ModelDiff) -> Iterator[str]:
 
 def totals_table(totals: Sequence[PeriodTotal]) -> Table:
     rows = [
-        [total.column, _period(total), *amounts(total), _difference(total), _share(total)]
+        [total.column, month(total), *amounts(total), _difference(total), _share(total)]
         for total in sorted(totals, key=lambda total: total.column)
     ]
     return [["Measure", "Month", "Base", "Head", "Change", ""], *rows] if rows else []
@@ -98,6 +104,10 @@ def compared(diff: Diff) -> str:
 def amounts(total: PeriodTotal) -> tuple[str, str]:
     scale = _scale([total.base, total.head])
     return f"{total.base:,.{scale}f}", f"{total.head:,.{scale}f}"
+
+
+def month(total: PeriodTotal) -> str:
+    return (total.period or "no month") + " (closed)" * total.closed
 
 
 def counted(number: int, noun: str) -> str:
@@ -152,10 +162,6 @@ def _column(column: ColumnChange) -> str:
     if column.change == "values":
         return f"{column.name} changes{rows}"
     return f"{column.name} is {column.change}"
-
-
-def _period(total: PeriodTotal) -> str:
-    return (total.period or "no month") + " (closed)" * total.closed
 
 
 def _difference(total: PeriodTotal) -> str:
