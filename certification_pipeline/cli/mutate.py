@@ -38,7 +38,7 @@ def mutate(
         Format.text: mutation.text,
         Format.markdown: mutation.markdown,
         Format.html: mutation.html,
-        Format.json: lambda report: report.to_json() + "\n",
+        Format.json: mutation.json,
     }
     write(forms[format](found), output)
     for model in found.under(fail_under):

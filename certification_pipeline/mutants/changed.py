@@ -20,11 +20,11 @@ def source_of(model: Model, project: Project) -> str:
 def changed_lines(model: Model, project: Project, earlier: Earlier) -> set[int]:
     """Those whose words are new, and those that call a macro whose text is."""
     lines = source_of(model, project).split("\n")
-    words = (
+    old, new = (
         [" ".join(line.split()) for line in each]
         for each in (_text(earlier(model.path)).split("\n"), lines)
     )
-    blocks = SequenceMatcher(None, *words, autojunk=False).get_matching_blocks()
+    blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
     same = {start + n for _, start, size in blocks for n in range(size)}
     called = {
         project.macros[key].name

@@ -247,7 +247,8 @@ def _can_be_another(column: exp.Column) -> bool:
     """It bounds a range, or is in the select list where another does not break a GROUP BY."""
     if isinstance(column.parent, exp.LT | exp.LTE | exp.GT | exp.GTE | exp.Between):
         return True
-    select, item = column.parent_select, column
+    select = column.parent_select
+    item: exp.Expr = column
     while item.parent and item.parent is not select:
         item = item.parent
     is_a_key = select and select.args.get("group") and not column.find_ancestor(exp.AggFunc)

@@ -1,4 +1,4 @@
-"""What `certify mutate` found, as text, Markdown and HTML. Words in backticks are users' text."""
+"""What `certify mutate` found, in each form. Words in backticks are users' text."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,10 @@ _LONGEST_EDIT = 100
 
 def text(report: Mutation) -> str:
     return "\n".join(plain.lines(_lines(model)) for model in report.models) or f"{_NOTHING}\n"
+
+
+def json(report: Mutation) -> str:
+    return report.to_json() + "\n"
 
 
 def markdown(report: Mutation) -> str:

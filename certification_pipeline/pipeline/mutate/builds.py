@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
 
 from certification_pipeline.compare import Comparison, Difference, Layout, Rows, layout_of
 from certification_pipeline.compare.answers import answer_to
@@ -43,18 +42,19 @@ class Builder:
     unchanged: Rows
 
     @classmethod
-    def of(cls, sandbox: Sandbox, candidate: Candidate, mutated: Collection[str]) -> Self:
+    def of(cls, sandbox: Sandbox, candidate: Candidate, mutated: Collection[str]) -> "Builder":
         """Reads production. Raises as `build` does."""
         project, session = sandbox.project, sandbox.session
         keys = candidate.overlay.tables.keys()
-        inputs = _inputs(sandbox, candidate)
+        inputs, fields = _inputs(sandbox, candidate), tuple(candidate.fields.values())
+        if candidate.table.is_cast:
+            fields = session.describe_contract(candidate.table.contract)
 
-        def keeping(copies: Mapping[str, Table]) -> Self:
+        def keeping(copies: Mapping[str, Table]) -> "Builder":
             overlay = Overlay(project, sandbox.warehouse, copies).plus(keys)
             tables = tuple(overlay.tables.values())
             counts = tuple(Probe(f"SELECT COUNT(*) AS n FROM {table.name}") for table in tables)
             try:
-                rows = _rows(sandbox, overlay)
                 answers = session.run(Plan(tables, counts, keep=True))
                 most_rows = max(int(answer_to(count, answers).row["n"]) for count in counts)
             except QueryError as error:
@@ -65,7 +65,7 @@ class Builder:
                 keys & {*mutated, *project.descendants(mutated)},
                 [node for node in inputs if node.unique_id not in copies],
                 most_rows,
-                rows,
+                Rows(overlay.tables[sandbox.model.unique_id].name, fields),
             )
 
         with suppress(Inconclusive, DoesNotBuild):  # too large, or it reads a pseudocolumn
@@ -88,7 +88,7 @@ class Builder:
             sandbox, replace(self.candidate, overlay=overlay), self._whole_model, whole=True
         )
         try:
-            rows = _rows(sandbox, own)
+            rows = self._rows(own)
             comparison = Comparison(self.unchanged, rows, self.layout, sandbox.dialect, ignored)
             candidate = replace(self.candidate, overlay=own)
             tests = DataTests.of(sandbox, candidate, sides), UnitTests.of(sandbox, candidate)
@@ -101,6 +101,15 @@ class Builder:
         except QueryError as error:
             raise own.blame(error) from None
         return Built(difference, [result for each in tests for result in each.judge(answers).tests])
+
+    def _rows(self, overlay: Overlay) -> Rows:
+        model, session = self.sandbox.model, self.sandbox.session
+        table = overlay.tables[model.unique_id]
+        fields = session.describe(table, overlay.before(model.unique_id))
+        is_retyped = fields != tuple(self.candidate.fields.values())
+        if is_retyped and (faults := session.faults(table, fields)):
+            raise DoesNotBuild(model, faults[0].message)
+        return Rows(table.name, self.unchanged.fields if table.is_cast else fields)
 
     @property
     def _whole_model(self) -> Extent:
@@ -129,12 +138,3 @@ def _copies(sandbox: Sandbox, inputs: Sequence[Node]) -> dict[str, Table]:
             sandbox.session.describe(copy)
             copies[node.unique_id] = copy
     return copies
-
-
-def _rows(sandbox: Sandbox, overlay: Overlay) -> Rows:
-    model, session = sandbox.model, sandbox.session
-    table = overlay.tables[model.unique_id]
-    fields = session.describe(table, overlay.before(model.unique_id))
-    if faults := session.faults(table, fields):
-        raise DoesNotBuild(model, faults[0].message)
-    return Rows(table.name, session.describe_contract(table.contract) if table.is_cast else fields)

@@ -116,7 +116,7 @@ def _control(builder: Builder) -> tuple[Built, set[str]]:
     traced = volatile_columns(sandbox.project, sandbox.model, sandbox.dialect, sandbox.run.now)
     volatile = {name for name, how in traced.items() if how is Volatility.EVERY_BUILD}
     control = builder.build(sandbox.project, 0, volatile)
-    if failing := [t.name for t in control.tests if t.status in ("fail", "error")]:
+    if failing := _names(control, "fail", "error"):
         _require_results(control)
         reason = f"With no mistake planted, it fails {listed(failing)}."
         raise Inconclusive(Reason.FAILS_UNCHANGED, reason)
@@ -152,7 +152,7 @@ def _tried(
         if isinstance(why, Inconclusive) and why.code not in _THE_MUTANTS_FAULT:
             raise
         return invalid.model_copy(update={"reason": sandbox.project.mask(str(why))})
-    if not failing and (broken := [t.name for t in built.tests if t.status == "error"]):
+    if not failing and (broken := _names(built, "error")):
         return invalid.model_copy(update={"reason": f"{listed(broken)} cannot run on it."})
     difference = built.difference
     has_effect = difference.rows.total or difference.removed_columns
@@ -165,6 +165,10 @@ def _tried(
         "wanted_test": mutant.wanted_test if outcome == "missed" else None,
     }
     return invalid.model_copy(update=found)
+
+
+def _names(built: Built, *statuses: str) -> list[str]:
+    return [test.name or test.test for test in built.tests if test.status in statuses]
 
 
 def _require_results(built: Built) -> None:
@@ -190,7 +194,7 @@ def _notes(builder: Builder, control: Built, volatile: Collection[str]) -> Itera
         yield f"Each mutant read {listed(names)} from production, since no copy could be made."
     if volatile:
         yield f"Not compared, because each build gives other values: {listed(sorted(volatile))}."
-    if names := [test.name for test in control.tests if test.status == "not_run"]:
+    if names := _names(control, "not_run"):
         yield f"The sandbox did not run {listed(names)}."
 
 
