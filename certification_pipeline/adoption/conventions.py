@@ -5,11 +5,18 @@ never relaxed here.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
+from certification_pipeline.gates.static.inherited import columns_of
+from certification_pipeline.gates.static.known import known_grain
+from certification_pipeline.gates.static.subject import Subject
+from certification_pipeline.pipeline.gates import Runner
+from certification_pipeline.policy import Policy
 from certification_pipeline.policy.static import StaticPolicy
-from certification_pipeline.project.nodes import Model
-from certification_pipeline.report import Result
+from certification_pipeline.project.graph import Project
+from certification_pipeline.project.nodes import Column, Model
+from certification_pipeline.sql.parsing import dialect_of
 
 _MOST_PREFIXES = 3
 
@@ -35,19 +42,39 @@ def prefixes(models: Sequence[Model]) -> dict[str, tuple[str, ...]]:
     return fitted
 
 
-def unmet_rules(models: Sequence[Model], results: Sequence[Result]) -> list[str]:
-    """The rules that some of these models break, and that none meets."""
-    errors = {r.subject: {error.rule for gate in r.gates for error in gate.errors} for r in results}
-    for model in models:  # until a column has a type, its rule cannot tell that it is a number
-        is_untyped_fact = model.name.lower().startswith("fct_") and not model.contract_enforced
-        if is_untyped_fact and not _says_what_adds_up(model):
-            errors[model.unique_id].add("measure_additivity")
+def unmet_rules(project: Project, models: Sequence[Model], policy: Policy) -> list[str]:
+    """The rules that none of these models meets, and that some will break after `certify fix`."""
+    fixed = {model.unique_id: _as_fixed(model, project, policy) for model in models}
+    runner = Runner(replace(project, nodes={**project.nodes, **fixed}), policy, ["static"])
+    errors = {
+        model.unique_id: {error.rule for error in static.errors} | set(_hidden(model, project))
+        for model, (static,) in runner.judge(list(fixed.values()))
+    }
     return [
         rule
         for rule, tries in _TRIES_TO_MEET.items()
         if any(rule in broken for broken in errors.values())
         and all(rule in errors[model.unique_id] for model in filter(tries, models))
     ]
+
+
+def _as_fixed(model: Model, project: Project, policy: Policy) -> Model:
+    """With its grain and its columns, by which rules find foreign keys and statuses."""
+    subject = Subject(model, project, policy.static, dialect_of(project.adapter), None)
+    grain, _ = known_grain(subject) or ((), "")
+    omitted = (Column(name) for name in columns_of(project, model)[0] if not model.column(name))
+    return replace(model, meta={**model.meta, "grain": grain}, columns=(*model.columns, *omitted))
+
+
+def _hidden(model: Model, project: Project) -> Iterator[str]:
+    """The rules that it does not try to meet, and whose columns only the warehouse can show."""
+    if model.contract_enforced:
+        return
+    rules = ["measure_additivity"] if model.name.lower().startswith("fct_") else []
+    _, has_more_columns = columns_of(project, model)
+    if has_more_columns:
+        rules += "foreign_key_tests", "status_tests"
+    yield from (rule for rule in rules if not _TRIES_TO_MEET[rule](model))
 
 
 def _says_what_adds_up(model: Model) -> bool:

@@ -9,7 +9,7 @@ from certification_pipeline.gates.sandbox import relations_touched
 from certification_pipeline.gates.traceability.starts import find_start, refuse_shallow
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.logs import step
-from certification_pipeline.pipeline.selection import catalog_of, policy_of, select
+from certification_pipeline.pipeline.selection import catalog_of, policy_of, select, unmatched
 from certification_pipeline.policy import POLICY_FILE, Policy, default_policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Relation
@@ -125,7 +125,7 @@ class _Setup:
         with open_working_tree(self.settings, policy=self.policy) as workspace:
             self.workspace, project = workspace, workspace.project
         self.warnings += (("dbt", warning) for warning in workspace.warnings)
-        self.warnings += (("policy", entry) for entry in _unmatched(self.policy, project))
+        self.warnings += (("policy", entry) for entry in unmatched(self.policy, project))
         models = select(project, self.policy, ())
         return f"It parses {len(project.models):,} models, {len(models):,} under applies_to."
 
@@ -175,17 +175,3 @@ class _Setup:
 
     def _tables(self, project: Project) -> set[Relation]:
         return relations_touched(select(project, self.policy, ()), project)
-
-
-def _unmatched(policy: Policy, project: Project) -> Iterator[str]:
-    """After a misspelling or a rename, such an entry does nothing."""
-    entries = [
-        *((f"The waiver of `{waiver.rule}`", waiver.model) for waiver in policy.waivers),
-        *(("An override", override.models) for override in policy.overrides),
-        *((f"The team rule `{rule.id}`", rule.models) for rule in policy.team_rules if rule.models),
-    ]
-    for entry, selector in entries:
-        try:
-            project.select([selector])
-        except InputError as no_match:
-            yield f"{entry} applies to no model. {no_match}"

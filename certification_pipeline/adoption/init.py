@@ -45,26 +45,31 @@ def _initialise(
 ) -> Iterator[str]:
     path = settings.project_home / POLICY_FILE
     if path.exists():
-        _, results = _measure(project, compile, load_policy(path))
+        policy = load_policy(path)
+        results = _measure(*_compiled(project, compile, policy), policy)
         yield from (f"{path} exists, and was left as it is.", "", *ranking(results))
         return
     draft = Draft.of(project, Origin.of(settings), settings.target, database)
-    models, results = _measure(project, compile, parse_policy(draft.text))
-    draft = replace(draft, relaxed=conventions.unmet_rules(models, results))
+    policy = parse_policy(draft.text)
+    project, models = _compiled(project, compile, policy)
+    draft = replace(draft, relaxed=conventions.unmet_rules(project, models, policy))
+    results = _measure(project, models, policy)
     _create(path, draft.text)
     yield from (f"Wrote {path}. Read it, then commit it.", "")
     yield from (f"- {note}" for note in draft.notes)
     yield from ("", *ranking(results, ignoring=draft.relaxed))
 
 
-def _measure(
-    project: Project, compile: Compile, policy: Policy
-) -> tuple[list[Model], list[Result]]:
+def _compiled(project: Project, compile: Compile, policy: Policy) -> tuple[Project, list[Model]]:
     models = [model for model in select(project, policy, ()) if not model.is_ephemeral]
     if not models:
         raise InputError("Every model under applies_to is ephemeral, so none can be certified.")
-    runner = Runner(compile([model.unique_id for model in models]), policy, ["static"])
-    return models, [runner.result(m, gates, "rehearsal") for m, gates in runner.judge(models)]
+    return compile([model.unique_id for model in models]), models
+
+
+def _measure(project: Project, models: Sequence[Model], policy: Policy) -> list[Result]:
+    runner = Runner(project, policy, ["static"])
+    return [runner.result(m, gates, "rehearsal") for m, gates in runner.judge(models)]
 
 
 def _create(path: Path, text: str) -> None:

@@ -20,6 +20,9 @@ def ranking(results: Sequence[Result], ignoring: Collection[str] = ()) -> Iterat
         yield from ("", "Models held back, by rule:", "")
         yield from (f"  {count:>5,}  {rule}" for rule, count in common)
     yield from ("", "Next:")
+    if any(finding.fix for result in results for finding in result.findings):
+        owner = " --owner EMAIL" * any("owner" in lacking for lacking in lacks.values())
+        yield f"  certify fix{owner}    writes the columns, types, contracts and grains"
     if lacks[order[0]]:
         yield f"  certify check {order[0]}    says what to change, and where"
     yield "  certify doctor    tests the warehouse and the catalog"

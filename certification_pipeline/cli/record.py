@@ -1,6 +1,6 @@
 """The commands that read or add to the ledger."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from pathlib import Path
@@ -15,6 +15,7 @@ from certification_pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from certification_pipeline.ledger import Ledger
+    from certification_pipeline.ledger.selection import KnownModels
     from certification_pipeline.ledger.state import ModelState
 
 T = TypeVar("T")
@@ -28,6 +29,14 @@ At = Annotated[
         "A date alone means the end of that day.",
     ),
 ]
+Exposure = Annotated[
+    str | None,
+    Option(
+        "--exposure",
+        metavar="NAME",
+        help="Say whether this dbt exposure can be used. Exits with 1 if it cannot.",
+    ),
+]
 
 
 @options.shared(*options.RECORD, "dbt_executable")
@@ -35,6 +44,7 @@ def status(
     settings: Settings,
     models: options.Models = None,
     at: At = None,
+    exposure: Exposure = None,
     format: options.AnswerFormat = options.PlainFormat.text,
     output: options.Output = None,
 ) -> None:
@@ -42,8 +52,12 @@ def status(
     from certification_pipeline.ledger import LedgerView
     from certification_pipeline.ledger.answers import status_of
     from certification_pipeline.pipeline import branch
+    from certification_pipeline.pipeline.exposures import exposure_status
     from certification_pipeline.render.ledger_text import status_text
+    from certification_pipeline.render.plain import lines
 
+    if models and exposure is not None:
+        raise InputError("Name models or an --exposure, and not both.")
     when = _time(at) if at else None
     past = when if when and when < datetime.now(UTC) else None
     with LedgerView.of(settings, create=not past) as ledger:
@@ -51,9 +65,15 @@ def status(
             unseen = branch.observe_if_unseen_since(past, settings, ledger)
         else:
             unseen = branch.observe(settings, ledger)
-        answer = status_of(ledger, models or (), when, unseen)
+        if exposure is None:
+            answer = status_of(ledger, models or (), when, unseen)
+            text, exit_code = status_text(answer), 0
+        else:
+            answer = read = exposure_status(ledger, exposure, when, unseen)
+            text, exit_code = lines(read.lines()) + status_text(read), int(not read.usable)
     is_json = format == options.PlainFormat.json
-    write(answer.model_dump_json(indent=2) + "\n" if is_json else status_text(answer), output)
+    write(answer.model_dump_json(indent=2) + "\n" if is_json else text, output)
+    raise Exit(exit_code)
 
 
 def _time(typed: str) -> datetime:
@@ -234,7 +254,7 @@ def known_model(settings: Settings, ledger: "Ledger", selector: str) -> "ModelSt
 
 
 def _known(
-    select: Callable[[Mapping[str, "ModelState"], str], T],
+    select: Callable[["KnownModels", str], T],
     settings: Settings,
     ledger: "Ledger",
     selector: str,
@@ -247,6 +267,6 @@ def _known(
         return select(known_models(ledger), selector)
     unseen = branch.observe(settings, ledger)
     known = known_models(ledger)
-    if unseen and not known:
+    if unseen and not known.states:
         raise InputError(f"The ledger {ledger.name} knows no model yet. {unseen}")
     return select(known, selector)

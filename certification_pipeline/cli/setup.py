@@ -1,4 +1,4 @@
-"""The commands that get a team started: `demo`, `init`, `doctor` and `snapshot`."""
+"""The commands that get a team started: `demo`, `init`, `fix`, `doctor` and `snapshot`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from certification_pipeline.cli import options
+from certification_pipeline.cli.figures import Format
 from certification_pipeline.cli.output import progress, write
 from certification_pipeline.settings import Settings
 
@@ -48,6 +49,28 @@ def init(
 
     progress("Reading the project")
     write(lines(initialise(replace(settings, target=target or settings.target), manifest)), None)
+
+
+@options.shared(but={"repo"})
+def fix(
+    settings: Settings,
+    models: options.Models = None,
+    owner: Annotated[
+        str | None, Option(metavar="EMAIL", help="The owner of the models that have none.")
+    ] = None,
+    accept: Annotated[bool, Option("--accept", help="Write what it proposes, too.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the edits, and write none.")] = False,
+    format: Annotated[Format, Option(help="The report's form.")] = Format.text,
+    output: options.Output = None,
+) -> None:
+    """Write the columns, types, contracts and grains that can be known, and list what is left."""
+    from certification_pipeline.pipeline.fix import FixRequest, fix
+    from certification_pipeline.render import fix as forms
+
+    fixes = fix(settings, FixRequest(models or (), owner, accept, dry_run), progress)
+    form = {Format.text: forms.text, Format.markdown: forms.markdown, Format.html: forms.html}
+    write(form[format](fixes) if format in form else fixes.model_dump_json(indent=2) + "\n", output)
+    raise Exit(fixes.exit_code)
 
 
 @options.shared(but={"repo"})

@@ -17,6 +17,12 @@ def apply_policy(findings: Iterable[Finding], policy: Policy, today: date) -> li
     ]
 
 
+def is_waived(rule: str, policy: Policy, today: date) -> bool:
+    """For the whole model, to which `policy` is already narrowed."""
+    whole = (w for w in policy.waivers if w.rule == rule and not (w.column or w.table))
+    return any(not _why_void(waiver, policy.waiver_limits, today) for waiver in whole)
+
+
 def _levelled(finding: Finding, policy: Policy) -> Finding:
     level = policy.rules.get(finding.rule)
     if level is None or finding.severity == "unknown":  # doubt is never promoted

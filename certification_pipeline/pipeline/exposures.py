@@ -1,9 +1,12 @@
 """The reader's question: can this report be used?"""
 
 from collections.abc import Iterator
+from datetime import datetime
 
 from certification_pipeline.errors import InputError, did_you_mean
-from certification_pipeline.ledger.answers import Label, Status
+from certification_pipeline.ledger import Ledger
+from certification_pipeline.ledger.answers import Label, Status, status_of
+from certification_pipeline.ledger.selection import known_models
 from certification_pipeline.ledger.state import name_of
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Exposure
@@ -39,7 +42,12 @@ class ExposureStatus(Status):
     @property
     def uncovered(self) -> str | None:
         names = ", ".join(map(name_of, self.other_parents))
-        return f"It also reads {names}, which no certificate covers." if names else None
+        reads = "also reads" if self.models else "reads"
+        return f"It {reads} {names}, which no certificate covers." if names else None
+
+    def lines(self) -> list[str]:
+        names = ", ".join(model.name for model in self.in_the_way)
+        return [self.answer, *filter(None, [names and f"In the way: {names}.", self.uncovered]), ""]
 
 
 def exposure_statuses(project: Project, status: Status) -> Iterator[ExposureStatus]:
@@ -48,7 +56,13 @@ def exposure_statuses(project: Project, status: Status) -> Iterator[ExposureStat
         yield _status_of(exposure, project, status)
 
 
-def exposure_status(name: str, project: Project, status: Status) -> ExposureStatus:
+def exposure_status(
+    ledger: Ledger, name: str, at: datetime | None, unseen: str | None
+) -> ExposureStatus:
+    """Of the past too, it goes by what the exposure reads today."""
+    known = known_models(ledger)
+    project, under_policy = known.project, [k for k, s in known.states.items() if s.in_scope]
+    status = status_of(ledger, under_policy, at, unseen)
     for exposure in project.exposures:
         if name.removeprefix("exposure:") in (exposure.name, exposure.unique_id):
             return _status_of(exposure, project, status)

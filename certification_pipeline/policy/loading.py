@@ -15,6 +15,7 @@ from certification_pipeline.policy.root import Policy
 
 POLICY_FILE = "certification.yml"
 MAX_POLICY_BYTES = 1_000_000
+_TIMESTAMP = "tag:yaml.org,2002:timestamp"
 
 
 class _File(Section):
@@ -38,8 +39,15 @@ def parse_policy(content: str | bytes, name: str = POLICY_FILE) -> Policy:
     if len(content) > MAX_POLICY_BYTES:
         raise InputError(f"{name} is over the limit of {MAX_POLICY_BYTES:,} bytes for a policy.")
     tree = yaml_text.compose(content, name)
-    for key in _repeated_keys(tree, set()):
-        raise InputError(f"{name}:{key.start_mark.line + 1}: `{key.value}` is given twice.")
+    for node in _nodes(tree, set()):
+        for key in _repeated_keys(node):
+            raise InputError(f"{name}:{key.start_mark.line + 1}: `{key.value}` is given twice.")
+        if node.tag == _TIMESTAMP:
+            try:
+                yaml_text.construct(node, name)
+            except InputError:
+                problem = f"`{node.value}` is no day of the calendar."
+                raise InputError(f"{name}:{node.start_mark.line + 1}: {problem}") from None
     try:
         return _File.model_validate(_without_nulls(yaml_text.construct(tree, name))).certification
     except ValidationError as error:
@@ -56,17 +64,20 @@ def _without_nulls(document: Any) -> Any:
     return document or {}
 
 
-def _repeated_keys(node: yaml.Node | None, visited: set[int]) -> Iterator[yaml.Node]:
-    if not isinstance(node, yaml.CollectionNode) or id(node) in visited:
+def _nodes(node: yaml.Node | None, visited: set[int]) -> Iterator[yaml.Node]:
+    if node is None or id(node) in visited:
         return
     visited.add(id(node))
-    children = node.value
-    if isinstance(node, yaml.MappingNode):
-        first: dict[str, yaml.Node] = {}
-        yield from (key for key, _ in children if first.setdefault(str(key.value), key) is not key)
-        children = [value for _, value in children]
-    for child in children:
-        yield from _repeated_keys(child, visited)
+    yield node
+    if isinstance(node, yaml.CollectionNode):
+        for child in node.value:
+            yield from _nodes(child[1] if isinstance(child, tuple) else child, visited)
+
+
+def _repeated_keys(node: yaml.Node) -> Iterator[yaml.Node]:
+    first: dict[str, yaml.Node] = {}
+    pairs = node.value if isinstance(node, yaml.MappingNode) else ()
+    return (key for key, _ in pairs if first.setdefault(str(key.value), key) is not key)
 
 
 def _line(node: yaml.Node | None, location: Sequence[int | str]) -> int:
@@ -95,6 +106,11 @@ def _explain(problem: ErrorDetails) -> str:
             return f"`{dotted}` is required."
         case "tuple_type":
             return f"`{dotted}` must be a list, such as [{problem['input']!r}]."
+        case "literal_error":
+            allowed = problem["ctx"]["expected"].replace("'", "`")
+            return f"`{dotted}` is `{problem['input']}`, and must be {allowed}."
+        case "int_parsing" | "int_from_float":
+            return f"`{dotted}` is `{problem['input']}`, and must be a whole number with no unit."
         case "model_type" | "dict_type":
             return f"`{dotted or 'the file'}` must hold keys and their values."
     return f"`{dotted}`: {problem['msg'].removeprefix('Value error, ').rstrip('.')}.".replace(

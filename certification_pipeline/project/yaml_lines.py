@@ -35,6 +35,13 @@ def column_line(project: Project, model: Model, column: str) -> Location:
     return model_line(project, model, "columns")
 
 
+def written_description(project: Project, node: Node, column: str) -> str | None:
+    """As its author typed it, so that a call of `doc` or `env_var` is still one."""
+    path = node.yaml_path if isinstance(node, Model) else node.path
+    entry = _column(_entries_in(project, path, node), column) if path else None
+    return (entry and entry["description"].text) or None
+
+
 def unit_test_line(project: Project, test: UnitTest) -> Location:
     entry = _document(project, test.path)["unit_tests"].named.get(test.name.lower())
     return _at(test.path, entry.node if entry else None)

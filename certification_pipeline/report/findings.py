@@ -27,6 +27,8 @@ class Finding(Record):
     line: int | None = None
     remedy: str | None = ABSENT
     """What to do."""
+    fix: str | None = ABSENT
+    """The `certify fix` command that mends it, or that proposes how."""
     suggestion: str | None = ABSENT
     """The real name that was probably meant."""
     near_misses: tuple[str, ...] | None = ABSENT

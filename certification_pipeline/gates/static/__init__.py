@@ -7,7 +7,7 @@ from certification_pipeline.gates.static import (
     required_tests,
     sums,
 )
-from certification_pipeline.gates.static.gate import check, rules_under
+from certification_pipeline.gates.static.gate import check, rules_to_mend, rules_under
 
 __all__ = [
     "check",
@@ -15,6 +15,7 @@ __all__ = [
     "incremental",
     "queries",
     "required_tests",
+    "rules_to_mend",
     "rules_under",
     "sums",
 ]

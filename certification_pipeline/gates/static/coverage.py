@@ -39,13 +39,22 @@ class Coverage:
         self.required = _bare(required)
         self.family = next((f for f in _FAMILIES if self.required in f), (self.required,))
 
+    @property
+    def keys(self) -> list[tuple[str, ...]]:
+        """The plain columns that each of its tests is on."""
+        return [
+            t.columns
+            for t in self._tests
+            if self._key(t) == set(map(str.lower, t.columns)) != set()
+        ]
+
     def on(self, column: str) -> list[DataTest]:
         return self._by_column.get(column.lower(), [])
 
     def on_exactly(self, columns: Sequence[str]) -> list[DataTest]:
         return [test for test in self._tests if self._key(test) == set(map(str.lower, columns))]
 
-    def of(self, column: str, role: str) -> Iterator[Breach]:
+    def of(self, column: str, role: str, fix: str | None = None) -> Iterator[Breach]:
         if tests := self.on(column):
             yield from self._judge(tests, column)
         else:
@@ -54,6 +63,7 @@ class Coverage:
                 self.subject.at_column(column),
                 column,
                 f"Add `{self.required}` to the column's `data_tests`.",
+                fix=fix,
             )
 
     def of_model(self) -> Iterator[Breach]:
@@ -63,7 +73,7 @@ class Coverage:
         else:
             yield Breach(f"{label} has no `{self.required}` test.", self.subject.at("data_tests"))
 
-    def of_exactly(self, grain: Sequence[str]) -> Iterator[Breach]:
+    def of_exactly(self, grain: Sequence[str], fix: str | None = None) -> Iterator[Breach]:
         name = ", ".join(grain)
         if tests := self.on_exactly(grain):
             yield from self._judge(tests, name)
@@ -78,6 +88,7 @@ class Coverage:
             name,
             f"Add `{wanted}` on exactly ({name}), or correct the declared grain.",
             tuple(f"There is one on ({', '.join(sorted(key))})." for key in keys if key),
+            fix=fix,
         )
 
     def _judge(self, tests: list[DataTest], name: str) -> Iterator[Breach]:

@@ -6,21 +6,14 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from certification_pipeline.errors import did_you_mean
+from certification_pipeline.gates.static.inherited import described_by, is_described
+from certification_pipeline.gates.static.known import why_no_contract
 from certification_pipeline.gates.static.subject import Breach, Subject
+from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Column, unquoted
 from certification_pipeline.project.yaml_lines import Location
 from certification_pipeline.rules import rule
 
-_PLACEHOLDER = re.compile(
-    r"""[\W_]*(?:
-        (?: n/?a | none | null | x+ | wip | tb[ac] | to[ -]do | placeholder | coming\ soon
-          | (?:add\ (?:a\ )?|no\ )?description(?:\ (?:goes\ )?here)?
-          | to\ be\ (?:added|defined|described|determined|documented|done)
-        )? [\W_]*\Z
-        | (?!(?-i:Todo\ [a-z])) (?:todo|tbd|fixme|lorem\ ipsum)\b  # but "Todo list" describes
-    )""",
-    re.IGNORECASE | re.VERBOSE,
-)
 _NUMERIC = re.compile(
     r"(?:u?(?:tiny|small|medium|big|huge|byte)?int(?:eger)?\d*|(?:big)?(?:numeric|decimal)|dec"
     r"|number|float\d*|double(?: precision)?|real|long|short|(?:small)?money)"
@@ -59,7 +52,8 @@ def owner(subject: Subject) -> Iterator[Breach]:
     Set `config.meta.owner` to the team's address, or put the model in a group that has an owner.
     """
     if not subject.model.owner:
-        yield Breach(f"{subject.model.label} has no owner.", subject.at("config", "meta", "owner"))
+        where = subject.at("config", "meta", "owner")
+        yield Breach(f"{subject.model.label} has no owner.", where, fix="writes it")
 
 
 @rule("static", waivable=True, on_if=lambda policy: policy.static.require_column_docs)
@@ -72,9 +66,13 @@ def column_docs(subject: Subject) -> Iterator[Breach]:
     Describe the column in the model's YAML.
     """
     if not subject.columns:
-        yield Breach(f"{subject.model.label} documents no columns.", subject.at("columns"))
+        message, fix = (
+            f"{subject.model.label} documents no columns.",
+            subject.query and "lists them",
+        )
+        yield Breach(message, subject.at("columns"), fix=fix)
         return
-    bare = [column for column in subject.columns if _PLACEHOLDER.match(column.description)]
+    bare = [column for column in subject.columns if not is_described(column)]
     total, needed = len(subject.columns), subject.settings.require_column_docs or 1
     if (total - len(bare)) / total >= needed:
         return
@@ -88,7 +86,8 @@ def column_docs(subject: Subject) -> Iterator[Breach]:
             message = f"`{column.name}` has only a placeholder for a description: {text!r}."
         else:
             message = f"`{column.name}` has no description."
-        yield Breach(message, subject.at_column(column.name), column.name, evidence=(share,))
+        where, fix = subject.at_column(column.name), _inherits(column, subject)
+        yield Breach(message, where, column.name, evidence=(share,), fix=fix)
 
 
 @rule("static", waivable=True, on_if=lambda policy: policy.static.require_contract_enforced)
@@ -102,9 +101,11 @@ def contract(subject: Subject) -> Iterator[Breach]:
     model = subject.model
     if not model.contract_enforced:
         where = subject.at("config", "contract", "enforced")
-        yield Breach(f"The contract of {model.label} is not enforced.", where)
+        fix = None if why_no_contract(model) else "enforces it, with the warehouse's types"
+        yield Breach(f"The contract of {model.label} is not enforced.", where, fix=fix)
     elif not subject.columns:
-        yield Breach(f"The contract of {model.label} has no columns.", subject.at("columns"))
+        message = f"The contract of {model.label} has no columns."
+        yield Breach(message, subject.at("columns"), fix="lists them")
     # Without a contract every column may lack a type, and one finding has said enough.
     for column in subject.columns if model.contract_enforced else ():
         if not (column.data_type or "").strip() and column.name.lower() not in subject.structs:
@@ -113,7 +114,8 @@ def contract(subject: Subject) -> Iterator[Breach]:
             entry = f"`data_type: {known}`" if known else "its `data_type`"
             remedy = f"List the column in the model's YAML, with {entry}."
             message += f" It is `{known}`." if known else ""
-            yield Breach(message, subject.at_column(column.name), column.name, remedy)
+            where = subject.at_column(column.name)
+            yield Breach(message, where, column.name, remedy, fix="writes the warehouse's type")
 
 
 @rule("static", waivable=True)
@@ -147,6 +149,19 @@ def measure_additivity(subject: Subject) -> Iterator[Breach]:
         else:
             problem = "does not say whether it adds up."
         yield Breach(f"`{column.name}` {problem}", subject.at_column(name), column.name)
+
+
+def _inherits(column: Column, subject: Subject) -> str | None:
+    """Following a column through its ancestors' SQL is slow, so its name is tried first."""
+    project, model = subject.project, subject.model
+    is_likely = column.name.lower() in project.derived(_described_names)
+    found = described_by(project, model, column.name) if is_likely and model.parents else None
+    return f"copies its description from {found[0].name}" if found else None
+
+
+def _described_names(project: Project) -> set[str]:
+    columns = (column for node in project.nodes.values() for column in node.columns)
+    return {column.name.lower() for column in columns if is_described(column)}
 
 
 def _known_type(name: str, subject: Subject) -> str | None:

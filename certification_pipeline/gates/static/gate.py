@@ -7,7 +7,7 @@ from datetime import date
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.static.subject import Breach, Subject, why_unread
 from certification_pipeline.gates.static.team_rules import as_rule
-from certification_pipeline.gates.waivers import apply_policy
+from certification_pipeline.gates.waivers import apply_policy, is_waived
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import CompileFailure, Model
@@ -35,6 +35,13 @@ def rules_under(policy: Policy) -> list[Rule]:
     return [*rules_of("static"), *map(as_rule, policy.team_rules)]
 
 
+def rules_to_mend(model: Model, project: Project, policy: Policy, today: date) -> set[str]:
+    """Those for which `certify fix` edits this model. It leaves installed packages alone."""
+    on = (rule.id for rule in rules_of("static") if rule.is_on(policy))
+    is_own = model.package == project.name
+    return {rule for rule in on if is_own and not is_waived(rule, policy, today)}
+
+
 def check(model: Model, project: Project, policy: Policy, today: date) -> GateResult:
     """`policy` is already narrowed to the model."""
     findings: list[Finding] = []
@@ -50,6 +57,7 @@ def check(model: Model, project: Project, policy: Policy, today: date) -> GateRe
 
     rules = rules_under(policy)
     on = [rule for rule in rules if rule.is_on(policy)]
+    mendable = rules_to_mend(model, project, policy, today)
     for rule in on:
         subjects = (forms if "sql" in rule.needs else forms[:1]) or [bare]
         try:
@@ -57,10 +65,10 @@ def check(model: Model, project: Project, policy: Policy, today: date) -> GateRe
         except Exception as error:  # the other rules still have their say
             doubt = Inconclusive(Reason.RULE_CRASHED, f"The rule `{rule.id}` crashed: {error!r}.")
             continue
-        findings += apply_policy(
-            (_finding(rule, b) for b in breaches if not b.is_caution), policy, today
-        )
-        findings += (_finding(rule, breach) for breach in breaches if breach.is_caution)
+        to_fix = model if rule.id in mendable else None
+        errors = (_finding(rule, breach, to_fix) for breach in breaches if not breach.is_caution)
+        findings += apply_policy(errors, policy, today)
+        findings += (_finding(rule, breach, to_fix) for breach in breaches if breach.is_caution)
 
     off = [rule.id for rule in rules if rule not in on]
     if not is_read and policy.rules.get("unparsed_sql") == "off":
@@ -113,7 +121,11 @@ def _excused_or_not(
     return findings, unreadable if any(f.waiver is None for f in findings) else None
 
 
-def _finding(rule: Rule, breach: Breach) -> Finding:
+def _finding(rule: Rule, breach: Breach, to_fix: Model | None) -> Finding:
+    remedy, fix = breach.remedy or rule.remedy, None
+    if breach.fix and to_fix:
+        fix = f"certify fix {to_fix.label}{' --owner EMAIL' * (rule.id == 'owner')}"
+        remedy += f" `{fix}` {breach.fix}."
     return Finding(
         rule=rule.id,
         severity="warning" if breach.is_caution else rule.severity,
@@ -121,6 +133,7 @@ def _finding(rule: Rule, breach: Breach) -> Finding:
         name=breach.name,
         path=breach.where.path,
         line=breach.where.line,
-        remedy=breach.remedy or rule.remedy,
+        remedy=remedy,
+        fix=fix,
         evidence=breach.evidence,
     )

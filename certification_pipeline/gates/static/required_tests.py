@@ -4,12 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from certification_pipeline.gates.static.coverage import Coverage
+from certification_pipeline.gates.static.known import known_grain
 from certification_pipeline.gates.static.subject import Breach, Subject, parents_of
 from certification_pipeline.policy.static import DEFAULT_TESTS, StaticPolicy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import DataTest, Model
 from certification_pipeline.rules import rule
 from certification_pipeline.sql.parsing import dialect_of
+
+_PROPOSED = {
+    "relationships": "proposes its parent",
+    "accepted_values": "proposes the values that it has today",
+}
 
 
 @rule("static", waivable=True, on_if=lambda policy: policy.static.required_tests.grain)
@@ -26,15 +32,18 @@ def grain_tests(subject: Subject) -> Iterator[Breach]:
     grain = subject.model.grain
     if not grain:
         message = f"{subject.model.label} declares no grain."
-        yield Breach(message, subject.at("config", "meta", "grain"))
+        known = known_grain(subject)
+        fix = f"writes it from {known[1]}" if known else "proposes one that is unique today"
+        yield Breach(message, subject.at("config", "meta", "grain"), fix=fix)
         return
     for test in subject.settings.required_tests.grain or DEFAULT_TESTS["grain"]:
         coverage = Coverage(subject, test)
+        fix = "adds it, if it passes" if coverage.family[0] in ("unique", "not_null") else None
         if "unique" in test:
-            yield from coverage.of_exactly(grain)
+            yield from coverage.of_exactly(grain, fix)
         else:
             for column in grain:
-                yield from coverage.of(column, "is in the grain")
+                yield from coverage.of(column, "is in the grain", fix)
 
 
 @rule("static", waivable=True, on_if=lambda policy: policy.static.required_tests.foreign_keys)
@@ -60,7 +69,7 @@ def status_tests(subject: Subject) -> Iterator[Breach]:
     Add an `accepted_values` test to the column.
     """
     tests = subject.settings.required_tests.status or DEFAULT_TESTS["status"]
-    yield from _untested(subject, _statuses(subject), tests)
+    yield from _untested(subject, statuses(subject), tests)
 
 
 def requirements(
@@ -72,7 +81,7 @@ def requirements(
     for names, columns in (
         (required.grain, model.grain),
         (required.foreign_keys, _foreign_keys(subject)),
-        (required.status, _statuses(subject)),
+        (required.status, statuses(subject)),
     ):
         for name in names:
             coverage = Coverage(subject, name)
@@ -98,7 +107,7 @@ def _foreign_keys(subject: Subject) -> dict[str, str]:
     return keys
 
 
-def _statuses(subject: Subject) -> dict[str, str]:
+def statuses(subject: Subject) -> dict[str, str]:
     # No column test can reach a field inside an array.
     arrays = {c.name.lower() for c in subject.columns if "array" in (c.data_type or "")[:5].lower()}
     return {
@@ -113,7 +122,7 @@ def _untested(subject: Subject, roles: dict[str, str], tests: Sequence[str]) -> 
     for test in tests:
         coverage = Coverage(subject, test)
         for column, role in roles.items():
-            yield from coverage.of(column, role)
+            yield from coverage.of(column, role, _PROPOSED.get(coverage.family[0]))
 
 
 def _dimensions_by_key(project: Project) -> dict[str, list[str]]:

@@ -28,6 +28,8 @@ class Breach:
     evidence: tuple[str, ...] = ()
     is_caution: bool = False
     """Whether it is a warning whatever the rule's severity, since it proves no breach."""
+    fix: str | None = None
+    """What `certify fix` does about it, such as `adds it`."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from certification_pipeline.project.nodes import Column, Hook, Hooks, Partitioning
+from certification_pipeline.project.nodes import Column, DataTest, Hook, Hooks, Partitioning
 from certification_pipeline_tests.gates.catalog.checking import TODAY, model, node
 from certification_pipeline_tests.gates.static.judging import findings
 
@@ -84,3 +84,28 @@ def test_a_waiver_holds_only_within_the_limits(days, approver, why_not):
     [finding] = findings("owner", model("fct", "select 1"), policy=policy)
     assert finding.severity == ("error" if why_not else "warning")
     assert not why_not or f"waiver_limits.{why_not}" in finding.evidence[0]
+
+
+KEYED = tuple(DataTest(name, generic=name, column="id") for name in ("unique", "not_null"))
+
+
+@pytest.mark.parametrize(
+    ("rule", "sql", "more", "offer"),
+    [
+        ("owner", "select 1 as x", {}, "--owner EMAIL` writes it"),
+        ("owner", "select 1 as x", {"package": "installed"}, None),
+        ("contract", "select 1 as x", {}, "enforces it"),
+        ("contract", "select 1 as x", {"materialized": "external"}, None),
+        ("grain_tests", "select id from {raw}", {"tests": KEYED}, "writes it from its tests"),
+        ("grain_tests", "select id from {raw}", {"tests": KEYED[:1]}, "proposes one"),
+        ("column_docs", "select id from {raw}", {}, "copies its description from raw"),
+        ("column_docs", "select id + 1 as id from {raw}", {}, None),
+        ("select_star_in_final_cte", "select * from {raw}", {}, "spells them out"),
+        ("select_star_in_final_cte", "select * replace (1 as id) from {raw}", {}, None),
+    ],
+)
+def test_a_finding_says_when_fix_can_mend_it(rule, sql, more, offer):
+    raw = node("raw", Column("id", "The key."))
+    [finding] = findings(rule, raw, model("fct", sql, **{"package": "p"} | more))
+    assert bool(finding.fix) == ("certify fix fct" in finding.remedy) == bool(offer)
+    assert not offer or offer in finding.remedy

@@ -1,0 +1,155 @@
+"""One project, with a model for each thing that `fix` must get right, is fixed once."""
+
+import json
+import shutil
+from difflib import ndiff
+
+import duckdb
+import pytest
+import yaml
+
+from certification_pipeline_tests.commands import invoke
+from certification_pipeline_tests.support import CASES, dbt
+
+MARTS = "models/marts/_marts.yml"
+# It lacks most tables. stg_clients is behind its code, and rpt_history has kept a duplicate.
+PRODUCTION = """
+    create table stg_clients as select 1::bigint client_id, 'Ann' as name;
+    create table dim_clients as from (values (1), (2)) t (client_id);
+    create table fct_daily as select date '2025-12-31' as day, 1 client_id, 5::hugeint amount;
+    create table rpt_history as from (values (9), (9)) t (order_id);
+"""
+
+
+class Fixed:
+    def __init__(self, folder):
+        self.folder, self.before = folder, self.read(folder)
+        self.first, self.files = self.fix(), self.read(folder)
+        self.second = self.fix()
+
+    def fix(self, *options):
+        arguments = ("--owner", "data@example.com", "--project-dir", self.folder, *options)
+        done = invoke("fix", *arguments, "--format", "json")
+        assert done.exit_code == 0, done
+        return json.loads(done.stdout)
+
+    @staticmethod
+    def read(folder):
+        found = (path for path in (folder / "models").rglob("*") if path.is_file())
+        return {str(path.relative_to(folder)): path.read_bytes().decode() for path in found}
+
+    def entry(self, name):
+        texts = (text for path, text in self.files.items() if path.endswith(".yml"))
+        entries = (entry for text in texts for entry in yaml.safe_load(text)["models"])
+        return next(entry for entry in entries if entry["name"] == name)
+
+    def columns(self, name, key):
+        return {column["name"]: column.get(key) for column in self.entry(name)["columns"]}
+
+    def report(self, name):
+        return next(model for model in self.first["models"] if model["name"] == name)
+
+    def said(self, name, part):
+        return " ".join(self.report(name)[part])
+
+
+@pytest.fixture(scope="module")
+def fixed(tmp_path_factory):
+    folder = shutil.copytree(CASES / "fix", tmp_path_factory.mktemp("fix") / "project")
+    text = (folder / MARTS).read_bytes()
+    (folder / MARTS).write_bytes(b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"))
+    with duckdb.connect(folder / "prod.duckdb") as production:
+        production.execute(PRODUCTION)
+    return Fixed(folder)
+
+
+def test_types_are_the_candidates_even_where_production_is_behind(fixed):
+    assert fixed.columns("dim_clients", "data_type") == {
+        "client_id": "smallint",
+        **dict.fromkeys(("client_name", "Legal Name", "marital_status"), "varchar"),
+        "order": "integer",
+    }
+    assert fixed.columns("rpt_stale", "data_type") == {"Number": "int", "third": "double"}
+    assert fixed.entry("fct_daily")["config"]["on_schema_change"] == "append_new_columns"
+
+
+def test_only_a_column_that_is_handed_on_gets_its_parents_description(fixed):
+    assert fixed.columns("dim_clients", "description")["client_name"] == "{{ doc('name') }}"
+    described = fixed.columns("fct_orders", "description")
+    assert (described["amount"], described["day"]) == ("What one order cost.", None)
+    assert fixed.columns("fct_daily", "description")["amount"] is None
+    assert "additivity" not in fixed.files[MARTS]
+
+
+@pytest.mark.parametrize(
+    ("name", "grain"),
+    [
+        ("rpt_keyed", ["order_id"]),
+        ("rpt_entity", ["order_id"]),
+        ("fct_orders", ["order_id"]),
+        ("fct_daily", ["day", "client_id"]),
+    ],
+)
+def test_a_grain_that_is_known_is_written_and_tested(fixed, name, grain):
+    assert fixed.entry(name)["config"]["meta"]["grain"] == grain
+    assert "grain_tests" not in {finding["rule"] for finding in fixed.report(name)["findings"]}
+
+
+def test_an_owner_goes_only_where_there_is_none(fixed):
+    assert fixed.entry("dim_clients")["meta"]["owner"] == "data@example.com"
+    assert fixed.entry("fct_daily")["config"]["meta"]["owner"] == "finance@example.com"
+
+
+def test_a_star_becomes_its_columns(fixed):
+    assert fixed.files["models/marts/fct_orders.sql"] == fixed.before[
+        "models/marts/fct_orders.sql"
+    ].replace(
+        "select * from final",
+        "select\n    order_id,\n    client_id,\n    day,\n    status,\n    amount\nfrom final",
+    )
+    assert "o.amount,\n    c.name,\n    2 *" in fixed.files["models/marts/rpt_joined.sql"]
+    assert "models/marts/rpt_replaced.sql" not in fixed.first["files"]
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [
+        ("rpt_repeated", "its rows do not keep them"),
+        ("rpt_repeated", "of 3 rows, 1 repeat `client_id`"),
+        ("rpt_history", "of 2 rows in production, 1 repeat `order_id`"),
+        ("rpt_gone", "the YAML lists `dropped`, which the SQL does not return"),
+        ("dim_clients", "Values for `marital_status`: its values may not be shown"),
+    ],
+)
+def test_what_would_break_the_build_or_show_pii_is_declined(fixed, name, why):
+    assert why in fixed.said(name, "declined")
+    assert "Ann" not in json.dumps(fixed.first)
+
+
+def test_a_waived_rule_is_left_alone(fixed):
+    assert "contract" not in fixed.entry("rpt_waived")["config"]
+
+
+def test_proposals_have_evidence_and_are_not_written(fixed):
+    assert "`no` (1), `paid` (2)" in fixed.said("fct_orders", "proposed")
+    assert "to dim_clients, whose grain it is: all 3 rows" in fixed.said("fct_orders", "proposed")
+    assert "The grain `client_id`, `day`" in fixed.said("rpt_unlisted", "proposed")
+    assert "accepted_values" not in fixed.files[MARTS]
+    assert "grain" not in fixed.entry("rpt_unlisted")["config"]["meta"]
+
+
+def test_other_lines_stay_and_a_second_run_changes_nothing(fixed):
+    old, new = (files[MARTS].splitlines(keepends=True) for files in (fixed.before, fixed.files))
+    touched = [line[2:] for line in ndiff(old, new) if line.startswith("- ")]
+    assert all(any(sign in line for sign in ("{", "[", "&", "*", "owner")) for line in touched)
+    assert new[0] == "\ufeff# The marts.\r\n" and all(line.endswith("\r\n") for line in new)
+    assert fixed.second["files"] == []
+    assert not [model["changed"] for model in fixed.second["models"] if model["changed"]]
+
+
+def test_dbt_builds_and_tests_all_that_was_written_and_accepted(fixed):
+    accepted = fixed.fix("--accept", "fct_orders", "rpt_unlisted")
+    assert {f["rule"] for model in accepted["models"] for f in model["findings"]} == {"column_docs"}
+    built = dbt(fixed.folder, "build").stdout
+    for test in ("accepted_values_fct_orders_status", "relationships_fct_o", "unique_rpt_unlisted"):
+        assert f"PASS {test}" in built
