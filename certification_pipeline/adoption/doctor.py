@@ -1,14 +1,15 @@
 """`certify doctor`: tests each thing that a run needs. It bills nothing."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Literal
 
 from certification_pipeline.errors import Inconclusive, InputError
-from certification_pipeline.gates.sandbox import relations_touched
 from certification_pipeline.gates.traceability.starts import find_start, refuse_shallow
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.logs import step
+from certification_pipeline.overlay import relations_read
 from certification_pipeline.pipeline.selection import catalog_of, policy_of, select, unmatched
 from certification_pipeline.policy import POLICY_FILE, Policy, default_policy
 from certification_pipeline.project.graph import Project
@@ -131,7 +132,8 @@ class _Setup:
 
     def warehouse(self) -> str:
         project, target = self._parsed().project, self._parsed().production_target()
-        open_warehouse(target, self.policy.sandbox).authorize(self._tables(project))
+        with closing(open_warehouse(target, self.policy.sandbox)) as warehouse:
+            warehouse.authorize(self._tables(project))
         return f"The {target.type} target `{target.name}` answers, and the sandbox cannot write."
 
     def catalog(self) -> str:
@@ -174,4 +176,4 @@ class _Setup:
         return self.workspace
 
     def _tables(self, project: Project) -> set[Relation]:
-        return relations_touched(select(project, self.policy, ()), project)
+        return relations_read(project, (m.unique_id for m in select(project, self.policy, ())))

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import PurePosixPath
+from os.path import relpath
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from certification_pipeline.gates.traceability.tickets import tickets_in
+from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.policy.traceability import TraceabilityPolicy
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.target import Target
+from certification_pipeline.warehouses import open_warehouse
 from certification_pipeline.warehouses.duckdb.profile import IN_MEMORY, is_file
 
 _MART_FOLDER = re.compile(r"(?:\d+_)?(?:(?:data_?)?marts?|gold|presentation)", re.IGNORECASE)
@@ -62,8 +65,11 @@ def _all_below(folder: object) -> str:
 def database(target: Target) -> str | None:
     """As the profile names it: a DuckDB file, a BigQuery project, or another kind's database."""
     if target.type == "duckdb":
-        path = str(target.output.get("path") or IN_MEMORY)
-        return path if is_file(path) else None  # a URL may hold a token
+        typed = str(target.output.get("path") or IN_MEMORY)
+        if not is_file(typed):  # a URL may hold a token
+            return None
+        path = open_warehouse(target, SandboxPolicy()).database  # which may be an attached one
+        return path if Path(typed).is_absolute() else relpath(path, target.base_dir.resolve())
     named = (target.output.get(key) for key in ("project", "database", "dbname"))
     return next(map(str, filter(None, named)), None)
 
