@@ -3,7 +3,7 @@
     {%- if target.type == 'bigquery' -%}
         unnest(generate_date_array({{ first_day }}, {{ last_day }})) as each_day
     {%- else -%}
-        unnest(generate_series({{ first_day }}, {{ last_day }}, interval 1 day)) as days (each_day)
+        generate_series({{ first_day }}, {{ last_day }}, interval '1 day') as days (each_day)
     {%- endif -%}
 {%- endmacro %}
 

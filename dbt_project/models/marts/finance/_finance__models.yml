@@ -5,7 +5,7 @@ anchors:
 
   - &client_id
     name: client_id
-    data_type: int64
+    data_type: bigint
     description: The client who is billed.
     data_tests:
       - not_null
@@ -14,7 +14,7 @@ anchors:
 
   - &schedule_id
     name: schedule_id
-    data_type: int64
+    data_type: bigint
     description: The pricing schedule that applies.
     data_tests:
       - not_null
@@ -28,7 +28,7 @@ models:
       meta: {owner: client-data@example.com, grain: [client_id]}
     columns:
       - name: client_id
-        data_type: int64
+        data_type: bigint
         description: The client's number in the billing system.
         data_tests: [unique, not_null]
       - name: client_name
@@ -63,7 +63,7 @@ models:
       meta: {owner: client-data@example.com, grain: [account_id]}
     columns:
       - name: account_id
-        data_type: int64
+        data_type: bigint
         description: The account's number in the billing system.
         data_tests: [unique, not_null]
       - *client_id
@@ -94,10 +94,10 @@ models:
         data_type: date
         description: The first day of the month in which this day is billed.
       - name: calendar_quarter
-        data_type: int64
+        data_type: bigint
         description: The quarter of the year, from 1 to 4.
       - name: calendar_year
-        data_type: int64
+        data_type: bigint
         description: The year, which is also the fiscal year.
 
   - name: dim_pricing_schedule
@@ -106,7 +106,7 @@ models:
       meta: {owner: pricing@example.com, grain: [schedule_id]}
     columns:
       - name: schedule_id
-        data_type: int64
+        data_type: bigint
         description: The schedule's number in the billing system.
         data_tests: [unique, not_null]
       - name: schedule_name
@@ -119,7 +119,7 @@ models:
         data_type: *money
         description: The least that a client pays in a year, before any discount.
       - name: tier_count
-        data_type: int64
+        data_type: bigint
         description: How many tiers the schedule has.
         data_tests: [not_null]
       - name: highest_annual_rate
@@ -143,7 +143,7 @@ models:
       - *client_id
       - *schedule_id
       - name: account_count
-        data_type: int64
+        data_type: bigint
         description: How many open accounts make up the basis.
         config:
           meta: {additivity: semi_additive}
@@ -205,7 +205,7 @@ models:
       meta: {owner: fee-billing@example.com, grain: [invoice_id]}
     columns:
       - name: invoice_id
-        data_type: int64
+        data_type: bigint
         description: The number printed on the invoice.
         data_tests: [unique, not_null]
       - *client_id

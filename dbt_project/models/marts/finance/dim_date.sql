@@ -15,6 +15,6 @@ calendar as (
 select
     calendar_date,
     calendar_date - cast(extract(day from calendar_date) - 1 as integer) as billing_month,
-    extract(quarter from calendar_date) as calendar_quarter,
-    extract(year from calendar_date) as calendar_year
+    cast(extract(quarter from calendar_date) as bigint) as calendar_quarter,
+    cast(extract(year from calendar_date) as bigint) as calendar_year
 from calendar
