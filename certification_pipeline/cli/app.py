@@ -13,6 +13,7 @@ app = Typer(
 
 app.command()(setup.demo)
 app.command()(setup.init)
+app.command()(setup.fix)
 app.command()(setup.doctor)
 app.command()(gates.run)
 app.command()(gates.check)

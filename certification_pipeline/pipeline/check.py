@@ -10,7 +10,7 @@ from uuid import uuid4
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.pipeline.gates import Gates, History, Progress, Runner
 from certification_pipeline.pipeline.reach import Reach, certifiable, merge_base, reach_of
-from certification_pipeline.pipeline.selection import catalog_of, policy_of, select
+from certification_pipeline.pipeline.selection import catalog_of, policy_of, select, warnings_of
 from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.manifest import load_manifest
 from certification_pipeline.project.nodes import Model
@@ -69,7 +69,7 @@ def check_project(settings: Settings, request: CheckRequest, progress: Progress)
     progress("Reading the project")
     with opening as workspace:
         project, policy, gates = workspace.project, workspace.policy, request.chosen_gates
-        for warning in workspace.warnings:
+        for warning in warnings_of(workspace):
             progress(warning)
         if repository and base:
             progress(f"Reading it at {base[:8]}")

@@ -24,7 +24,7 @@ from certification_pipeline.pipeline.mode import Database, why_not_this_model
 from certification_pipeline.pipeline.periods import with_closed_periods
 from certification_pipeline.pipeline.request import RunRequest
 from certification_pipeline.pipeline.sandbox import Sandboxes
-from certification_pipeline.pipeline.selection import catalog_of, select
+from certification_pipeline.pipeline.selection import catalog_of, select, warnings_of
 from certification_pipeline.pipeline.warehouse import authorise
 from certification_pipeline.project.fingerprint import build_digests, fingerprints
 from certification_pipeline.project.graph import Project
@@ -49,7 +49,7 @@ def results(
     with Ledger.of(settings) as ledger:
         progress("Reading the project")
         with open_checkout(settings, request, ledger, progress) as checkout:
-            for warning in checkout.workspace.warnings:
+            for warning in warnings_of(checkout.workspace):
                 progress(warning)
             if models := tables_named(checkout.workspace, request):
                 yield from run_models(settings, request, ledger, checkout, models, progress)
