@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from certification_pipeline.ledger import chain, samples
+from certification_pipeline.ledger import chain, closes, samples
 from certification_pipeline.ledger.events import (
     Entry,
     Outcome,
@@ -95,6 +95,9 @@ def finish(connection: Connection, result: Result, now: datetime) -> None:
     samples.take_out(connection, stored, now)
     event = RunFinished(outcome=outcome, result=stored)
     chain.append(connection, now, (chain.tip(connection, subject), event))
+    sandbox = (gate := result.gate("sandbox")) and gate.sandbox
+    if sandbox and sandbox.periods and outcome.mode == "certification":
+        closes.note_checks(connection, subject, sandbox.periods, outcome.run_id, now)
 
 
 def add_triage(

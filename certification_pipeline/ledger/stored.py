@@ -57,7 +57,7 @@ def stored_chain(ledger: Ledger, subject: str) -> StoredChain:
     with ledger.database.read() as connection:
         return StoredChain(
             subject,
-            _in_place([StoredEvent(*row) for row in connection.execute(rows)]),
+            _in_place([StoredEvent._make(row) for row in connection.execute(rows)]),
             connection.execute(tip).first(),
             connection.execute(_as_declared(head)).first() if subject == chain.PROJECT else None,
         )

@@ -40,7 +40,7 @@ def with_closed_periods(
     for key, run in runs.items():
         periods = [p for p in _periods_of(project.models[key], states) if not p.reopening]
         runs[key] = replace(run, closed=[closed_as(each, closes) for each in periods])
-        code = periods and code_digest(code_of(project, key).values())
+        code = periods and code_digest(code_of(workspace, key).values())
         for each, closed in zip(periods, runs[key].closed, strict=True):
             is_known = code in (each.code.digest, closed.record.code_digest)
             if not (is_known or each.state == "expired" or run.dry_run):
@@ -58,9 +58,14 @@ def closed_as(period: ClosedPeriod, closes: Mapping[str, SignedClose]) -> Closed
     return Closed(period.period, period.close, closes[period.close].record.model(period.subject))
 
 
-def code_of(project: Project, key: str) -> dict[str, str]:
-    """The build digests of a model and its ancestors."""
-    return build_digests(project, sorted({key, *project.ancestors([key])} & project.nodes.keys()))
+def code_of(workspace: Workspace, key: str) -> dict[str, str]:
+    """For a model and each ancestor, a digest of what decides its rows, with the policy's vars."""
+    project = workspace.project
+    variables = workspace.policy.dbt.model_dump_json(include={"vars"})
+    digests = build_digests(
+        project, sorted({key, *project.ancestors([key])} & project.nodes.keys())
+    )
+    return {node: code_digest([digest, variables]) for node, digest in digests.items()}
 
 
 def compiled(workspace: Workspace, keys: Collection[str], connection: Connection) -> Project:
@@ -91,7 +96,7 @@ def _recoded(
     after, found = compiled(workspace, models, connection), {}
     before = _at(commit, replace(settings, target=workspace.target.name), after, models, connection)
     for key, periods in models.items():
-        now, (model, then) = code_of(workspace.project, key), before[key]
+        now, (model, then) = code_of(workspace, key), before[key]
         codes = [then or now, *(each.record.code for each in periods)]
         changed = frozenset(node for code in codes for node, _ in code.items() ^ now.items())
         code = Code(commit=runs[key].commit or "", digest=code_digest(now.values()))
@@ -112,7 +117,7 @@ def _at(
             project = workspace.project
             former = {k: _former(project, after.models[k], its[0]) for k, its in models.items()}
             built = compiled(workspace, [model.unique_id for model in former.values()], connection)
-            return {k: ((built, m), code_of(project, m.unique_id)) for k, m in former.items()}
+            return {k: ((built, m), code_of(workspace, m.unique_id)) for k, m in former.items()}
     except (Inconclusive, InputError) as error:
         why = Inconclusive(getattr(error, "code", Reason.BASE_DOES_NOT_BUILD), str(error))
         return {key: (why, {}) for key in models}

@@ -8,7 +8,7 @@ from certification_pipeline.ledger.history import History, PastEvent, PastRun
 from certification_pipeline.ledger.standing import minute
 from certification_pipeline.ledger.state import name_of
 from certification_pipeline.render.plain import lines, table
-from certification_pipeline.report.claims import CLAIMS, sentence
+from certification_pipeline.report.claims import CLAIMS, ClaimState, sentence
 
 _NAMES_SHOWN = 5
 _CLAIM_WORDS = {claim: claim.replace("_", " ") for claim in CLAIMS} | {
@@ -64,7 +64,8 @@ def _claims(models: Sequence[Label]) -> list[str]:
     """In full for one model. For several, only what their runs did not check."""
     certified = [model for model in models if model.certified]
     if len(models) == 1:
-        said = [sentence(m.claims, state) for m in certified for state in ("held", "unchecked")]
+        states: tuple[ClaimState, ...] = ("held", "unchecked")
+        said = [sentence(model.claims, state) for model in certified for state in states]
     else:
         names = defaultdict(list)
         for model in certified:

@@ -170,9 +170,8 @@ class ModelClose(Record):
         return code_digest(self.code.values())
 
 
-def code_digest(build_digests: Iterable[str]) -> str:
-    """One for a model and its ancestors."""
-    return hashlib.sha256(" ".join(sorted(build_digests)).encode()).hexdigest()[:32]
+def code_digest(parts: Iterable[str]) -> str:
+    return hashlib.sha256(" ".join(sorted(parts)).encode()).hexdigest()[:32]
 
 
 class Close(Record):

@@ -45,7 +45,7 @@ def model_records(
     since = {key: last and closes[last.close].record.commit for key, last in before.items()}
     changes = _changes(workspace, head, since)
     for key, found in tied.items():
-        model, last, code = project.models[key], before[key], code_of(project, key)
+        model, last, code = project.models[key], before[key], code_of(workspace, key)
         relation, run = model.relation, states[key].label.deciding
         assert run
         yield ModelClose(

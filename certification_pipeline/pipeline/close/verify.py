@@ -24,7 +24,7 @@ from certification_pipeline.pipeline.close.head import (
     why_not_production,
 )
 from certification_pipeline.pipeline.close.names import recorded_name, spelt
-from certification_pipeline.pipeline.close.signatures import is_genuine
+from certification_pipeline.pipeline.close.signatures import Signers, is_genuine
 from certification_pipeline.pipeline.periods import closed_as
 from certification_pipeline.pipeline.request import OpenWarehouse
 from certification_pipeline.pipeline.warehouse import Refusal, authorise
@@ -132,6 +132,9 @@ def _read(
 
 def _forged(close: SignedClose, head: SeenHead) -> str | None:
     repository, prepared, approved = head.origin.repository, close.prepared, close.approved
+    with suppress(InputError):
+        if not prepared and Signers.at(repository, close.record.commit):
+            return "The policy of its commit asks for the preparer's signature, and it has none."
     for role, signature in (("preparer", prepared), ("approver", approved)):
         if signature and not is_genuine(signature, close.text, repository, head.commit):
             return f"The {role}'s signature, by {signature.by}, does not match the record."

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
@@ -122,7 +122,9 @@ def _verdict(closed: Closed, found: Found, node: Node, now: datetime) -> PeriodC
     if found.equals(recorded):
         return check
     kept = node.config.get("partition_expiration_days") if isinstance(node, Model) else None
-    age = (today_in(closed.record.method.time_zone, now) - closed.period.first).days
+    # Partitions expire by UTC's days, and the period may begin on the day before its first.
+    start = datetime.combine(closed.period.first, time(), ZoneInfo(closed.record.method.time_zone))
+    age = (today_in("UTC", now) - start.astimezone(UTC).date()).days
     if kept and age >= float(kept) and found.digest.rows < recorded.rows and not found.lost:
         return check.model_copy(update={"found": "expired"})
     columns, figures = found.changed_columns(recorded), Figures.of(found.digest)

@@ -18,7 +18,7 @@ from certification_pipeline.gates.sandbox.production.closed_figures import (
 )
 from certification_pipeline.overlay import DoesNotBuild, Overlay, error_text, reached_by
 from certification_pipeline.project.graph import Project
-from certification_pipeline.project.nodes import Model
+from certification_pipeline.project.nodes import Model, Relation
 from certification_pipeline.project.yaml_lines import Location
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report import Finding
@@ -79,8 +79,9 @@ def closed_periods(sandbox: Sandbox) -> Evidence:
         return Evidence()
     checks: dict[Closed, PeriodCheck] = {}
     findings, doubts = [], []
+    was_closed_here = any(Relation(*each.record.relation) == model.relation for each in run.closed)
     try:
-        if sandbox.production(model):
+        if was_closed_here or sandbox.production(model):  # a new alias waits for its first build
             checks = check_production(
                 model, run.closed, sandbox.warehouse, sandbox.session, run.now
             )
