@@ -20,7 +20,7 @@ from faults import FAULTS, Fault
 from certification_pipeline.demo.folder import DemoFolder, forget_real_settings
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.pipeline.run import RunRequest, run
-from certification_pipeline.pipeline.triage import Triaging
+from certification_pipeline.pipeline.triage import TriageSteps
 from certification_pipeline.triage.evaluation import BUILT_IN, Labelled
 
 
@@ -48,7 +48,7 @@ def failure_of(fault: Fault, demo: DemoFolder, stack: ExitStack) -> Labelled:
     [result] = run(settings, RunRequest([fault.model], started_by="plant_faults")).results
     assert result.mode == "certification" and result.verdict != "certified", result.verdict
     with Ledger.of(settings) as ledger:
-        case, _ = Triaging(settings, ledger).gather(result)
+        case, _ = TriageSteps(settings, ledger).gather(result)
     data = case.model_dump()
     for gate in data["result"]["gates"]:  # what triage never reads
         failing = [test for test in gate.get("tests", ()) if test["status"] != "pass"]
