@@ -37,7 +37,6 @@ class BigQuery:
     dialect = DIALECT
     bills = True
     hooks_share_session = False  # dbt runs each hook as a job of its own
-    enforced_constraints = ("not_null",)
     can_set_up = staticmethod(setup.can_set_up)
 
     def __init__(
