@@ -187,7 +187,9 @@ class _Reader:
         for entry, enabled in self._with_disabled(listed, "unit_test"):
             tags = column_list(_decode_test_config(entry.config).tags)
             path = self._path(entry.package_name, entry.original_file_path)
-            test = UnitTest(entry.unique_id, entry.name, path, enabled, entry.package_name, tags)
+            rows = msgspec.json.encode((entry.expect or {}).get("rows"), order="sorted").decode()
+            package = entry.package_name
+            test = UnitTest(entry.unique_id, entry.name, path, enabled, package, tags, rows)
             named = (model.unique_id for model in self.models_named.get(entry.model or "", ()))
             yield from ((subject, test) for subject in entry.depends_on.nodes[:1] or named)
 

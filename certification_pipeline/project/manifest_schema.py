@@ -106,6 +106,7 @@ class Entry(Fields):
     attached_node: str | None = None
     file_key_name: str | None = None
     model: str | None = None
+    expect: dict[str, Any] | None = None
     relation_name: str | None = None
     freshness: Freshness | None = None
     loaded_at_field: str | None = None

@@ -140,6 +140,8 @@ class UnitTest:
     enabled: bool = True
     package: str = ""
     tags: tuple[str, ...] = ()
+    expected: str = ""
+    """Its expected rows as JSON, also where a fixture file holds them."""
 
 
 @dataclass(frozen=True, slots=True)
