@@ -124,7 +124,9 @@ class Compiler:
             columns = self.adapter.get_columns_in_relation(model)
         else:
             empty = context["get_empty_subquery_sql"](sql)
-            columns = self.adapter.get_column_schema_from_query(empty)
+            # A warehouse's guard adds this, where the adapter's own names for types are not SQL.
+            describe = getattr(self.adapter, "get_columns_in_query", None)
+            columns = (describe or self.adapter.get_column_schema_from_query)(empty)
         named = {column.name.lower(): column for column in columns}
         expected = context["get_expected_sql"](
             rows,
