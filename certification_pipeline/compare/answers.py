@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from certification_pipeline.compare.dialects import Spelling
 from certification_pipeline.compare.values import chained
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.base import Answer, Answers, Probe
+from certification_pipeline.warehouses.spelling import Spelling
 
 
 def sums_sql(terms: Sequence[str], spelling: Spelling) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from certification_pipeline.compare.answers import answer_to, sums_in
-from certification_pipeline.compare.dialects import NUMBERS, SPELLINGS
+from certification_pipeline.compare.dialects import NUMBERS
 from certification_pipeline.compare.difference import Difference, RowCounts, SampleRow
 from certification_pipeline.compare.differing_rows import Column, DifferingRows
 from certification_pipeline.compare.digests import Digester
@@ -16,6 +16,7 @@ from certification_pipeline.compare.layout import Layout, Rows
 from certification_pipeline.compare.slices import slice_name, slice_sql
 from certification_pipeline.compare.values import alike
 from certification_pipeline.warehouses.base import FLAGGED, Answers, Probe
+from certification_pipeline.warehouses.spelling import spelling_of
 
 
 @dataclass(frozen=True)
@@ -90,19 +91,19 @@ class Comparison:
     @cached_property
     def _columns(self) -> list[Column]:
         left_out = {name.lower() for name in self.ignored}
-        key = {name.lower() for name in self._layout.key}
+        key = {self.after[name] for name in self._layout.key}
         tolerances = {
             name.lower(): Decimal(str(amount))
             for name, amount in self.tolerance.items()
-            if name.lower() not in key
-            and all(side.has(name, NUMBERS, self.dialect) for side in (self.before, self.after))
+            if all(side.has(name, NUMBERS, self.dialect) for side in (self.before, self.after))
+            and self.after[name] not in key
         }
         columns = []
         for at, (name, new) in enumerate(self.after.by_name.items()):
             if name in self.before.by_name and name not in left_out:
                 allowed = tolerances.get(name)
                 values = alike(self.before[name], new, self.dialect, is_exact=not allowed)
-                columns.append(Column(new.name, f"c{at}", values, name in key, allowed))
+                columns.append(Column(new.name, f"c{at}", values, new in key, allowed))
         return columns
 
     @cached_property
@@ -112,7 +113,7 @@ class Comparison:
             for side in (self.before, self.after)
         )
         sources = self.before.source, self.after.source
-        return DifferingRows(sources, (was_in, is_in), self._columns, SPELLINGS[self.dialect])
+        return DifferingRows(sources, (was_in, is_in), self._columns, spelling_of(self.dialect))
 
     @cached_property
     def _sides(self) -> dict[str, Digester]:

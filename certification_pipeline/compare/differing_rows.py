@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from certification_pipeline.compare.answers import sums_sql
-from certification_pipeline.compare.dialects import Kind, Spelling
+from certification_pipeline.compare.dialects import Kind
 from certification_pipeline.compare.values import ROW, Value, chained
 from certification_pipeline.report.digest import FLOAT_ERROR
 from certification_pipeline.warehouses.base import FLAGGED
+from certification_pipeline.warehouses.spelling import Spelling
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ class DifferingRows:
             "SELECT 1 - removed - added AS changed, *\n"
             f"FROM (SELECT {', '.join(pair)}\n"
             f"FROM ({before}) AS b\nFULL JOIN ({after}) AS a\n"
-            f"ON {chained(same_key, 'AND')}) AS certify__pairs\n"
+            f"ON {chained(same_key, 'AND')}{self.spelling.once}) AS certify__pairs\n"
             f"WHERE {chained(['removed', 'added', *(f'd{alias}' for alias in flags)], '+')} > 0"
         )
 

@@ -17,12 +17,13 @@ from functools import cached_property, reduce
 from typing import Any
 
 from certification_pipeline.compare.answers import answer_to, sums_in, sums_sql
-from certification_pipeline.compare.dialects import SPELLINGS, Kind
+from certification_pipeline.compare.dialects import Kind
 from certification_pipeline.compare.layout import Layout, Rows
 from certification_pipeline.compare.slices import day_of, key_text, month_of, slice_name, slice_sql
 from certification_pipeline.compare.values import ROW, Value, joined_text
 from certification_pipeline.report.digest import FLOAT_STEPS, FLOAT_WEIGHTS, WHOLE_ROW, Digest
 from certification_pipeline.warehouses.base import Answers, Probe
+from certification_pipeline.warehouses.spelling import spelling_of
 
 _EXACT = Context(prec=120, traps=[])
 _FLOAT_DIGITS = Context(prec=13, traps=[])
@@ -40,11 +41,12 @@ class Digester:
 
     @cached_property
     def probe(self) -> Probe:
-        spelling, layout = SPELLINGS[self.dialect], self._layout
+        spelling, layout = spelling_of(self.dialect), self._layout
         where = slice_sql(self.rows, layout, self.dialect, buckets=not self.totals_only)
         values, sums = [f"{where} AS slice"], ["1"]
         for at, name in enumerate(layout.summed):
             measure = Value.of(self.rows[name], self.dialect)
+            measure = measure.float() if measure.kind is Kind.FLOAT else measure
             values.append(f"{measure.sql} AS m{at}")
             is_integer = measure.kind is Kind.INTEGER
             sums.append(f"CAST(m{at} AS {spelling.wide_integer})" if is_integer else f"m{at}")
@@ -52,7 +54,7 @@ class Digester:
             values.append(f"{key_text(self.rows, layout, self.dialect)} AS k")
             values += [f"{value.sql} AS c{at}" for at, value in enumerate(self._columns.values())]
             sums += [f"CAST({term} AS {spelling.wide_integer})" for term in self._terms().values()]
-        rows = f"SELECT {', '.join(values)} FROM {self.rows.source} AS {ROW}"
+        rows = f"SELECT {', '.join(values)} FROM {self.rows.source} AS {ROW}{spelling.once}"
         sql = (
             f"SELECT CAST(slice AS {spelling.text}) AS slice_text, {sums_sql(sums, spelling)}\n"
             f"FROM ({rows}) AS certify__values GROUP BY slice"
@@ -86,7 +88,7 @@ class Digester:
 
     def _terms(self) -> dict[str, str]:
         """What one row adds to each digest."""
-        spelling = SPELLINGS[self.dialect]
+        spelling = spelling_of(self.dialect)
 
         def hashed(*texts: str) -> str:
             return spelling.hash.format(f"k || {joined_text(texts, spelling)}")

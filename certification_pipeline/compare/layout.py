@@ -7,7 +7,7 @@ from typing import Self
 
 from certification_pipeline.compare.dialects import DATES, NUMBERS, Kind, kind_of
 from certification_pipeline.project.nodes import Model, unquoted
-from certification_pipeline.warehouses.base import Field
+from certification_pipeline.warehouses.base import Field, by_name
 
 
 @dataclass(frozen=True)
@@ -18,14 +18,14 @@ class Rows:
 
     @cached_property
     def by_name(self) -> dict[str, Field]:
-        """By lower-case name."""
-        return {field.name.lower(): field for field in self.fields}
+        return by_name(self.fields)
 
     def __getitem__(self, name: str) -> Field:
-        return self.by_name[name.lower()]
+        return self.by_name.get(name) or self.by_name[name.lower()]
 
     def has(self, name: str, kinds: Collection[Kind], dialect: str) -> bool:
-        return name.lower() in self.by_name and kind_of(self[name].type, dialect) in kinds
+        is_there = name in self.by_name or name.lower() in self.by_name
+        return is_there and kind_of(self[name].type, dialect) in kinds
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ import re
 from datetime import date, datetime, time
 from zoneinfo import ZoneInfo
 
-from certification_pipeline.compare.dialects import SPELLINGS, Kind, kind_of
+from certification_pipeline.compare.dialects import Kind, kind_of
 from certification_pipeline.compare.layout import Layout, Rows
 from certification_pipeline.compare.values import Value, joined_text
 from certification_pipeline.sql.queries import quoted
 from certification_pipeline.warehouses.base import Field
+from certification_pipeline.warehouses.spelling import spelling_of
 
 BUCKETS = 64
 UNDATED = "undated"
@@ -28,7 +29,7 @@ def slice_sql(rows: Rows, layout: Layout, dialect: str, *, buckets: bool) -> str
         return f"CAST({local.sql} AS DATE)"
     if not (buckets and layout.key):
         return "0"
-    return f"MOD({SPELLINGS[dialect].hash.format(key_text(rows, layout, dialect))}, {BUCKETS})"
+    return f"MOD({spelling_of(dialect).hash.format(key_text(rows, layout, dialect))}, {BUCKETS})"
 
 
 def since_sql(period: Field, day: date, zone: str, dialect: str) -> str:
@@ -43,7 +44,7 @@ def key_text(rows: Rows, layout: Layout, dialect: str) -> str:
     """The key's columns in the order of their names. The period column stands in for no key."""
     names = sorted(layout.key or filter(None, [layout.period]), key=str.lower)
     texts = [Value.of(rows[name], dialect).text().sql for name in names]
-    return joined_text(texts, SPELLINGS[dialect])
+    return joined_text(texts, spelling_of(dialect))
 
 
 def slice_name(text: str | None, layout: Layout) -> str:

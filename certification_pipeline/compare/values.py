@@ -9,13 +9,12 @@ from sqlglot import exp
 from certification_pipeline.compare.dialects import (
     DATES,
     NUMBERS,
-    SPELLINGS,
     Kind,
-    Spelling,
     kind_of,
 )
 from certification_pipeline.sql.queries import quoted
 from certification_pipeline.warehouses.base import Field
+from certification_pipeline.warehouses.spelling import Spelling, spelling_of
 
 ROW = "certify__rows"
 """The alias of the relation. It is no column's name, since BigQuery would read that as a row."""
@@ -36,12 +35,12 @@ class Value:
 
     @property
     def spelling(self) -> Spelling:
-        return SPELLINGS[self.dialect]
+        return spelling_of(self.dialect)
 
     def shown(self) -> str:
         """As text for a reader."""
         cast = f"CAST({{0}} AS {self.spelling.text})"
-        return self.spelling.as_text.get(self.kind, cast).format(self.sql)
+        return self.spelling.as_text.get(self.kind.name, cast).format(self.sql)
 
     def text(self) -> Self:
         """In the stated text form, which digests rest on and so can never change.
@@ -53,7 +52,7 @@ class Value:
             return self.wall_clock("UTC").text()
         sql = self.shown()
         if self.kind in _WITH_A_FRACTION:
-            trimmed = f"REGEXP_REPLACE({sql}, '[.]?0*$', '')"
+            trimmed = f"RTRIM(RTRIM({sql}, '0'), '.')"
             sql = f"CASE WHEN STRPOS({sql}, '.') > 0 THEN {trimmed} ELSE {sql} END"
         return replace(self, sql=sql, kind=Kind.TEXT)
 

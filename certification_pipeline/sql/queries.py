@@ -14,6 +14,7 @@ from certification_pipeline.project.nodes import Relation
 from certification_pipeline.sql.parsing import UnparsedSql
 
 _DEPTH = {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}
+_ALIAS = "certify__query"  # PostgreSQL needs one for each subquery
 _STILL_A_CTE = (TokenType.COMMA, TokenType.ALIAS, TokenType.USING)
 
 
@@ -39,8 +40,9 @@ class Query:
         return cls(sql[main:stop], sql[start:main])
 
     def select(self, columns: str, rest: str = "") -> Self:
-        """A query that reads this one. `rest` follows its FROM clause."""
-        body = f"SELECT {columns}\nFROM (\n{self.body}\n) {rest}"
+        """A query that reads this one. `rest` follows it in the FROM clause, and may name it."""
+        alias = "" if rest.startswith("AS ") else f"AS {_ALIAS} "
+        body = f"SELECT {columns}\nFROM (\n{self.body}\n) {alias}{rest}"
         return type(self)(body.rstrip(), self.recursive_ctes)
 
     def where(self, condition: str | None) -> Self:
@@ -56,7 +58,7 @@ class Query:
             theirs = re.sub(r"(?is)^.*?\bRECURSIVE\b", "", reader.recursive_ctes)
             opening = opening if self.recursive_ctes else "WITH RECURSIVE "
             return f"{opening}{name} AS (\n{self.body}\n), {theirs}{reader.body}"
-        return f"{opening}{name} AS (\n{self.body}\n)\nSELECT * FROM (\n{reader}\n)"
+        return f"{opening}{name} AS (\n{self.body}\n)\nSELECT * FROM (\n{reader}\n) AS {_ALIAS}"
 
     def __str__(self) -> str:
         return self.recursive_ctes + self.body
@@ -81,7 +83,7 @@ def table(relation: Relation, dialect: str) -> str:
 def filtered(name: str, *conditions: str | None) -> str:
     """What can stand in a FROM clause for some of a table's rows."""
     condition = " AND ".join(f"({each})" for each in conditions if each)
-    return f"(SELECT * FROM {name} WHERE {condition})" if condition else name
+    return f"(SELECT * FROM {name} AS {_ALIAS} WHERE {condition})" if condition else name
 
 
 def _statements(sql: str, dialect: str) -> list[list[Token]]:

@@ -67,9 +67,10 @@ def redirect(
     for relation, tables in read.items():
         qualified = [c for c in columns if c.table.lower() == relation.identifier.lower()]
         own_name = exp.to_identifier(relation.identifier, quoted=True).sql(dialect)
-        # An alias that nothing needs could hide a column of the same name.
+        # An alias that nothing needs could hide a column of the same name, but not in PostgreSQL,
+        # where a subquery must have one.
         bare = replacements[relation]
-        aliased = f"{bare} AS {own_name}" if qualified else bare
+        aliased = f"{bare} AS {own_name}" if qualified or dialect == "postgres" else bare
         splices += (names.splice(t.parts, aliased if _takes_alias(t) else bare) for t in tables)
         splices += (
             names.splice(column.parts[:-1], own_name)

@@ -5,8 +5,9 @@ safely. Whatever is not the fault of the SQL or the data, such as a cap, a quota
 time-out, it raises as `Inconclusive`, with a reason that holds no value from any row.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Any, Literal, Protocol
@@ -14,6 +15,7 @@ from typing import Any, Literal, Protocol
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.nodes import Column, Constraint, Relation
+from certification_pipeline.reasons import Reason
 from certification_pipeline.report.sandbox import Access, Job, Script
 
 PREFIX = "certify__"
@@ -25,6 +27,7 @@ FLAGGED = "flagged"
 """The boolean column by which a probe asks for its sample."""
 
 Part = Literal["setup", "query", "constraint", "edit"]
+Fetch = Callable[[str], Sequence[Mapping[str, Any]]]
 
 
 class QueryError(Exception):
@@ -41,6 +44,23 @@ class QueryError(Exception):
         self.part: Part = "query"
         self.statement: str | None = None
         """The setup statement or the edit that failed."""
+
+
+class WrongIdentity(Inconclusive):
+    """The identity may do too much, or too little."""
+
+    def __init__(self, code: Reason, reason: str, remedy: str) -> None:
+        super().__init__(code, reason)
+        self.remedy = remedy
+        """Lines that say how to make a fit one."""
+
+
+def timed_out(seconds: int) -> Inconclusive:
+    return Inconclusive(
+        Reason.TIMEOUT,
+        f"The model's queries were stopped after {seconds} s. Make them cheaper, or raise"
+        " `sandbox.timeout_seconds`.",
+    )
 
 
 @contextmanager
@@ -62,6 +82,12 @@ class Field:
     name: str
     type: str
     """As the dialect's SQL spells it. The same type always has the same text."""
+
+
+def by_name(fields: Collection[Field]) -> dict[str, Field]:
+    """By lower-case name, except for those that only their case tells apart."""
+    counts = Counter(each.name.lower() for each in fields)
+    return {f.name if counts[f.name.lower()] > 1 else f.name.lower(): f for f in fields}
 
 
 @dataclass(frozen=True)
@@ -122,6 +148,19 @@ class Probe:
     """It only informs. Leave it out if it does not fit the cap, and let it break no other probe."""
     many: bool = False
     """It returns any number of rows, up to its own LIMIT."""
+
+    def answer(self, query: Fetch, sample: Fetch) -> "Answer | QueryError | Inconclusive":
+        """For a warehouse that runs one statement at a time."""
+        try:
+            rows = query(self.sql)
+        except (QueryError, Inconclusive) as trouble:
+            return trouble
+        if len(rows) != 1 and not self.many:
+            return QueryError(f"It returned {len(rows)} rows in place of one.", saw_data=False)
+        if self.sample and any(row.get(FLAGGED) for row in rows):
+            with suppress(QueryError, Inconclusive):  # the verdict stands without its sample
+                return Answer(rows, sample(self.sample))
+        return Answer(rows)
 
 
 @dataclass(frozen=True)
@@ -199,8 +238,9 @@ class Session(Protocol):
         """
 
     def describe(self, table: Table, after: Sequence[Table] = ()) -> tuple[Field, ...]:
-        """What the table's `sql` returns, before its contract, once the earlier tables exist.
+        """What the table's `sql` returns, once the earlier tables exist.
 
+        A type is the contract's only where dbt takes the two for one, as with another length.
         Raises `QueryError` if it, or one of those, is not exactly one valid query.
         """
 
@@ -239,7 +279,7 @@ class Warehouse(Protocol):
 
     @property
     def database(self) -> str:
-        """What `production.database` must name: a project, or a file's resolved path."""
+        """What `production.database` must name: a project, a file's path, or `name@host:port`."""
 
     @property
     def bills(self) -> bool:
@@ -252,10 +292,6 @@ class Warehouse(Protocol):
     @property
     def hooks_share_session(self) -> bool:
         """Whether a pre-hook's declarations reach the model, as those of `sql_header` do."""
-
-    @property
-    def enforced_constraints(self) -> Collection[str]:
-        """Which of `not_null`, `unique` and `primary_key` stop a build when rows break them."""
 
     def can_set_up(self, statement: str) -> bool:
         """Whether it accepts this one statement in a table's `setup`. No I/O."""

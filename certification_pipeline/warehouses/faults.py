@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import Any
 
 from certification_pipeline.errors import did_you_mean
+from certification_pipeline.project.nodes import Column
 from certification_pipeline.warehouses.base import PREFIX, Fault, Field, QueryError, Table
 
 ROWS = f"{PREFIX}rows"
@@ -20,6 +21,26 @@ def untyped_columns(table: Table) -> list[Fault]:
         _mismatch(column.name, "has no type in the contract.")
         for column in table.contract
         if not column.data_type and column.name not in parents
+    ]
+
+
+def refused_columns(table: Table, product: str, cast: Callable[[Column], object]) -> list[Fault]:
+    """Those of a contract that the warehouse has refused as a whole."""
+    refused = []
+    for column in table.contract:
+        try:
+            cast(column)
+        except QueryError as error:
+            message = f"{product} refuses the name or the type of `{column.name}`: {cause(error)}"
+            refused.append(Fault(message, "contract", column.name))
+    return refused
+
+
+def misshapen_indexes(config: Mapping[str, Any]) -> list[Fault]:
+    return [
+        Fault("Each of `indexes` needs a list of `columns`.", "indexes")
+        for index in config.get("indexes") or ()
+        if not isinstance(index, Mapping) or not isinstance(index.get("columns"), list)
     ]
 
 
@@ -54,6 +75,15 @@ def unknown_materialization(
 def unknown_strategy(strategy: str, adapter: str, known: Sequence[str]) -> Fault:
     message = f"dbt-{adapter} has no incremental strategy `{strategy}`. It has {', '.join(known)}."
     return Fault(message, "incremental_strategy")
+
+
+def strategy_faults(
+    strategy: str, adapter: str, known: Sequence[str], macros: Collection[str]
+) -> list[Fault]:
+    """Of one that the adapter lacks. A project's macro may add it, unless it is one of dbt's."""
+    is_added = f"get_incremental_{strategy.replace('+', '_')}_sql" in macros
+    is_refused = strategy == "insert_overwrite" or not is_added
+    return [unknown_strategy(strategy, adapter, known)] if is_refused else []
 
 
 def merge_faults(config: Mapping[str, Any], try_query: TryQuery) -> Iterator[Fault]:

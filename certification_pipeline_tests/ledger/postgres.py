@@ -44,6 +44,11 @@ class Postgres:
         self._server.send_signal(signal.SIGINT)
         self._server.wait()
 
+    def restart_as_standby(self):
+        self.stop()
+        Path(self._folder, "data", "standby.signal").touch()
+        self.start()
+
     def url(self, database):
         return f"postgresql://certify@/{database}?host={self._folder}"
 
@@ -51,6 +56,29 @@ class Postgres:
         name = f"ledger_{next(self._numbers)}"
         self._run("createdb", "-h", self._folder, "-U", "certify", name)
         return self.url(name)
+
+    def new_production(self):
+        """A database in which `reader` may read whatever its owner, `builder`, makes."""
+        name = f"production_{next(self._numbers)}"
+        with self.connect("postgres") as admin:
+            if not admin.execute("select from pg_roles where rolname = 'reader'").rowcount:
+                admin.execute("create role builder login; create role reader login")
+            admin.execute(f"create database {name} owner builder")
+        with self.connect(name, "builder") as builder:
+            builder.execute("revoke create on schema public from public")
+            builder.execute("alter default privileges grant usage on schemas to reader")
+            builder.execute("alter default privileges grant select on tables to reader")
+        return name
+
+    def connect(self, database, user="certify"):
+        import psycopg
+
+        return psycopg.connect(host=str(self._folder), dbname=database, user=user, autocommit=True)
+
+    def output(self, database, user, **changes):
+        """A dbt target."""
+        place = {"host": str(self._folder), "port": 5432, "dbname": database, "schema": "marts"}
+        return {"type": "postgres", "user": user, "password": "", **place} | changes
 
     def _run(self, program, *arguments, check=True):
         command = [self._bin / program, *arguments]

@@ -3,6 +3,13 @@ import pytest
 
 from certification_pipeline.warehouses.bigquery import api
 from certification_pipeline_tests.fakes.bigquery import FakeBigQuery
+from certification_pipeline_tests.ledger.postgres import running_postgres
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as server:
+        yield server
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from sqlglot.errors import SqlglotError
 from certification_pipeline.gates.sandbox.context import Fields
 from certification_pipeline.project.nodes import Partitioning
 from certification_pipeline.sql.queries import quoted
+from certification_pipeline.warehouses.spelling import spelling_of
 
 Kind = Literal["DATE", "DATETIME", "TIMESTAMPTZ", "BIGINT"]
 
@@ -72,14 +73,20 @@ class TimeColumn:
         return f"{self.sql} >= {first} AND {self.sql} < {end}"
 
     def number_sql(self) -> str:
-        value: exp.Expr = exp.var(self.sql)
+        spelling, local = spelling_of(self.dialect), self.sql
         if self.kind == "TIMESTAMPTZ":
-            value = exp.AtTimeZone(this=value, zone=exp.Literal.string(self.zone))
-        return exp.DatetimeDiff(
-            this=exp.cast(value, "DATETIME"),
-            expression=exp.cast(exp.Literal.string("1970-01-01"), "DATETIME"),
-            unit=exp.var(self.granularity.upper()),
-        ).sql(self.dialect)
+            zone = exp.Literal.string(self.zone).sql(self.dialect)
+            local = spelling.wall_clock.format(local, zone=zone)
+        day, year = (
+            spelling.day_number.format(f"CAST({local} AS DATE)"),
+            f"EXTRACT(YEAR FROM {local})",
+        )
+        return {
+            "hour": f"({day} * 24 + EXTRACT(HOUR FROM {local}))",
+            "day": day,
+            "month": f"({year} * 12 + EXTRACT(MONTH FROM {local}))",
+            "year": year,
+        }[self.granularity]
 
 
 @dataclass(frozen=True)
@@ -138,7 +145,9 @@ class Partitions:
 def without_newest(column: PartitionColumn, count: int, table: str, now: datetime) -> str:
     """A condition that leaves out a table's newest partitions, and those in the future."""
     number = column.number_sql()
-    newest = f"(SELECT MAX({number}) FROM {table} WHERE {column.not_in_future(now)})"
+    newest = (
+        f"(SELECT MAX({number}) FROM {table} AS certify__all WHERE {column.not_in_future(now)})"
+    )
     return f"COALESCE({number} <= {newest} - {count}, TRUE)"
 
 

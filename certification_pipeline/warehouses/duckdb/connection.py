@@ -14,7 +14,7 @@ from duckdb import StatementType
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.reasons import Reason
-from certification_pipeline.warehouses.base import Field, QueryError
+from certification_pipeline.warehouses.base import Field, QueryError, timed_out
 from certification_pipeline.warehouses.duckdb.profile import Profile
 from certification_pipeline.warehouses.duckdb.text import quoted, string
 
@@ -93,11 +93,7 @@ class Connection:
         if self._cancelled.is_set():
             raise Inconclusive(Reason.CANCELLED, "The run was cancelled.")
         if time.monotonic() > self._deadline:
-            raise Inconclusive(
-                Reason.TIMEOUT,
-                f"The model's queries were stopped after {self._policy.timeout_seconds} s. Make"
-                " them cheaper, or raise `sandbox.timeout_seconds`.",
-            )
+            raise timed_out(self._policy.timeout_seconds)
 
     def _translated(self, error: duckdb.Error) -> QueryError | Inconclusive:
         message, *after = re.split(r"\n\nLINE (\d+):", str(error), maxsplit=1)

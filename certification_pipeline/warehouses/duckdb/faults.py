@@ -7,11 +7,13 @@ from typing import Any
 
 import duckdb
 
+from certification_pipeline.project.nodes import Column
 from certification_pipeline.warehouses import faults
 from certification_pipeline.warehouses.base import Fault, Field, QueryError, Table
+from certification_pipeline.warehouses.ddl import null_of
 from certification_pipeline.warehouses.duckdb import ddl
 from certification_pipeline.warehouses.duckdb.connection import Connection
-from certification_pipeline.warehouses.duckdb.text import quoted
+from certification_pipeline.warehouses.duckdb.text import DIALECT, quoted
 from certification_pipeline.warehouses.faults import ROWS, TryQuery, listed, unusable
 
 _STRATEGIES = ("append", "delete+insert", "merge", "microbatch")
@@ -56,16 +58,15 @@ def _contract(
 ) -> list[Fault]:
     if not table.contract or faults.untyped_columns(table):
         return faults.untyped_columns(table)
-    casts = {c.name: f"CAST(NULL AS {c.data_type}) AS {ddl.spelled(c)}" for c in table.contract}
-    promised: list[Field] = []
-    refused = []
-    for name, cast in casts.items():
-        try:
-            promised += describe(f"SELECT {cast}")
-        except QueryError as error:
-            message = f"DuckDB refuses the name or the type of `{name}`: {faults.cause(error)}"
-            refused.append(Fault(message, "contract", name))
-    return refused or list(faults.mismatches(table, list(_flat(promised)), list(_flat(fields))))
+
+    def promised(*columns: Column) -> Sequence[Field]:
+        return describe(f"SELECT {', '.join(null_of(column, DIALECT) for column in columns)}")
+
+    try:
+        contract = promised(*table.contract)
+    except QueryError:
+        return faults.refused_columns(table, "DuckDB", promised)
+    return list(faults.mismatches(table, list(_flat(contract)), list(_flat(fields))))
 
 
 def _flat(fields: Iterable[Field]) -> Iterator[Field]:
@@ -86,9 +87,7 @@ def _shapes(config: Mapping[str, Any]) -> Iterator[Fault]:
         is_valid = isinstance(names, list) and names and all(isinstance(n, str) for n in names)
         if value is not None and not is_valid:
             yield Fault(f"dbt-duckdb takes a column or a list of columns for `{key}`.", key)
-    for index in config.get("indexes") or ():
-        if not isinstance(index, Mapping) or not isinstance(index.get("columns"), list):
-            yield Fault("Each of `indexes` needs a list of `columns`.", "indexes")
+    yield from faults.misshapen_indexes(config)
 
 
 def _incremental(
@@ -114,6 +113,4 @@ def _incremental(
         where = f"{rows} WHERE ({{}}\n)".format
         yield from unusable("incremental_predicates", conditions, where, try_query)
     elif strategy != "append":
-        macro = f"get_incremental_{strategy.replace('+', '_')}_sql"
-        if strategy == "insert_overwrite" or macro not in macros:
-            yield faults.unknown_strategy(strategy, "duckdb", _STRATEGIES)
+        yield from faults.strategy_faults(strategy, "duckdb", _STRATEGIES, macros)

@@ -5,26 +5,27 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import date, datetime
 
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
 from certification_pipeline import logs
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.project.nodes import Column, Relation
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report.sandbox import Script
+from certification_pipeline.warehouses import foreign_keys
 from certification_pipeline.warehouses.base import (
-    FLAGGED,
-    Answer,
     Answers,
     Fault,
     Field,
     Plan,
-    Probe,
     QueryError,
     Receipt,
     Table,
     building,
 )
-from certification_pipeline.warehouses.duckdb import ddl, faults, foreign_keys
-from certification_pipeline.warehouses.duckdb.connection import BrokenConstraint, Connection
+from certification_pipeline.warehouses.duckdb import ddl, faults
+from certification_pipeline.warehouses.duckdb.connection import BrokenConstraint, Connection, Row
 from certification_pipeline.warehouses.duckdb.profile import Profile, not_a_file
 from certification_pipeline.warehouses.duckdb.setup import can_set_up, setup_of
 from certification_pipeline.warehouses.duckdb.text import DIALECT, quoted, string
@@ -92,7 +93,7 @@ class DuckDBSession:
                     self._build(table)
             dropped = () if plan.keep else dropped
             with logs.step("Running the probes"):
-                return {probe: self._answer(probe) for probe in plan.probes}
+                return {p: p.answer(self._connection.query, self._as_text) for p in plan.probes}
         finally:
             with suppress(Inconclusive):  # the session is over, and takes its tables with it
                 for table in dropped:
@@ -116,8 +117,7 @@ class DuckDBSession:
             except BrokenConstraint:
                 with building(table, "constraint"):
                     raise
-            with building(table, "constraint"):
-                foreign_keys.require_kept(table, self._connection)
+            foreign_keys.require_kept(table, DIALECT, self._keys_of, self._connection.query)
             for edit in table.edits:
                 with building(table, "edit", edit):
                     self._connection.execute(edit)
@@ -151,18 +151,21 @@ class DuckDBSession:
                 for statement in filter(None, reversed(undo)):
                     self._connection.execute(statement)
 
-    def _answer(self, probe: Probe) -> Answer | QueryError | Inconclusive:
+    def _as_text(self, sql: str) -> list[Row]:
+        return self._connection.query(f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM (\n{sql}\n)")
+
+    def _keys_of(self, name: str) -> list[tuple[bool, list[str]]]:
         try:
-            rows = self._connection.query(probe.sql)
-        except (QueryError, Inconclusive) as trouble:
-            return trouble
-        if len(rows) != 1 and not probe.many:
-            return QueryError(f"It returned {len(rows)} rows in place of one.", saw_data=False)
-        if probe.sample and any(row.get(FLAGGED) for row in rows):
-            with suppress(QueryError, Inconclusive):  # the verdict stands without its sample
-                as_text = f"SELECT CAST(COLUMNS(*) AS VARCHAR) FROM (\n{probe.sample}\n)"
-                return Answer(rows, self._connection.query(as_text))
-        return Answer(rows)
+            table = exp.to_table(name, dialect=DIALECT)
+        except SqlglotError:
+            return []
+        keys = self._connection.query(
+            "SELECT constraint_type AS type, constraint_column_names AS names"
+            " FROM duckdb_constraints() WHERE type IN ('PRIMARY KEY', 'UNIQUE')"
+            f" AND lower(table_name) = lower({string(table.name)})"
+            f" AND lower({string(table.db)}) IN ('', lower(schema_name))"
+        )
+        return [(key["type"] == "PRIMARY KEY", key["names"]) for key in keys]
 
     def _is_listed(self, kind: str, relation: Relation) -> bool:
         names = {

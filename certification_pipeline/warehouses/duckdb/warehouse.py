@@ -30,7 +30,6 @@ class DuckDB:
     bills = False
     concurrency = 1  # one query already uses every core
     hooks_share_session = True
-    enforced_constraints = ("not_null", "unique", "primary_key")
     can_set_up = staticmethod(setup.can_set_up)
 
     def __init__(self, target: Target, policy: SandboxPolicy) -> None:

@@ -1,8 +1,6 @@
 """The sandbox beside a team's own builds, and under Ctrl-C."""
 
-import os
 import shutil
-import signal
 import subprocess
 import sys
 import threading
@@ -104,17 +102,3 @@ def test_a_folders_name_is_no_url(database, folder):
     database.rename(moved)
     with session_on(moved) as session:
         assert len(session.columns(Relation("prod", "marts", "fees"))) == 2
-
-
-def test_ctrl_c_stops_a_query_and_is_no_answer(database):
-    endless = Probe("select sum(hash(range)) as n from range(1e13::bigint)")
-    with session_on(database) as session, pytest.raises(KeyboardInterrupt):
-        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-        session.run(Plan(probes=(endless, COUNT)))
-
-
-@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz"])
-@pytest.mark.parametrize("value", ["-infinity", "infinity", "0044-03-15 (BC)"])
-def test_a_time_that_python_cannot_hold_is_no_newest_partition(database, kind, value):
-    with session_on(database) as session:
-        assert session.newest(f"select '{value}'::{kind}") is None

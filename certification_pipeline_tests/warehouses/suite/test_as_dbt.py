@@ -4,18 +4,14 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 
-import duckdb
-import pytest
 import yaml
 
-from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.manifest import load_manifest
-from certification_pipeline.project.target import Target
-from certification_pipeline.warehouses import open_warehouse
 from certification_pipeline.warehouses.base import CANDIDATE, Plan, QueryError, Table
 from certification_pipeline_tests.support import dbt, write
-from certification_pipeline_tests.warehouses.bigquery.tools import assignment
+from certification_pipeline_tests.warehouses.sites import SCHEMA
 
+ON = ["duckdb", "postgres"]
 TWO = "select 1 as id, 5 as qty union all select 2, 5"
 
 
@@ -44,9 +40,7 @@ def incremental(strategy=None, **config):
 
 SOUND = {
     "closing_comment": (f"{TWO} -- done", {}),
-    "twice_with_no_contract": ("select 1 as id, 2 as id, 1 + 2", {}),
     "aliases": contract("select 'a' as a, 'b' as b, 1 as c", a="string", b="varchar(9)", c="int4"),
-    "struct_order": contract("select {'a': 1, 'b': 'x'} as s", s="struct(b text, a int)"),
     "quoted_keyword": contract('select 1 as "order"', order={"data_type": "int", "quote": True}),
     "check_holds": contract(qty=must("check", "qty > id")),
     "view_ignores_check": contract(qty=must("check", "qty < 0"), config={"materialized": "view"}),
@@ -54,10 +48,8 @@ SOUND = {
         "select null::int as id", id="int", model=[{"type": "not_null", "columns": ["id"]}]
     ),
     "named_key": contract(model=[{"type": "primary_key", "name": "k", "columns": ["id", "qty"]}]),
-    "key_holds": contract(id=must("foreign_key", "main.keyed (id)")),
-    "key_with_no_columns": contract(id=must("foreign_key", "keyed")),
+    "key_holds": contract(id=must("foreign_key", f"{SCHEMA}.keyed (id)")),
     "index": configured(indexes=[{"columns": ["id"], "unique": True}]),
-    "key_expression": incremental(unique_key="id || qty"),
     "keys": incremental("merge", unique_key=["id", "qty"], merge_update_columns=["qty"]),
     "predicate": incremental(unique_key="id", incremental_predicates=["qty > 0"]),
     "own_strategy": incremental("own"),
@@ -68,8 +60,6 @@ FAULTY = {
     "twice": contract("select 1 as id, 2 as id", id="int"),
     "unknown_type": contract(qty="number"),
     "narrower": contract(qty="bigint"),
-    "other_case": contract("select 1 as ID", id="int"),
-    "bare_null": contract("select null as a", a="varchar"),
     "keyword": contract('select 1 as "order"', order="int"),
     "check_breaks": contract(qty=must("check", "qty > 5")),
     "check_misspelt": contract(model=[{"type": "check", "expression": "qyt > 0"}]),
@@ -77,11 +67,10 @@ FAULTY = {
     "unique_breaks": contract(qty=must("unique")),
     "key_misspelt": contract(model=[{"type": "unique", "columns": ["di"]}]),
     "custom_breaks": contract(qty=must("custom", "check (qty < 0)")),
-    "orphan": contract(qty=must("foreign_key", "main.keyed (id)")),
-    "target_has_no_key": contract(id=must("foreign_key", "main.unkeyed (id)")),
+    "orphan": contract(qty=must("foreign_key", f"{SCHEMA}.keyed (id)")),
+    "target_has_no_key": contract(id=must("foreign_key", f"{SCHEMA}.unkeyed (id)")),
     "index_breaks": configured(indexes=[{"columns": ["qty"], "unique": True}]),
     "index_misspelt": configured(indexes=[{"columns": ["qyt"]}]),
-    "partition_mapping": configured(partition_by={"field": "id"}),
     "materialization": configured(materialized="tabel"),
     "unique_key_misspelt": incremental(unique_key="di"),
     "merge_key_misspelt": incremental("merge", unique_key=["id", "qyt"]),
@@ -90,30 +79,32 @@ FAULTY = {
     "other_adapters_strategy": incremental("insert_overwrite"),
     "strategy_misspelt": incremental("merg"),
 }
-MODELS = SOUND | FAULTY
-OUTPUT = {"type": "duckdb", "path": "prod.duckdb"}
+DEPENDS_ON_THE_ADAPTER = {
+    "twice_with_no_contract": ("select 1 as id, 2 as id, 1 + 2", {}),
+    "struct_order": contract("select {'a': 1, 'b': 'x'} as s", s="struct(b text, a int)"),
+    "key_expression": incremental(unique_key="id || qty"),
+    "key_with_no_columns": contract(id=must("foreign_key", f"{SCHEMA}.keyed")),
+    "other_case": contract("select 1 as ID", id="int"),
+    "bare_null": contract("select null as a", a="varchar"),
+    "partition_mapping": configured(partition_by={"field": "id"}),
+    "smaller": contract(qty="smallint"),
+    "other_scale": contract("select 1.25 as a", a="numeric(9, 1)"),
+    "too_long": contract("select 'abc'::text as a", a="varchar(2)"),
+    "other_elements": contract("select array['a'::text] as a", a="varchar[]"),
+    "materialized_view": configured(materialized="materialized_view"),
+}
+MODELS = SOUND | FAULTY | DEPENDS_ON_THE_ADAPTER
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def built_by_dbt(site, folder):
     entries = [{"name": name} | entry for name, (_, entry) in MODELS.items()]
     files = {f"models/{name}.sql": sql for name, (sql, _) in MODELS.items()} | {
         "dbt_project.yml": "name: kinds\nprofile: kinds\nmodels: {+materialized: table}\n",
-        "profiles.yml": yaml.safe_dump({"kinds": {"target": "prod", "outputs": {"prod": OUTPUT}}}),
+        "profiles.yml": yaml.safe_dump({"kinds": {"outputs": {"default": site.builder}}}),
         "models/models.yml": yaml.safe_dump({"models": entries}),
         "macros/own.sql": "{% macro get_incremental_own_sql(given) %} select 1 {% endmacro %}",
     }
-    folder = write(tmp_path_factory.mktemp("kinds"), files)
-    with duckdb.connect(folder / "prod.duckdb") as connection:
-        connection.execute("create table unkeyed as select unnest([1, 2]) as id")
-        connection.execute(
-            "create table keyed (id int primary key); insert into keyed from unkeyed"
-        )
-    return folder
-
-
-@pytest.fixture(scope="module")
-def built_by_dbt(folder):
+    write(folder, files)
     statuses = {}
     for selection in ("kinds", "config.materialized:incremental"):
         dbt(folder, "run", "--select", selection, check=False)
@@ -122,12 +113,16 @@ def built_by_dbt(folder):
     return {key.rpartition(".")[2] for key, status in statuses.items() if status == "success"}
 
 
-def test_the_warehouse_refuses_exactly_what_dbt_refuses(folder, built_by_dbt):
-    project = load_manifest(folder / "target/manifest.json")
+def test_the_warehouse_refuses_exactly_what_dbt_refuses(site, tmp_path):
+    site.execute(f"""
+        create table {SCHEMA}.unkeyed as select 1 as id union all select 2;
+        create table {SCHEMA}.keyed (id int primary key);
+        insert into {SCHEMA}.keyed values (1), (2)""")
+    by_dbt = built_by_dbt(site, tmp_path)
+    project = load_manifest(tmp_path / "target/manifest.json")
     macros = {macro.name for macro in project.macros.values()}
-    warehouse = open_warehouse(Target("kinds", "prod", OUTPUT, folder), SandboxPolicy())
     built = set()
-    with warehouse.session(assignment()) as session:
+    with site.session() as session:
         for model in project.models.values():
             table = Table(
                 CANDIDATE, model.raw_sql, constraints=model.constraints, config=model.config
@@ -137,6 +132,5 @@ def test_the_warehouse_refuses_exactly_what_dbt_refuses(folder, built_by_dbt):
                 if not session.faults(table, session.describe(table), macros):
                     session.run(Plan((table,)))
                     built.add(model.name)
-    warehouse.close()
-    assert built_by_dbt == set(SOUND)
-    assert built == built_by_dbt
+    assert by_dbt - DEPENDS_ON_THE_ADAPTER.keys() == SOUND.keys()
+    assert built == by_dbt

@@ -1,74 +1,17 @@
 """What every warehouse must do with a plan."""
 
-from contextlib import closing
-from dataclasses import dataclass
 from decimal import Decimal
 from math import isnan
 
-import duckdb
 import pytest
 
-from certification_pipeline.policy.sandbox import SandboxPolicy
-from certification_pipeline.project.nodes import Column, Constraint, Relation
-from certification_pipeline.project.target import Target
-from certification_pipeline.warehouses import WAREHOUSES, open_warehouse
+from certification_pipeline.project.nodes import Column, Constraint
 from certification_pipeline.warehouses.base import Plan, Probe, QueryError, Table
-from certification_pipeline_tests.warehouses.bigquery.tools import assignment, target
+from certification_pipeline_tests.warehouses.sites import SCHEMA
 
+FEES = f"{SCHEMA}.fees"
 A, B = "certify__a", "certify__b"
 TOTAL = Probe(f"SELECT COUNT(*) AS n, SUM(id) AS total FROM {B}")
-
-
-@dataclass
-class Dialect:
-    fees: str
-    function: str
-    """Declares `scaled`, given its factor."""
-    variable: str
-    """Sets `floor_id` to 18."""
-    floor_id: str
-    double: str
-
-
-DIALECTS = {
-    "bigquery": Dialect(
-        "`acme-prod`.marts.fees",
-        "create temp function scaled(x int64)\nas (x * {})",
-        "declare floor_id int64 default 9 * 2 -- the last two",
-        "floor_id",
-        "FLOAT64",
-    ),
-    "duckdb": Dialect(
-        "prod.marts.fees",
-        "create temp macro scaled(x)\nas x * {}",
-        "set variable floor_id = 9 * 2 -- the last two",
-        "getvariable('floor_id')",
-        "DOUBLE",
-    ),
-}
-
-
-@pytest.fixture(params=WAREHOUSES)
-def warehouse(request):
-    if request.param == "bigquery":
-        chosen = target(request.getfixturevalue("server"))
-    else:
-        path = request.getfixturevalue("database")
-        chosen = Target("finance", "prod", {"type": "duckdb", "path": path.name}, path.parent)
-    with closing(open_warehouse(chosen, SandboxPolicy())) as warehouse:
-        warehouse.authorize([])
-        yield warehouse
-
-
-@pytest.fixture
-def session(warehouse):
-    with warehouse.session(assignment()) as opened:
-        yield opened
-
-
-@pytest.fixture
-def sql(warehouse):
-    return DIALECTS[warehouse.dialect]
 
 
 def failure(session, *tables):
@@ -77,8 +20,8 @@ def failure(session, *tables):
     return raised.value
 
 
-def test_a_table_reads_earlier_ones_and_a_plan_can_be_run_again(session, sql):
-    parent = Table(A, f"SELECT id FROM {sql.fees} WHERE id < 4 -- a closing comment")
+def test_a_table_reads_earlier_ones_and_a_plan_can_be_run_again(site, session):
+    parent = Table(A, f"SELECT id FROM {site.fees} WHERE id < 4 -- a closing comment")
     child = Table(B, f"-- first\nWITH few AS (SELECT id FROM {A}) SELECT id * 10 AS id FROM few")
     for _ in range(2):
         assert [field.name for field in session.describe(child, [parent])] == ["id"]
@@ -97,26 +40,26 @@ def test_describe_sees_only_the_tables_that_it_is_given(session):
     assert raised.value.table == A
 
 
-def test_an_earlier_table_has_its_contracts_types(session, sql):
-    parent = Table(A, "SELECT 1 AS id", (Column("id", data_type=sql.double),))
-    assert session.describe(Table(B, f"SELECT id FROM {A}"), [parent])[0].type == sql.double
+def test_an_earlier_table_has_its_contracts_types(session, site):
+    parent = Table(A, "SELECT 1 AS id", (Column("id", data_type=site.double),))
+    assert session.describe(Table(B, f"SELECT id FROM {A}"), [parent])[0].type == site.double
 
 
-def test_a_setup_holds_for_its_own_table_alone(warehouse, session, sql):
+def test_a_setup_holds_for_its_own_table_alone(warehouse, session, site):
     parent = Table(
         A,
-        f"SELECT scaled(id) AS id FROM {sql.fees} WHERE id > {sql.floor_id}",
-        setup=(sql.variable, sql.function.format(2)),
+        f"SELECT {site.scaled}(id) AS id FROM {site.fees} WHERE id > {site.floor_id}",
+        setup=(site.variable, site.function.format(2)),
     )
-    child = Table(B, f"SELECT scaled(id) AS id FROM {A}", setup=(sql.function.format(10),))
+    child = Table(B, f"SELECT {site.scaled}(id) AS id FROM {A}", setup=(site.function.format(10),))
     assert all(map(warehouse.can_set_up, parent.setup))
     assert session.run(Plan((parent, child), (TOTAL,)))[TOTAL].row == {"n": 2, "total": 780}
     assert failure(session, parent, Table(B, child.sql)).table == B
 
 
-def test_lines_count_from_the_query_and_not_from_its_setup(session, sql):
+def test_lines_count_from_the_query_and_not_from_its_setup(session, site):
     with pytest.raises(QueryError) as raised:
-        session.describe(Table(A, "SELECT 1,\n  nothing", setup=(sql.function.format(2),)))
+        session.describe(Table(A, "SELECT 1,\n  nothing", setup=(site.function.format(2),)))
     assert raised.value.line == 2
 
 
@@ -131,6 +74,8 @@ def test_lines_count_from_the_query_and_not_from_its_setup(session, sql):
         "declare newest default (select max(id) from marts.fees)",
         "create temp table certify__a as select 1 as x",
         "call mend()",
+        "set role builder",
+        "set transaction read write",
         "with none as (select 1) delete from marts.fees where true",
         "",
     ],
@@ -141,14 +86,16 @@ def test_a_setup_may_keep_nothing_and_loosen_nothing(warehouse, session, stateme
     assert (error.table, error.part, error.statement) == (A, "setup", statement)
 
 
-def test_edits_change_the_table_before_the_next_reads_it(session, sql):
+def test_edits_change_the_table_before_the_next_reads_it(session, site):
     edits = (
         f"DELETE FROM {A} WHERE id > 2",
-        f"UPDATE {A} SET id = scaled(id) WHERE id = 2 -- to 200",
-        f"INSERT INTO {A} (id) SELECT id FROM {sql.fees} WHERE id = 20",
+        f"UPDATE {A} SET id = {site.scaled}(id) WHERE id = 2 -- to 200",
+        f"INSERT INTO {A} (id) SELECT id FROM {site.fees} WHERE id = 20",
         f"MERGE INTO {A} AS t USING (SELECT 1 AS id) AS s ON t.id = s.id WHEN MATCHED THEN DELETE",
     )
-    parent = Table(A, f"SELECT id FROM {sql.fees}", setup=(sql.function.format(100),), edits=edits)
+    parent = Table(
+        A, f"SELECT id FROM {site.fees}", setup=(site.function.format(100),), edits=edits
+    )
     plan = Plan((parent, Table(B, f"SELECT id FROM {A}")), (TOTAL,))
     assert session.run(plan)[TOTAL].row == {"n": 2, "total": 220}
 
@@ -156,10 +103,10 @@ def test_edits_change_the_table_before_the_next_reads_it(session, sql):
 @pytest.mark.parametrize(
     "edit",
     [
-        "DELETE FROM marts.fees WHERE TRUE",
+        f"DELETE FROM {FEES} WHERE TRUE",
         f"DELETE FROM {A} WHERE TRUE",
-        f"DELETE FROM marts.{B} WHERE TRUE",
-        f"DELETE FROM {B} WHERE TRUE; DROP TABLE marts.fees",
+        f"DELETE FROM {SCHEMA}.{B} WHERE TRUE",
+        f"DELETE FROM {B} WHERE TRUE; DROP TABLE {FEES}",
         f"DROP TABLE {B}",
         f"UPDATE {B} SET nothing = 1 WHERE TRUE",
     ],
@@ -192,10 +139,10 @@ def test_a_closing_semicolon_is_refused_as_dbt_refuses_it(session):
     assert raised.value.line == 2
 
 
-def test_a_probe_may_return_many_rows_or_none_and_needs_no_table(session, sql):
+def test_a_probe_may_return_many_rows_or_none_and_needs_no_table(site, session):
     def rows(condition):
-        query = f"SELECT id, fee, id = 1 AS flagged FROM {sql.fees} WHERE {condition} LIMIT 100"
-        return Probe(query, f"SELECT 'x' AS word FROM {sql.fees} LIMIT 2", many=True)
+        query = f"SELECT id, fee, id = 1 AS flagged FROM {site.fees} WHERE {condition} LIMIT 100"
+        return Probe(query, f"SELECT 'x' AS word FROM {site.fees} LIMIT 2", many=True)
 
     flagged, plain, none = rows("id < 8"), rows("id = 3"), rows("id < 0")
     answers = session.run(Plan(probes=(flagged, plain, none)))
@@ -213,20 +160,53 @@ def test_a_broken_sample_costs_a_probe_of_many_rows_nothing_else(session):
     assert session.run(Plan(probes=(probe,)))[probe].rows == [{"flagged": True}]
 
 
-def test_a_nan_is_an_answer(session, sql):
-    probe = Probe(f"SELECT CAST('NaN' AS {sql.double}) AS total", many=True)
+def test_a_nan_is_an_answer(session, site):
+    probe = Probe(f"SELECT CAST('NaN' AS {site.double}) AS total", many=True)
     assert isnan(session.run(Plan(probes=(probe,)))[probe].row["total"])
 
 
-def test_a_function_is_found_once_it_is_deployed(warehouse, request):
-    function = Relation(None, "marts", "net")
-    with warehouse.session(assignment()) as session:
-        assert not session.has_function(function)
-    if warehouse.dialect == "bigquery":
-        request.getfixturevalue("server").storage.routines.add("acme-prod.marts.net")
-    else:
-        with duckdb.connect(request.getfixturevalue("database")) as connection:
-            connection.execute("create macro marts.net(x) as x")
-    warehouse.authorize([])
-    with warehouse.session(assignment()) as session:
-        assert session.has_function(function)
+def test_a_function_is_found_once_it_is_deployed(site, session):
+    assert not session.has_function(site.relation("net"))
+    site.deploy_function("net")
+    with site.session() as later:
+        assert later.has_function(site.relation("net"))
+
+
+def test_production_has_the_columns_that_its_query_has(site, session):
+    assert session.columns(site.relation("fees")) == session.describe(
+        Table(A, f"SELECT * FROM {site.fees}")
+    )
+    assert session.columns(site.relation("nothing")) is None
+
+
+def test_kept_tables_outlive_a_later_plan_that_fails(session):
+    session.run(Plan((Table(A, "SELECT 'x' AS word"),), keep=True))
+    failure(session, Table("certify__broken", f"SELECT CAST(word AS BIGINT) AS id FROM {A}"))
+    counted = Table(B, f"SELECT LENGTH(word) AS id FROM {A}")
+    assert [field.name for field in session.describe(counted)] == ["id"]
+    assert session.run(Plan((counted,), (TOTAL,)))[TOTAL].row == {"n": 1, "total": 1}
+
+
+def test_one_broken_probe_hides_no_other(session):
+    misspelt = Probe(f"SELECT MAX(di) AS n FROM {B}")
+    breaks = Probe(f"SELECT MAX(CAST(word AS BIGINT)) AS n FROM {B}")
+    answers = session.run(
+        Plan((Table(B, "SELECT 1 AS id, 'x' AS word"),), (misspelt, breaks, TOTAL))
+    )
+    assert (answers[misspelt].saw_data, answers[breaks].saw_data) == (False, True)
+    assert answers[TOTAL].row["n"] == 1
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"DELETE FROM {FEES} WHERE TRUE",
+        f"SELECT 1 AS id; DELETE FROM {FEES} WHERE TRUE",
+        f"SELECT 1 AS id) AS one; COMMIT; DELETE FROM {FEES} WHERE TRUE; SELECT * FROM (SELECT 1",
+        f"WITH gone AS (DELETE FROM {FEES} WHERE TRUE RETURNING id) SELECT id FROM gone",
+    ],
+)
+def test_nothing_but_one_query_runs(site, session, sql):
+    assert failure(session, Table(A, site.qualified(sql))).table == A
+    rows = Table(B, f"SELECT id FROM {site.fees}")
+    assert session.run(Plan((rows,), (TOTAL,)))[TOTAL].row["n"] == 20

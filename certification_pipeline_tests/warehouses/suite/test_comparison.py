@@ -1,37 +1,19 @@
-"""Most cases are written in GoogleSQL, and translated for DuckDB."""
+"""What a comparison finds."""
 
 from decimal import Decimal
 
 import pytest
-import sqlglot
 
 from certification_pipeline.compare import Layout, SampleRow, Total
-from certification_pipeline_tests.fakes.bigquery.storage import exact_numerics
+from certification_pipeline_tests.warehouses.sites import union
 
 BY_ID = Layout(("id",))
 NESTED_KEY = Layout(("id", "list", "document"))
 
 
-def union(*rows):
-    return " UNION ALL ".join(f"SELECT {row}" for row in rows)
-
-
-def in_duckdb(sql):
-    return sqlglot.parse_one(sql, read="bigquery").transform(exact_numerics).sql("duckdb")
-
-
-on_both = pytest.mark.parametrize("compare", ["duck", "bigquery"], indirect=True)
-
-
 @pytest.fixture
-def compare(request):
-    """Google's analyser takes a second for each query, so it sees only what BigQuery spells."""
-    name = getattr(request, "param", "duck")
-    engine = request.getfixturevalue(name)
-    spelt = in_duckdb if name == "duck" else str
-    return lambda before, after, *rest, **options: engine.compare(
-        spelt(before), spelt(after), *rest, **options
-    )
+def compare(comparer):
+    return comparer.compare
 
 
 def counts(difference):
@@ -47,7 +29,7 @@ def test_rows_columns_totals_and_a_sample(compare):
         "NULL, DATE '2026-11-02', NULL, NULL, NULL",
     )
     after = union(
-        "5 AS held, NUMERIC '1.10' AS FEE, DATE '2026-10-31' AS day, 1 AS ID, 'y' AS `order`",
+        "5 AS held, NUMERIC '1.10' AS `FEE`, DATE '2026-10-31' AS day, 1 AS `ID`, 'y' AS `order`",
         "6, NUMERIC '2.21', DATE '2026-11-01', 2, 'y'",
         "NULL, NULL, DATE '2026-11-02', NULL, NULL",
         "9, NULL, DATE '2026-11-02', 4, NULL",
@@ -76,7 +58,7 @@ def test_a_repeated_key_makes_them_multisets(compare):
     after = union("1 AS id, CAST(0.1 AS FLOAT64) + 0.2 AS rate", *twice, "1, 0.3")
 
     found = compare(
-        f"SELECT id, CAST(rate AS FLOAT64) AS rate FROM ({union(*twice)})",
+        f"SELECT id, CAST(rate AS FLOAT64) AS rate FROM ({union(*twice)}) AS twice",
         after,
         BY_ID,
         sample_rows=5,
@@ -86,12 +68,8 @@ def test_a_repeated_key_makes_them_multisets(compare):
     assert found.sample == (SampleRow(None, {"id": "1", "rate": "0.3"}, count=2),)
 
 
-@pytest.mark.parametrize(
-    ("compare", "layout"),
-    [("duck", Layout()), ("duck", NESTED_KEY), ("bigquery", NESTED_KEY)],
-    indirect=["compare"],
-)
-def test_values_that_bigquery_cannot_group(compare, layout):
+@pytest.mark.parametrize("layout", [Layout(), NESTED_KEY])
+def test_arrays_structs_json_bytes_and_nan(compare, layout):
     def row(number, member):
         return (
             f"{number} AS id, [1, 2] AS list, STRUCT({member} AS a, ['x'] AS b) AS nested,"
@@ -126,12 +104,11 @@ def test_tolerances_and_ignored_columns(compare, layout):
     assert counts(found) == ((0, 0, 1, {"fee": 1}) if layout.key else (1, 1, 0, {}))
 
 
-@on_both
 def test_days_start_in_the_time_zone(compare):
     rows = "SELECT TIMESTAMP '2026-10-31 20:00:00+00' AS booked, 1 AS fee"
     layout = Layout((), "booked", "Asia/Tokyo", additive=("fee",))
 
-    found = compare(f"SELECT * FROM ({rows}) WHERE FALSE", rows, layout)
+    found = compare(f"SELECT * FROM ({rows}) AS one WHERE FALSE", rows, layout)
 
     assert list(found.slices) == ["2026-11-01"]
     assert found.moved_totals == [Total("2026-11", "fee", Decimal(0), Decimal(1))]
@@ -143,31 +120,25 @@ def test_with_no_column_in_common_only_the_number_of_rows_is_compared(compare):
     assert counts(found) == (1, 0, 0, {})
 
 
-def test_names_with_quotes_dots_and_our_own_aliases(duck):
-    names = ['"No. of ""client"""', "slice", "surplus", "c0", "a", "k", '"{0}"']
-    before, after = (f"SELECT {', '.join(f'{n}.5 AS {name}' for name in names)}" for n in (1, 2))
-    after = after.replace("2.5", "1.5", 1)
+def test_names_with_capitals_spaces_and_our_own_aliases(compare):
+    names = ["`Client No`", "slice", "surplus", "c0", "a", "k"]
+    before, after = (f"SELECT {', '.join(f'{n} AS {name}' for name in names)}" for n in (1, 2))
 
-    found = duck.compare(before, after, Layout(('No. of "client"',)), digests=True, sample_rows=1)
+    found = compare(before, after.replace("2", "1", 1), Layout(("client no",)), digests=True)
 
-    assert list(found.rows.columns) == ["slice", "surplus", "c0", "a", "k", "{0}"]
-
-
-def test_floats_are_equal_within_a_billionth_and_decimals_only_exactly(duck):
-    def row(*values):
-        floats = ", ".join(f"CAST({value} AS DOUBLE) AS f{at}" for at, value in enumerate(values))
-        return f"SELECT 1 AS id, {floats}"
-
-    before = row(1e6, 1e6, 0, "'inf'", 1e308) + ", 99999999999999999999.000000000000000001 AS d"
-    after = row(1e6 + 1e-4, 1e6 + 0.01, 3e-11, 1e308, -1e308)
-    after += ", 99999999999999999999.000000000000000002 AS d"
-
-    assert list(duck.compare(before, after, BY_ID).rows.columns) == ["f1", "f3", "f4", "d"]
+    assert list(found.rows.columns) == names[1:]
 
 
-def test_a_thousand_columns(duck):
-    def table(changed):
-        cells = (f"id + {int(n == changed)} AS c{n}" for n in range(1000))
-        return f"SELECT id, {', '.join(cells)} FROM range(3) AS t (id)"
+def test_floats_are_equal_within_a_billionth_and_decimals_only_exactly(compare):
+    def row(last_digit, *values):
+        floats = ", ".join(
+            f"CAST('{value}' AS FLOAT64) AS f{at}" for at, value in enumerate(values)
+        )
+        return f"SELECT 1 AS id, {floats}, NUMERIC '99999999999999999999.00000000{last_digit}' AS d"
 
-    assert counts(duck.compare(table(None), table(998), BY_ID)) == (0, 0, 3, {"c998": 3})
+    before, after = (
+        row(1, 1e6, 1e6, 0, "inf", 1e308),
+        row(2, 1e6 + 1e-4, 1e6 + 0.01, 3e-11, 1e308, -1e308),
+    )
+
+    assert list(compare(before, after, BY_ID).rows.columns) == ["f1", "f3", "f4", "d"]

@@ -1,0 +1,38 @@
+"""How PostgreSQL spells the sandbox's own SQL."""
+
+from certification_pipeline.warehouses.spelling import Spelling
+
+JSON_TEXT = "pg_temp.certify__json"
+CREATE_JSON_TEXT = f"""\
+CREATE OR REPLACE FUNCTION {JSON_TEXT}(document jsonb) RETURNS text
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$ BEGIN
+CASE jsonb_typeof(document)
+WHEN 'object' THEN RETURN (
+  SELECT concat('{{', string_agg(to_json(key)::text || ':' || {JSON_TEXT}(value), ','
+    ORDER BY key COLLATE "C"), '}}') FROM jsonb_each(document));
+WHEN 'array' THEN RETURN (
+  SELECT concat('[', string_agg({JSON_TEXT}(value), ',' ORDER BY ordinality), ']')
+  FROM jsonb_array_elements(document) WITH ORDINALITY);
+WHEN 'number' THEN RETURN trim_scale(document::numeric);
+ELSE RETURN document;
+END CASE; END $$"""
+"""PostgreSQL's own text of a `jsonb` has spaces, and puts short keys first."""
+
+SPELLING = Spelling(
+    text="TEXT",
+    float="DOUBLE PRECISION",
+    datetime="TIMESTAMP",
+    wide_integer="BIGINT",  # whose SUM is a NUMERIC
+    wall_clock="TIMEZONE({zone}, {0})",
+    day_number="FLOOR(EXTRACT(EPOCH FROM {0}) / 86400)",
+    # TRANSLATE puts the first seven pairs of digits in reverse order.
+    hash="CAST(CAST('x' || TRANSLATE('mnklijghefcdab', 'abcdefghijklmn',"
+    " MD5(CONVERT_TO({0}, 'UTF8'))) AS BIT(56)) AS BIGINT)",
+    joins="ARRAY[{0}] = ARRAY[{1}]",
+    as_text={
+        "BYTES": "ENCODE({0}, 'hex')",
+        "JSON": f"{JSON_TEXT}(TO_JSONB({{0}}))",
+        "NESTED": f"{JSON_TEXT}(TO_JSONB({{0}}))",
+    },
+    once=" OFFSET 0",
+)

@@ -1,0 +1,33 @@
+"""The few things that the sandbox's own SQL must spell in each warehouse's way."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """Names of types, and templates for `str.format`."""
+
+    text: str
+    float: str
+    datetime: str
+    wide_integer: str
+    """Holds any sum of 64-bit integers."""
+    wall_clock: str
+    """An instant as a date and time in a zone."""
+    day_number: str
+    """A date as the days since 1970-01-01."""
+    hash: str
+    """The first 7 bytes of a text's MD5, as a little-endian integer."""
+    joins: str
+    """Whether two values are equal, or both NULL, in a form that a FULL JOIN takes."""
+    as_text: Mapping[str, str]
+    """By the name of a `compare.dialects.Kind`, where a cast does not give the stated form."""
+    once: str = ""
+    """Ends a subquery whose columns would otherwise be worked out again for each use."""
+
+
+def spelling_of(dialect: str) -> Spelling:
+    spelling: Spelling = import_module(f"{__package__}.{dialect}.spelling").SPELLING
+    return spelling
