@@ -89,6 +89,7 @@ def _steps(sandbox: Sandbox) -> Iterator[Evidence]:
     yield unreadable_grain(sandbox, candidate.fields)
     yield incremental_sql(sandbox, candidate)
     yield Evidence(notes=tuple(landing_lag.unknown_names(sandbox)))
+    yield closed_periods(sandbox)
 
     lack = None
     if (built := sandbox.production(model)) is None:
@@ -107,7 +108,6 @@ def _steps(sandbox: Sandbox) -> Iterator[Evidence]:
     if lack:
         yield Evidence.note(f"{lack} A certification will wait for it.")
 
-    yield closed_periods(sandbox)
     extent = find_extent(sandbox, candidate)
     yield extent.evidence
     yield from run_probes(sandbox, candidate, extent)
