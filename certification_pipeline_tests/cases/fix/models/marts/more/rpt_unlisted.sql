@@ -1,0 +1,1 @@
+select client_id, day, amount from {{ ref('orders') }}

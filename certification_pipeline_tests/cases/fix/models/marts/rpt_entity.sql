@@ -1,0 +1,1 @@
+select order_id, day from {{ ref('orders') }}

@@ -1,0 +1,1 @@
+select * replace (2 * amount as amount) from {{ ref('orders') }}
