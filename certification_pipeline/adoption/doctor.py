@@ -22,6 +22,7 @@ from certification_pipeline.report.base import Record
 from certification_pipeline.settings import Settings
 from certification_pipeline.triage.agent import api_key, refusal
 from certification_pipeline.warehouses import open_warehouse
+from certification_pipeline.warehouses.base import Assignment, WrongIdentity
 
 _TABLES_TRIED = 20
 
@@ -33,7 +34,7 @@ class Check(Record):
     remedy: str | None = None
 
     def lines(self) -> list[str]:
-        remedy = [f"{'':<20}{self.remedy}"] if self.remedy else []
+        remedy = (f"{'':<20}{line}" for line in (self.remedy or "").splitlines())
         return [f"{self.status:<9}{self.check:<11}{self.detail}", *remedy]
 
 
@@ -83,7 +84,7 @@ def _run(name: str, check: Callable[[], str], remedy: str) -> Check:
         detail, remedy = fault.args
     except Inconclusive as doubt:
         detail = doubt.reason
-        remedy = doubt.code.advice.what_to_do
+        remedy = doubt.remedy if isinstance(doubt, WrongIdentity) else doubt.code.advice.what_to_do
     except InputError as error:
         detail = str(error)
     except Exception as error:  # the other checks still have their say
@@ -132,8 +133,12 @@ class _Setup:
 
     def warehouse(self) -> str:
         project, target = self._parsed().project, self._parsed().production_target()
+        tables = self._tables(project)
         with closing(open_warehouse(target, self.policy.sandbox)) as warehouse:
-            warehouse.authorize(self._tables(project))
+            warehouse.authorize(tables)
+            with warehouse.session(Assignment("doctor", self.policy.sandbox, "doctor")) as session:
+                for table in () if warehouse.bills else sorted(tables, key=str):
+                    session.columns(table)  # which raises if the table may not be read
         return f"The {target.type} target `{target.name}` answers, and the sandbox cannot write."
 
     def catalog(self) -> str:
