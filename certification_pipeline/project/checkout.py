@@ -1,39 +1,62 @@
 """Makes the scratch copy of a project that dbt reads, from a commit or from the working tree."""
 
+import os
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 
-from certification_pipeline.project.files import LOCK_FILE, PACKAGE_FILES, TOP_FILES, source_name
+from certification_pipeline.project.export import (
+    Export,
+    SourceMissing,
+    files_read,
+    lfs_object,
+    not_pulled,
+)
+from certification_pipeline.project.files import (
+    LOCK_FILE,
+    PACKAGE_FILES,
+    PROJECT_FILE,
+    TOP_FILES,
+    source_name,
+)
 from certification_pipeline.project.git import Repository
+from certification_pipeline.project.history import versions_at
 from certification_pipeline.project.layout import BrokenProject, Layout
 
 _GENERATED = {"target", "logs", "dbt_packages", "node_modules"}
 
 
 def export_commit(repository: Repository, commit: str, into: Path) -> Layout:
-    def export(folder: Path) -> None:
-        if folder.is_relative_to(into):
-            repository.export(commit, [folder.relative_to(into).as_posix()], into)
-
     into.mkdir()
-    return _with_outside_folders(into / repository.prefix, export)
+    export = Export(repository, commit, into)
+    layout = _with_all_that_dbt_reads(into / repository.prefix, export.fetch)
+    if (installed := layout.at(layout.install_path)).is_relative_to(into):
+        export.fetch(installed)  # some teams commit their packages
+    return layout
 
 
 def copy_working_tree(project_dir: Path, into: Path) -> Layout:
-    # The copy keeps its whole path, so that `../` means the same in it.
-    def copy(folder: Path) -> None:
-        if folder.is_relative_to(into):
-            original = project_dir.anchor / folder.relative_to(into)
-            if original.is_dir():
-                _copy_what_dbt_reads(original, folder)
+    absent = _absent_submodules(project_dir)
 
-    layout = _with_outside_folders(into / project_dir.relative_to(project_dir.anchor), copy)
+    def copy(path: Path) -> None:
+        if path.is_relative_to(into):
+            original = project_dir.anchor / path.relative_to(into)
+            _require_content(original, absent, project_dir)
+            if not path.exists():
+                _copy_what_dbt_reads(original, path)
+
+    # The copy keeps its whole path, so that `../` means the same in it.
+    root = into / project_dir.relative_to(project_dir.anchor)
+    _copy_what_dbt_reads(project_dir, root)
+    layout = _with_all_that_dbt_reads(root, copy)
     installed, link = project_dir / layout.install_path, layout.root / layout.install_path
     if _is_up_to_date(installed, project_dir) and not link.exists():
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(installed)
+        for declaration in filter(Path.exists, map(layout.root.joinpath, PACKAGE_FILES[:2])):
+            os.utime(declaration, (0, 0))  # so that a copy of this copy needs no `dbt deps` either
     return layout
 
 
@@ -58,17 +81,42 @@ def uncommitted_changes(repository: Repository) -> list[str]:
     return [path for state, path in paths if state != "??" or dbt_reads(path)]
 
 
-def _with_outside_folders(root: Path, fetch: Callable[[Path], None]) -> Layout:
-    fetch(root)
-    layout = Layout.read(root)
-    pending, fetched = layout.outside_folders, {root}
-    while pending:
-        if (folder := pending.pop()) not in fetched:
-            fetched.add(folder)
-            fetch(folder)
-            if (folder / "dbt_project.yml").is_file():
-                pending += Layout.read(folder).outside_folders
-    return layout
+def _with_all_that_dbt_reads(root: Path, fetch: Callable[[Path], None]) -> Layout:
+    """In the project and in its local packages. What has a full path is read where it is."""
+    packages = [root]
+    for folder in packages:
+        for name in TOP_FILES:
+            fetch(folder / name)
+        if (folder / PROJECT_FILE).is_file():
+            layout = Layout.read(folder)
+            for path in filterfalse(os.path.isabs, layout.source_paths):
+                fetch(layout.at(path))
+            local = map(layout.at, filterfalse(os.path.isabs, layout.package_paths))
+            packages += [each for each in local if each not in packages]
+    return Layout.read(root)
+
+
+def _absent_submodules(project_dir: Path) -> list[Path]:
+    has_any = any((top / ".gitmodules").exists() for top in (project_dir, *project_dir.parents))
+    repository = Repository.holding(project_dir) if has_any else None
+    if not (repository and repository.resolve("HEAD")):
+        return []
+    versions = versions_at(repository, "HEAD", ["."])
+    folders = (repository.root / each.path for each in versions if each.is_submodule)
+    return [folder for folder in folders if folder.is_dir() and not any(folder.iterdir())]
+
+
+def _require_content(path: Path, absent_submodules: list[Path], project_dir: Path) -> None:
+    real = Path(os.path.realpath(path))
+    for top in absent_submodules:
+        if top.is_relative_to(real) or real.is_relative_to(top):
+            name = f"the submodule {os.path.relpath(top, project_dir)}"
+            raise SourceMissing(name, "which is empty. Run `git submodule update --init`.")
+    for file in (path, *files_read(path)):
+        if file.is_symlink() and not file.exists():
+            raise SourceMissing(os.path.relpath(file, project_dir), "which is a broken link.")
+        if lfs_object(file):
+            raise not_pulled(os.path.relpath(file, project_dir))
 
 
 def _copy_what_dbt_reads(source: Path, destination: Path) -> None:
@@ -77,8 +125,14 @@ def _copy_what_dbt_reads(source: Path, destination: Path) -> None:
             return not path.is_file() or not (path.name in TOP_FILES or source_name(path.name))
         generated = path.name in _GENERATED and (path.parent / "dbt_project.yml").exists()
         ours = destination.is_relative_to(path)
-        return generated or ours or path.name.startswith(".") or (path / "pyvenv.cfg").exists()
+        is_tooling = path.name.startswith(".") or (path / "pyvenv.cfg").exists()
+        return generated or ours or is_tooling or path.is_symlink()
 
+    if source.is_file():
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, destination)
+    if not source.is_dir():
+        return
     shutil.copytree(
         source,
         destination,

@@ -3,13 +3,13 @@
 import os
 import re
 import subprocess
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.project.scratch import scratch_folder
 from certification_pipeline.reasons import Reason
 
 # A hook that runs us sets these for its own repository.
@@ -32,6 +32,7 @@ class Repository:
     """The top of the working tree, or a bare repository."""
     prefix: str = ""
     """The dbt project's folder in it: empty, or ending in a slash."""
+    is_bare: bool = False
 
     @classmethod
     def holding(cls, project_dir: Path) -> Self | None:
@@ -51,6 +52,8 @@ class Repository:
         timeout: float | None = None,
         env: Mapping[str, str] | None = None,
     ) -> bytes:
+        # Under `safe.bareRepository=explicit`, git does not look for one in the working folder.
+        named = {"GIT_DIR": str(self.root)} if self.is_bare else {}
         try:
             done = subprocess.run(
                 ["git", "--literal-pathspecs", *arguments],
@@ -58,7 +61,7 @@ class Repository:
                 input=stdin,
                 capture_output=True,
                 timeout=timeout,
-                env=git_environment() | dict(env or {}),
+                env=git_environment() | named | dict(env or {}),
             )
         except subprocess.TimeoutExpired as error:
             raise GitError(f"`git {arguments[0]}` gave no answer in {timeout} s.") from error
@@ -90,11 +93,15 @@ class Repository:
         except GitError:
             return None
 
-    def export(self, commit: str, folders: Sequence[str], destination: Path) -> None:
-        """Write folders of a commit, named from the repository's top, under `destination`."""
+    def export(self, commit: str, files: Iterable[str], destination: Path) -> None:
+        """Write files of a commit, named from the repository's top, under `destination`."""
         # `git archive` would obey export-ignore, and so could leave out a model's tests.
-        with tempfile.TemporaryDirectory() as scratch:
-            env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_WORK_TREE": str(destination)}
+        with scratch_folder() as scratch:
+            env = {
+                "GIT_INDEX_FILE": f"{scratch}/index",
+                "GIT_WORK_TREE": str(destination),
+                "GIT_LFS_SKIP_SMUDGE": "1",
+            }
+            names = b"".join(os.fsencode(file) + b"\0" for file in files)
             self.run("read-tree", "--no-sparse-checkout", commit, env=env)
-            files = self.run("ls-files", "-z", "--", *(f or "." for f in folders), env=env)
-            self.run("checkout-index", "--force", "--stdin", "-z", stdin=files, env=env)
+            self.run("checkout-index", "--force", "--stdin", "-z", stdin=names, env=env)

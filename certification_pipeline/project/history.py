@@ -34,6 +34,10 @@ class Version(NamedTuple):
     def is_file(self) -> bool:
         return self.mode not in (_LINK, _SUBMODULE)
 
+    @property
+    def is_submodule(self) -> bool:
+        return self.mode == _SUBMODULE
+
 
 class Change(NamedTuple):
     before: Version | None

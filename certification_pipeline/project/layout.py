@@ -42,19 +42,16 @@ class Layout:
         )
 
     @property
+    def package_paths(self) -> list[str]:
+        return [render(str(entry["local"])) for entry in self.packages if "local" in entry]
+
+    @property
     def local_packages(self) -> list[Path]:
-        return [
-            self._at(render(str(entry["local"]))) for entry in self.packages if "local" in entry
-        ]
+        return list(map(self.at, self.package_paths))
 
     @property
     def named_folders(self) -> list[Path]:
-        return [*self.local_packages, *map(self._at, self.source_paths)]
-
-    @property
-    def outside_folders(self) -> list[Path]:
-        """The folders that dbt will read although they are not in the project's own."""
-        return [folder for folder in self.named_folders if not folder.is_relative_to(self.root)]
+        return [*self.local_packages, *map(self.at, self.source_paths)]
 
     def installed_packages(self) -> dict[str, str]:
         """Each package's folder by its name, which need not be the folder's."""
@@ -63,7 +60,7 @@ class Layout:
             str(_document(f).get("name")): f"{self.install_path}/{f.parent.name}" for f in files
         }
 
-    def _at(self, path: str) -> Path:
+    def at(self, path: str) -> Path:
         return Path(os.path.normpath(self.root / path))
 
 

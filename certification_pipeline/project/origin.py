@@ -1,6 +1,7 @@
 """The branch whose head is certified, and where that head is now."""
 
 import hashlib
+import shutil
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -10,6 +11,7 @@ from filelock import FileLock
 
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.policy import POLICY_FILE, parse_policy
+from certification_pipeline.project import seal
 from certification_pipeline.project.git import GitError, Repository
 from certification_pipeline.reasons import Reason
 from certification_pipeline.settings import Settings
@@ -42,7 +44,7 @@ class Origin:
             / hashlib.sha256(url.encode()).hexdigest()[:16]
         )
         copy.mkdir(parents=True, exist_ok=True)
-        return cls(Repository(copy, f"{folder}/" if folder.parts else ""), url)
+        return cls(Repository(copy, f"{folder}/" if folder.parts else "", is_bare=True), url)
 
     def branch(self) -> str:
         """Read from the trunk's policy, so that a branch cannot appoint itself."""
@@ -90,7 +92,7 @@ class Origin:
 
     def _update_copy(self, url: str) -> None:
         with FileLock(self.repository.root.with_suffix(".lock")):
-            self.repository.run("init", "--bare", "--quiet")
+            self._mend_copy()
             listed = self._from_remote(
                 "ls-remote", "--symref", "--", url, "HEAD", timeout=_LOOK_SECONDS
             )
@@ -98,6 +100,20 @@ class Origin:
             if listed and listed[0].startswith("ref: "):
                 default = listed[0].split()[1].replace("refs/heads/", "refs/remotes/origin/", 1)
                 self.repository.run("symbolic-ref", "refs/remotes/origin/HEAD", default)
+            seal.put(self.repository.root, seal.of_listing)
+
+    def _mend_copy(self) -> None:
+        """Whoever was killed, or whatever else has touched it, it is only a cache."""
+        copy = self.repository
+        if seal.holds(copy.root, seal.of_listing):
+            return
+        for stale in list(copy.root.rglob("*.lock")):
+            stale.unlink()
+        if copy.ask("fsck", "--no-dangling") is None:
+            shutil.rmtree(copy.root)
+            copy.root.mkdir()
+        copy.run("init", "--bare", "--quiet")
+        copy.run("config", "gc.autoDetach", "false")  # so no lock of git's outlives ours
 
     def _fetch(self, *arguments: str) -> None:
         quietly = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")

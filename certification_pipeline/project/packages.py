@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from certification_pipeline.project import seal
 from certification_pipeline.project.files import LOCK_FILE, PACKAGE_FILES
 from certification_pipeline.project.layout import Layout, render
 
@@ -19,10 +20,11 @@ def needs_packages(layout: Layout) -> bool:
 def install_packages(layout: Layout, cache: Path, run_dbt_deps: Callable[[], None]) -> None:
     installed = layout.root / layout.install_path
     entry = cache / _cache_key(layout)
-    if entry.is_dir():
+    if seal.holds(entry, seal.of_contents):
         shutil.copytree(entry / "packages", installed, symlinks=True, dirs_exist_ok=True)
         shutil.copyfile(entry / LOCK_FILE, layout.root / LOCK_FILE)
         return
+    shutil.rmtree(entry, ignore_errors=True)
     run_dbt_deps()
     # dbt links a local package by its full path, which would tie the cache to this copy.
     for link in filter(Path.is_symlink, list(installed.iterdir())):
@@ -34,6 +36,7 @@ def install_packages(layout: Layout, cache: Path, run_dbt_deps: Callable[[], Non
         staged = Path(scratch, "entry")
         shutil.copytree(installed, staged / "packages", symlinks=True)
         shutil.copyfile(layout.root / LOCK_FILE, staged / LOCK_FILE)
+        seal.put(staged, seal.of_contents)
         with suppress(OSError):  # another run got there first
             staged.rename(entry)
 

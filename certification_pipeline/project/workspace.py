@@ -13,7 +13,7 @@ import msgspec
 from certification_pipeline import logs
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.policy import POLICY_FILE, Policy, default_policy, load_policy
-from certification_pipeline.project import checkout, packages, parse_cache, profiles
+from certification_pipeline.project import checkout, packages, profiles
 from certification_pipeline.project.compiling import Compilation
 from certification_pipeline.project.dbt import Columns, Connection, Dbt, DbtError, Variables
 from certification_pipeline.project.files import VARS_FILE
@@ -22,6 +22,7 @@ from certification_pipeline.project.graph import Project
 from certification_pipeline.project.layout import BrokenProject, Layout
 from certification_pipeline.project.manifest import load_manifest
 from certification_pipeline.project.nodes import CompileFailure, Flags, Model, Node
+from certification_pipeline.project.parse_cache import ParseCache
 from certification_pipeline.project.scratch import scratch_folder
 from certification_pipeline.project.target import Target
 from certification_pipeline.project.variables import dbt_variables
@@ -111,7 +112,7 @@ def open_commit(
     commit: str,
     policy: Policy | None = None,
 ) -> AbstractContextManager[Workspace]:
-    return _open(settings, partial(checkout.export_commit, repository, commit), policy)
+    return _open(settings, partial(checkout.export_commit, repository, commit), policy, "commit")
 
 
 def open_working_tree(
@@ -122,7 +123,7 @@ def open_working_tree(
     """`folder` holds a variant of the project, which is read in its place."""
     copy = partial(checkout.copy_working_tree, folder or settings.project_home)
     settings = replace(settings, target=settings.target or profiles.shell_target())
-    return _open(settings, copy, policy)
+    return _open(settings, copy, policy, "variant" if folder else "working tree")
 
 
 @contextmanager
@@ -130,6 +131,7 @@ def _open(
     settings: Settings,
     lay_out: Callable[[Path], Layout],
     policy: Policy | None,
+    source: str,
 ) -> Iterator[Workspace]:
     with scratch_folder() as scratch, closing(Dbt(scratch, settings)) as dbt:
         with logs.step("Copy the project"):
@@ -146,7 +148,9 @@ def _open(
         )
         logs.hide(target.secrets)
         _install_packages(dbt, layout, variables, settings)
-        project, versions = _parse(dbt, layout, target, variables, settings)
+        way = (source, dbt.version, target.profile, target.name, variables)
+        cache = ParseCache(settings.state_path, dbt.target_path, *way)
+        project, versions = _parse(dbt, layout, target, variables, cache)
         yield Workspace(
             policy=policy,
             has_policy_file=bool(found),
@@ -182,9 +186,9 @@ def _install_packages(dbt: Dbt, layout: Layout, variables: Variables, settings: 
 
 
 def _parse(
-    dbt: Dbt, layout: Layout, target: Target, variables: Variables, settings: Settings
+    dbt: Dbt, layout: Layout, target: Target, variables: Variables, cache: ParseCache
 ) -> tuple[Project, Versions]:
-    parse_cache.restore(settings.state_path, dbt.target_path)
+    cache.restore()
     try:
         parsed = dbt.parse(layout.root, target, variables)
     except DbtError as error:
@@ -194,7 +198,7 @@ def _parse(
         raise kind(" ".join(sentences)) from None
     project = load_manifest(dbt.manifest_path, layout.root, layout.installed_packages())
     secrets = _secrets(dbt, project, target)
-    parse_cache.keep(settings.state_path, dbt.target_path, filter(_is_long, secrets))
+    cache.keep(filter(_is_long, secrets))
     project = replace(project, flags=msgspec.convert(parsed["flags"], Flags), secrets=secrets)
     return project, Versions(dbt.version, parsed["adapter_version"])
 

@@ -25,7 +25,8 @@ def shop(tmp_path):
 
 
 def contents(folder):
-    paths = (path for path in folder.rglob("*") if path.is_file() and ".certify" not in path.parts)
+    ours = {".certify", "certify"}  # the caches, and the ledger in the git folder
+    paths = (path for path in folder.rglob("*") if path.is_file() and ours.isdisjoint(path.parts))
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in paths}
 
 

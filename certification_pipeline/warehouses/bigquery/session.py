@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
 
+from google.cloud import bigquery
 from google.cloud.bigquery import ConnectionProperty, QueryJob, QueryJobConfig, ScriptOptions
 
 from certification_pipeline import logs
@@ -87,9 +88,16 @@ class BigQuerySession:
         return self._api.has_routine(Resource.of(relation, self._profile.project))
 
     def built_at(self, relation: Relation) -> datetime | None:
-        name = Resource.of(relation, self._profile.project)
-        table = self._api.table(name) if name in name.with_containers else None
-        return table.modified if table and table.table_type == "TABLE" else None
+        table = self._stored(relation)
+        return table.modified if table else None
+
+    def as_of(self, relation: Relation, time: datetime) -> str | None:
+        table = self._stored(relation)
+        # Rows that are streamed in do not move `modified`.
+        if not table or (table.modified and table.modified <= time and not table.streaming_buffer):
+            return None
+        name = quoted(*Resource.of(relation, self._profile.project))
+        return f"(SELECT * FROM {name} FOR SYSTEM_TIME AS OF TIMESTAMP '{time.isoformat(' ')}')"
 
     def describe(self, table: Table, after: Sequence[Table] = ()) -> tuple[Field, ...]:
         table = replace(table, setup=with_max_partition(table))
@@ -172,6 +180,12 @@ class BigQuerySession:
         if self._session_id:
             self._api.end_session(self._session_id)
             self._session_id = None
+
+    def _stored(self, relation: Relation) -> bigquery.Table | None:
+        """Not a view, a wildcard or an external table, of which BigQuery keeps no history."""
+        name = Resource.of(relation, self._profile.project)
+        table = self._api.table(name) if name in name.with_containers else None
+        return table if table and table.table_type == "TABLE" else None
 
     def _plan(self, plan: Plan) -> Planner:
         with logs.step("Estimating the plan"):

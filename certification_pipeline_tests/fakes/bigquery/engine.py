@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from datetime import datetime
 
 import duckdb
 import sqlglot
@@ -153,6 +154,8 @@ class Session:
             raise self.storage.not_found("Dataset", dataset)
         table = self.storage.get(name)
         self.iam.require(self.member, "bigquery.tables.getData", name)
+        if version := node.args.get("version"):
+            return table.as_of(datetime.fromisoformat(version.find(exp.Literal).name))
         return table
 
     def _analyse(self, sql, tables):

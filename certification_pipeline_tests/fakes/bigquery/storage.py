@@ -1,7 +1,7 @@
 """Tables: BigQuery's description of each, and its rows in DuckDB."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import duckdb
 import sqlglot
@@ -10,6 +10,8 @@ from sqlglot import exp
 from certification_pipeline_tests.fakes.bigquery import wire
 from certification_pipeline_tests.fakes.bigquery.errors import ApiError
 from certification_pipeline_tests.fakes.googlesql import PSEUDO_COLUMNS
+
+TIME_TRAVEL = timedelta(days=7)
 
 
 @dataclass
@@ -29,7 +31,16 @@ class Table:
     row_filter: str | None = None
     """A row access policy."""
     modified: datetime = field(default_factory=lambda: datetime.now(UTC))
+    replaced: "Table | None" = field(default=None, repr=False)
+    """The table of this name before it."""
     stored_as: str = field(default="", repr=False)
+
+    def as_of(self, time):
+        if time >= max(self.modified, datetime.now(UTC) - TIME_TRAVEL):
+            return self
+        if self.replaced:
+            return self.replaced.as_of(time)
+        raise ApiError("invalidQuery", f"Invalid time travel timestamp {time} for {self.name}")
 
     def resource(self):
         project, dataset, table = self.name.split(".")
@@ -86,6 +97,7 @@ class Storage:
         self.duckdb.execute(f"DETACH {database.stem}")
 
     def publish(self, table):
+        table.replaced = self.tables.get(table.name)
         self.tables[table.name] = table
         self.datasets.add(table.name.rpartition(".")[0])
 

@@ -1,19 +1,23 @@
 """The whole gate, on models of the shapes that only BigQuery has. One dbt process compiles all."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
+from uuid import uuid4
 
 import pytest
 import yaml
 
-from certification_pipeline.gates import sandbox
+from certification_pipeline.gates.sandbox import SandboxRun
 from certification_pipeline.pipeline.gates import Runner
-from certification_pipeline.pipeline.sandbox import Sandbox
+from certification_pipeline.pipeline.request import RunRequest
+from certification_pipeline.pipeline.sandbox import Sandboxes
+from certification_pipeline.pipeline.warehouse import authorise
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.workspace import open_working_tree
 from certification_pipeline.settings import Settings
 from certification_pipeline_tests.fakes.bigquery import READER, FakeBigQuery
 from certification_pipeline_tests.support import write
-from certification_pipeline_tests.warehouses.bigquery.tools import MIB, authorized
+from certification_pipeline_tests.warehouses.bigquery.tools import MIB
 
 NOW = datetime(2026, 3, 2, 12, 30, tzinfo=UTC)
 # One event every six hours, the newest at 12:00 on 2 March 2026.
@@ -125,8 +129,7 @@ def server():
 
 
 @pytest.fixture(scope="module")
-def opened(server, tmp_path_factory):
-    """The workspace, and a sandbox for it."""
+def workspace(server, tmp_path_factory):
     entries = [
         {
             "name": name,
@@ -143,39 +146,46 @@ def opened(server, tmp_path_factory):
         "profiles.yml": yaml.safe_dump({"shapes": {"target": "prod", "outputs": outputs}}),
         "models/models.yml": yaml.safe_dump({"models": entries, "sources": sources}),
     }
-    folder, box = write(tmp_path_factory.mktemp("shapes"), files), Sandbox()
+    folder = write(tmp_path_factory.mktemp("shapes"), files)
     with open_working_tree(Settings(project_dir=folder)) as workspace:
-        yield workspace, box
-
-
-@pytest.fixture(scope="module")
-def project(server, opened):
-    """Compiled twice: first by an identity that can write, which must run nothing."""
-    workspace, box = opened
-    models = list(workspace.project.models.values())
-    server.iam.grant(READER, "dataEditor", "acme-prod.marts")
-    refused = box.compile(workspace, models)
-    assert (list(refused.compile_failures), server.jobs) == (["model.shapes.asks"], [])
-    server.iam.revoke(READER, "dataEditor", "acme-prod.marts")
-    return box.compile(workspace, models)
+        yield workspace
 
 
 @pytest.fixture
-def check(server, opened, project):
-    def check(name, now=NOW, **settings):
+def check_all(server, workspace):
+    def check_all(*names, now=NOW, **settings):
         settings = SandboxPolicy(**{"partitions_to_test": 2} | settings)
-        policy = opened[0].policy.model_copy(update={"sandbox": settings})
-        run = sandbox.SandboxRun("rehearsal", f"run{len(server.jobs)}", now)
-        model = project.models[f"model.shapes.{name}"]
-        return sandbox.check(model, project, policy, authorized(server), run)
+        policy = workspace.policy.model_copy(update={"sandbox": settings})
+        opened, run = replace(workspace, policy=policy), SandboxRun("rehearsal", uuid4().hex, now)
+        runs = {f"model.shapes.{name}": run for name in names}
+        with authorise(opened, runs) as warehouse:
+            boxes = Sandboxes.compile(opened, warehouse, RunRequest(), runs)
+            models = [(boxes.project.models[key], ()) for key in runs]
+            judged = boxes.after(Runner(boxes.project, policy, ["sandbox"]), models, None)
+            return [gate for _, [gate] in judged]
 
-    return check
+    return check_all
 
 
-def test_a_query_that_dbt_runs_while_compiling_is_capped(server, project):
-    assert "select 2000 as id" in project.compiled["model.shapes.asks"]
-    assert server.jobs[0].configuration["query"]["maximumBytesBilled"] == "2000000000"
-    assert server.jobs[0].member == READER
+@pytest.fixture
+def check(check_all):
+    return lambda name, **options: check_all(name, **options)[0]
+
+
+def test_dbt_queries_only_as_a_checked_identity_and_on_the_models_bill(server, check):
+    before = len(server.jobs)
+    server.iam.grant(READER, "dataEditor", "acme-prod.marts")
+    refused = check("asks")
+    server.iam.revoke(READER, "dataEditor", "acme-prod.marts")
+    assert (refused.reason_code, server.jobs[before:]) == ("writable_identity", [])
+
+    gate = check("asks")
+    asked, script = server.jobs[before:]
+    assert (gate.status, asked.member) == ("passed", READER)
+    assert "select 2000 as id" in script.sql
+    caps = [int(job.configuration["query"]["maximumBytesBilled"]) for job in (asked, script)]
+    assert caps == [2_000_000_000, 2_000_000_000 - asked.billed]
+    assert gate.sandbox.bytes_billed == asked.billed + script.billed
 
 
 @pytest.mark.parametrize("name", WINDOWS)
@@ -251,10 +261,8 @@ def test_over_the_cap_the_gate_is_inconclusive_and_no_script_is_sent(server, che
     assert len(server.jobs) == before
 
 
-def test_a_runs_models_go_at_once_up_to_the_policys_bound(server, opened, project, monkeypatch):
-    workspace, box = opened
+def test_a_runs_models_go_at_once_up_to_the_policys_bound(server, check_all, monkeypatch):
     names = ("nested", "nested_null", "header", "asks", "ranged", "monthly")
-    models = [project.models[f"model.shapes.{name}"] for name in names]
     most = 0
 
     def watch():
@@ -266,8 +274,6 @@ def test_a_runs_models_go_at_once_up_to_the_policys_bound(server, opened, projec
 
     monkeypatch.setattr(server, "hold_jobs_with", "CREATE TEMP TABLE")
     monkeypatch.setattr(server, "after_each_call", watch)
-    settings = SandboxPolicy(timeout_seconds=30)
-    policy = workspace.policy.model_copy(update={"sandbox": settings})
-    judged = list(Runner(project, policy, ["sandbox"], sandbox=box).judge(models))
+    gates = check_all(*names, timeout_seconds=30)
     assert most == 4
-    assert all(gate.tests for _, [gate] in judged)
+    assert all(gate.tests for gate in gates)
