@@ -66,11 +66,8 @@ def column_docs(subject: Subject) -> Iterator[Breach]:
     Describe the column in the model's YAML.
     """
     if not subject.columns:
-        message, fix = (
-            f"{subject.model.label} documents no columns.",
-            subject.query and "lists them",
-        )
-        yield Breach(message, subject.at("columns"), fix=fix)
+        message = f"{subject.model.label} documents no columns."
+        yield Breach(message, subject.at("columns"), fix="lists them" if subject.query else None)
         return
     bare = [column for column in subject.columns if not is_described(column)]
     total, needed = len(subject.columns), subject.settings.require_column_docs or 1

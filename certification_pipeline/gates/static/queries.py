@@ -7,7 +7,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from certification_pipeline.gates.static.reads import TableName, name_parts, tables_read
-from certification_pipeline.gates.static.stars import can_be_spelled_out
+from certification_pipeline.gates.static.stars import typed_line
 from certification_pipeline.gates.static.subject import Breach, Subject
 from certification_pipeline.gates.static.typed_names import TypedName, may_spell_out, typed_names
 from certification_pipeline.project.nodes import Hooks
@@ -73,11 +73,14 @@ def select_star_in_final_cte(subject: Subject) -> Iterator[Breach]:
 
     List the columns in the last select.
     """
-    if star := subject.outputs.star:
+    if not (star := subject.outputs.star):
+        return
+    message = f"The columns of {subject.model.label} come from a star, and are not spelled out."
+    if typed := typed_line(subject, star):
+        yield Breach(message, Location(subject.model.path, typed), fix="spells them out")
+    else:
         line = next((node.meta["line"] for node in star.walk() if "line" in node.meta), None)
-        message = f"The columns of {subject.model.label} come from a star, and are not spelled out."
-        fix = "spells them out" if can_be_spelled_out(subject) else None
-        yield Breach(message, subject.at_compiled(line), fix=fix)
+        yield Breach(message, subject.at_compiled(line))
 
 
 def _temporary_tables(subject: Subject) -> dict[tuple[str, ...], list[TableName]]:

@@ -33,8 +33,8 @@ def grain_tests(subject: Subject) -> Iterator[Breach]:
     if not grain:
         message = f"{subject.model.label} declares no grain."
         known = known_grain(subject)
-        fix = f"writes it from {known[1]}" if known else "proposes one that is unique today"
-        yield Breach(message, subject.at("config", "meta", "grain"), fix=fix)
+        offer = f"writes it from {known[1]}" if known else "proposes one that is unique today"
+        yield Breach(message, subject.at("config", "meta", "grain"), fix=offer)
         return
     for test in subject.settings.required_tests.grain or DEFAULT_TESTS["grain"]:
         coverage = Coverage(subject, test)

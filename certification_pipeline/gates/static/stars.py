@@ -36,13 +36,16 @@ def parsed_stars(query: exp.Expr) -> Iterator[exp.Expr]:
         yield from (item for item in query.expressions if item.is_star)
 
 
-def can_be_spelled_out(subject: Subject) -> bool:
-    """Whether the author typed each star, so that names can take its place."""
-    model = subject.model
-    incremental = subject.project.incremental.get(model.unique_id, subject.compiled)
-    typed, *rendered = (
-        [sql[star] for star in written_stars(sql)]
-        for sql in (model.raw_sql, subject.compiled, incremental)
-    )
+def typed_line(subject: Subject, star: exp.Expr) -> int | None:
+    """None unless the author typed each of the stars, so that names can take their place."""
+    source = subject.model.raw_sql
+    typed = written_stars(source)
     parsed = list(parsed_stars(subject.query)) if subject.query else []
-    return 0 < len(parsed) == len(typed) and all(stars == typed for stars in rendered)
+    incremental = subject.project.incremental.get(subject.model.unique_id, subject.compiled)
+    rendered = (
+        [sql[each] for each in written_stars(sql)] for sql in (subject.compiled, incremental)
+    )
+    if len(parsed) != len(typed) or any(stars != [source[t] for t in typed] for stars in rendered):
+        return None
+    own = (at for at, item in zip(typed, parsed, strict=True) if star is item or star is item.this)
+    return source.count("\n", 0, at.start) + 1 if (at := next(own, None)) else None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 
-from certification_pipeline.compare.dialects import DATES, SPELLINGS, Kind, kind_of
+from certification_pipeline.compare.dialects import DATES, Kind, kind_of
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.static.coverage import Coverage
 from certification_pipeline.gates.static.required_tests import statuses
@@ -21,6 +21,7 @@ from certification_pipeline.pipeline.fix.draft import TESTS, Draft, Edit, listed
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.sql import queries
 from certification_pipeline.warehouses.base import Answer, Probe, QueryError
+from certification_pipeline.warehouses.spelling import spelling_of
 
 MOST_VALUES = 20
 _MOST_COMBINED = 6
@@ -213,7 +214,7 @@ class Evidence:
         return " || '|' || ".join(map(self._as_text, columns)) if key[1:] else columns[0]
 
     def _as_text(self, column: str) -> str:
-        return f"cast({column} as {SPELLINGS[self.candidate.dialect].text.lower()})"
+        return f"cast({column} as {spelling_of(self.candidate.dialect).text.lower()})"
 
     def _kind(self, name: str) -> Kind:
         field = self.candidate.field(name)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from certification_pipeline.gates.static.stars import (
-    can_be_spelled_out,
     parsed_stars,
+    typed_line,
     written_stars,
 )
 from certification_pipeline.gates.static.subject import Subject
@@ -19,7 +19,7 @@ def spell_out(draft: Draft, subject: Subject, candidate: Candidate, source: str)
     """`source` is the text of the model's file."""
     if not (subject.query and subject.outputs.star):
         return
-    if not can_be_spelled_out(subject):
+    if not typed_line(subject, subject.outputs.star):
         draft.declined.append("Names for the star: it is more than a plain star in its own SQL.")
         return
     stars = list(parsed_stars(subject.query))

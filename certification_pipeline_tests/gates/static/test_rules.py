@@ -52,6 +52,17 @@ def test_the_stars_finding_is_on_the_last_select(last):
     assert finding.line == sql.count("\n")
 
 
+def test_the_stars_line_is_exact_where_jinja_wrote_the_rest_of_it():
+    source = "{{ config(a=1) }}\nselect * from {{ ref('raw') }} {{ newer() }}"
+    forms = {
+        "compiled": {"fct": "select * from a"},
+        "incremental": {"fct": "select * from a limit 1"},
+    }
+    assert [
+        f.line for f in findings("select_star_in_final_cte", model("fct", source), **forms)
+    ] == [2]
+
+
 def test_columns_are_not_counted_where_a_star_hides_some():
     fct = model("fct", "select *, 1 as x from {raw}")
     [finding] = findings("column_docs", node("raw"), fct)
