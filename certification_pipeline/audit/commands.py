@@ -1,18 +1,21 @@
 """One pass over the ledger that verifies it and, if asked, exports it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from certification_pipeline.audit.export import Export
 from certification_pipeline.audit.summary import FILE_NAME, Summary
-from certification_pipeline.audit.timeline import Period
+from certification_pipeline.audit.timeline import Dates
 from certification_pipeline.audit.verification import CheckedChain, Problem, check_chains
 from certification_pipeline.errors import InputError
 from certification_pipeline.ledger import Ledger, stored
+from certification_pipeline.ledger.chain import PROJECT
+from certification_pipeline.ledger.fold import fold
+from certification_pipeline.ledger.selection import known_models, select
 
-_EXPORTED = ("runs", "runs.csv", "timeline.csv", "events.jsonl", "index.html", FILE_NAME)
+_EXPORTED = ("runs", "closes", "runs.csv", "timeline.csv", "events.jsonl", "index.html", FILE_NAME)
 
 
 def verify(
@@ -49,7 +52,7 @@ def rebuild(ledger: Ledger, earlier: Summary | None = None) -> list[str]:
     return subjects
 
 
-def period_of(ledger: Ledger, first: date | None, last: date | None) -> Period:
+def dates_of(ledger: Ledger, first: date | None, last: date | None) -> Dates:
     """Whole UTC days, from the first event's by default, and never beyond now."""
     now = ledger.now()
     if first and last and first > last:
@@ -58,29 +61,47 @@ def period_of(ledger: Ledger, first: date | None, last: date | None) -> Period:
         raise InputError(f"--from {first} is in the future.")
     first = first or min(stored.first_time(ledger) or now, now).date()
     if last is None or last >= now.date():
-        return Period(_midnight(first), now)
-    return Period(_midnight(min(first, last)), _midnight(last) + timedelta(days=1))
+        return Dates(_midnight(first), now)
+    return Dates(_midnight(min(first, last)), _midnight(last) + timedelta(days=1))
+
+
+def chains_of(ledger: Ledger, selectors: Sequence[str]) -> set[str]:
+    """Of the models, under their former names too. It works on a damaged ledger."""
+    if not selectors:
+        return set()
+    models = (chain for chain in check_chains(ledger, {}) if chain.subject != PROJECT)
+    folded = {chain.subject: fold(chain.subject, chain.entries) for chain in models}
+    states = select(known_models(ledger, folded), selectors)
+    if unknown := [state.name for state in states if state.subject not in folded]:
+        raise InputError(f"The ledger has no events of {unknown[0]}, so there is nothing to audit.")
+    return {name.subject for state in states for name in (state, *state.formerly)}
 
 
 def export(
-    ledger: Ledger, folder: Path, period: Period, earlier: Summary | None = None
+    ledger: Ledger,
+    folder: Path,
+    dates: Dates,
+    earlier: Summary | None = None,
+    only: Collection[str] = (),
 ) -> tuple[Summary, bool]:
     """Also says whether the folder was written.
 
-    An export that is already there is evidence: it is replaced only if the ledger still holds
-    all of its events.
+    An export that is already there is evidence: it is replaced only by one that holds all of its
+    events.
     """
     try:
         folder.mkdir(parents=True, exist_ok=True)
         replaced = _export_in(folder)
+        if replaced and only and replaced.chains.keys() - {PROJECT, *only}:
+            raise InputError(f"The export in {folder} has other models. Export to a new folder.")
         if replaced and earlier and not (checked := verify(ledger, replaced)).intact:
             return checked, False
         with TemporaryDirectory(dir=folder, prefix=".") as scratch:
-            evidence = Export(Path(scratch), period)
+            evidence = Export(Path(scratch), dates, only)
             summary = verify(ledger, earlier or replaced, evidence.add)
             if replaced and not summary.intact:
                 return summary, False
-            evidence.finish(summary)
+            evidence.finish(summary, known_models(ledger, {}).project)
             _move(Path(scratch), folder)
     except OSError as error:
         raise InputError(f"Cannot export to {folder}: {error.strerror}.") from error
@@ -99,8 +120,10 @@ def _move(scratch: Path, folder: Path) -> None:
     (folder / "runs").mkdir(exist_ok=True)
     for page in (folder / "runs").glob("*-????????????.html"):
         page.unlink()
-    for file in [*(scratch / "runs").iterdir(), *(scratch / name for name in _EXPORTED[1:])]:
-        file.replace(folder / file.relative_to(scratch))
+    for file in [path for path in scratch.rglob("*") if path.is_file()]:
+        target = folder / file.relative_to(scratch)
+        target.parent.mkdir(exist_ok=True)
+        file.replace(target)
 
 
 def _midnight(day: date) -> datetime:

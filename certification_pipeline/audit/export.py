@@ -1,36 +1,24 @@
 """The folder of evidence that an auditor is handed."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from certification_pipeline.audit import spreadsheet
+from certification_pipeline.audit.period_pages import PeriodPage, period_pages
+from certification_pipeline.audit.run_pages import RunPage, run_pages
 from certification_pipeline.audit.summary import FILE_NAME, Summary
-from certification_pipeline.audit.timeline import Period, Stretch, across_renames, timeline
+from certification_pipeline.audit.timeline import Dates, Stretch, across_renames, timeline
 from certification_pipeline.audit.verification import CheckedChain
-from certification_pipeline.ledger import Run, runs
-from certification_pipeline.ledger.chain import PROJECT, digest
-from certification_pipeline.ledger.events import Entry, Hold, RunFinished, RunStarted, Triaged
-from certification_pipeline.ledger.fold import advance
-from certification_pipeline.ledger.state import ModelState, name_of
-from certification_pipeline.render import html
-
-
-@dataclass(frozen=True)
-class RunPage:
-    run: Run
-    tickets: list[str]
-    hold: Hold | None
-    """The one that stood when the run ended."""
-    last_change: "RunPage | None"
-    """For a renewal, the earlier run that traced the last change to the model."""
-
-    @property
-    def file_name(self) -> str:
-        readable = re.sub(r"[^a-zA-Z0-9]+", "_", name_of(self.run.subject))[:100]
-        return f"{readable}-{digest(f'{self.run.subject} {self.run.start.run_id}')[:12]}.html"
+from certification_pipeline.ledger import Run
+from certification_pipeline.ledger.answers import Label, Status, label_of
+from certification_pipeline.ledger.chain import PROJECT
+from certification_pipeline.ledger.closes import SignedClose, closes_in
+from certification_pipeline.ledger.fold import fold
+from certification_pipeline.ledger.state import ModelState
+from certification_pipeline.pipeline.exposures import exposure_statuses
+from certification_pipeline.project.graph import Project
+from certification_pipeline.render import html, periods
 
 
 @dataclass(frozen=True)
@@ -44,31 +32,47 @@ class ModelEvidence:
     def state(self) -> ModelState:
         return self.stretches[-1].state
 
+    @property
+    def label(self) -> Label:
+        """At the end of the audited dates."""
+        last = self.stretches[-1]
+        certified = self.verified and last.standing.certified
+        reason = last.standing.reason if self.verified else "Its record failed verification."
+        label = label_of(last.state, last.start)
+        return label.model_copy(update={"certified": certified, "reason": reason})
+
 
 class Export:
-    """Takes one chain at a time, so that no more than one is in memory."""
+    """Takes one chain at a time, the project's first, so that no more than one is in memory."""
 
-    def __init__(self, folder: Path, period: Period) -> None:
+    def __init__(self, folder: Path, dates: Dates, only: Collection[str] = ()) -> None:
         self._folder = folder
-        self._period = period
+        self._dates = dates
+        self._only = only
         self._models: dict[str, ModelEvidence] = {}
+        self._states: dict[str, ModelState] = {}
+        """After every event, also those that came after the audited dates."""
+        self._closes: dict[str, SignedClose] = {}
         self._runs: list[spreadsheet.Cells] = []
-        (folder / "runs").mkdir()
 
     def add(self, chain: CheckedChain) -> None:
+        if self._only and chain.subject not in {PROJECT, *self._only}:
+            return
         with (self._folder / "events.jsonl").open("ab") as file:
             file.writelines(f"{body}\n".encode() for body in chain.bodies)
         if chain.subject == PROJECT:
+            self._closes = closes_in(chain.entries)
             return
-        stretches = timeline(chain.subject, chain.entries, self._period)
+        self._states[chain.subject] = fold(chain.subject, chain.entries)
+        stretches = timeline(chain.subject, chain.entries, self._dates)
         model = ModelEvidence(stretches, {}, verified=not chain.problems)
-        for page in self._needed(list(_pages(chain)), stretches):
-            self._write(page, model)
+        for page in self._needed(list(run_pages(chain)), stretches):
+            self._write_run(page, model)
         was_in_scope = any(stretch.state.in_scope for stretch in stretches)
         if was_in_scope or model.pages or not model.verified:
             self._models[chain.subject] = model
 
-    def finish(self, summary: Summary) -> None:
+    def finish(self, summary: Summary, project: Project) -> None:
         models = self._under_present_names()
         spreadsheet.write_csv(self._folder / "runs.csv", spreadsheet.RUN_COLUMNS, self._runs)
         spreadsheet.write_csv(
@@ -80,12 +84,28 @@ class Export:
                 for stretch in model.stretches
             ),
         )
-        index = html.render("index.html", summary=summary, period=self._period, models=models)
-        (self._folder / "index.html").write_text(index, encoding="utf-8")
-        (self._folder / FILE_NAME).write_text(summary.model_dump_json(indent=1), encoding="utf-8")
+        kept = {s: head for s, head in summary.chains.items() if s in {PROJECT, *self._states}}
+        summary = summary.model_copy(update={"chains": kept})
+        status = Status(at=self._dates.end, models=tuple(self._labels()))
+        index = html.render(
+            "index.html",
+            summary=summary,
+            dates=self._dates,
+            models=models,
+            is_partial=bool(self._only),
+            periods=list(self._write_periods(summary)),
+            exposures=[] if self._only else list(exposure_statuses(project, status)),
+        )
+        self._write("index.html", index)
+        self._write(FILE_NAME, summary.model_dump_json(indent=1))
+
+    def _write(self, name: str, text: str) -> None:
+        """Byte for byte on every system, since some files are signed."""
+        (self._folder / name).parent.mkdir(exist_ok=True)
+        (self._folder / name).write_bytes(text.encode())
 
     def _needed(self, pages: list[RunPage], stretches: list[Stretch]) -> list[RunPage]:
-        """Those of the period, those that its labels rest on, and those with their tickets."""
+        """Those of the dates, those that their labels rest on, and those with their tickets."""
         deciding = {stretch.standing.run_id for stretch in stretches}
         shown = [p for p in pages if p.run.start.run_id in deciding or self._overlaps(p.run)]
         names = {each.file_name for page in shown for each in (page, page.last_change) if each}
@@ -93,18 +113,37 @@ class Export:
 
     def _overlaps(self, run: Run) -> bool:
         ended = run.outcome.finished_at if run.outcome else run.started_at
-        return run.started_at < self._period.end and ended >= self._period.start
+        return run.started_at < self._dates.end and ended >= self._dates.start
 
-    def _write(self, page: RunPage, model: ModelEvidence) -> None:
-        hold = model.state.label.hold
+    def _write_run(self, page: RunPage, model: ModelEvidence) -> None:
+        path, hold = f"runs/{page.file_name}", model.state.label.hold
         text = html.render("run.html", page=page, verified=model.verified, hold_at_end=hold)
-        path = f"runs/{page.file_name}"
-        (self._folder / path).write_text(text, encoding="utf-8")
+        self._write(path, text)
         self._runs.append(spreadsheet.run_cells(page.run, path, page.tickets, model.verified))
         model.pages[page.run.start.run_id] = replace(page, run=replace(page.run, result=None))
 
+    def _write_periods(self, summary: Summary) -> Iterator[PeriodPage]:
+        runs = {id_: page for model in self._models.values() for id_, page in model.pages.items()}
+        damaged = {problem.subject for problem in summary.problems}
+        for page in period_pages(self._states, self._closes, damaged):
+            text = html.render("period.html", page=page, summary=summary, runs=runs, words=periods)
+            self._write(page.file_name, text)
+            for name, content in (file for close in page.closes for file in close.files()):
+                self._write(name, content)
+            yield page
+
+    def _labels(self) -> Iterator[Label]:
+        """At the end of the dates, and under today's names, by which the exposures know them."""
+        for subject, state in self._states.items():
+            names = [subject, *(name.subject for name in reversed(state.formerly))]
+            known = [self._models[name] for name in names if name in self._models]
+            if state.in_scope or (known and not known[0].verified):
+                then = next((m for m in known if m.state.in_scope or not m.verified), None)
+                label = then.label if then else label_of(ModelState(subject), self._dates.end)
+                yield label.model_copy(update={"subject": subject})
+
     def _under_present_names(self) -> list[ModelEvidence]:
-        """A renamed model has one timeline, under the name that it had when the period ended."""
+        """A renamed model has one timeline, under the name that it had when the dates ended."""
         models = dict(self._models)
         for subject, model in self._models.items():
             last_events = {name.subject: name.through for name in model.state.formerly}
@@ -126,33 +165,3 @@ class Export:
             for name in (name for name, each in former.items() if each.state.renamed_to):
                 models.pop(name, None)
         return list(models.values())
-
-
-def _pages(chain: CheckedChain) -> Iterator[RunPage]:
-    holds, state = {}, ModelState(chain.subject)
-    for entry in chain.entries:
-        state = advance(state, entry)
-        if isinstance(entry.event, RunFinished):
-            holds[entry.event.outcome.run_id] = state.label.hold
-    last_change = None
-    for run in _runs(chain):
-        gate = run.result and run.result.gate("traceability")
-        commits = (gate and gate.commits) or ()
-        is_renewal = gate is not None and gate.status == "passed" and not commits
-        tickets = sorted({ticket for commit in commits for ticket in commit.tickets})
-        page = RunPage(
-            run, tickets, holds.get(run.start.run_id), last_change if is_renewal else None
-        )
-        if commits and run.verdict == "certified":
-            last_change = page
-        yield page
-
-
-def _runs(chain: CheckedChain) -> list[Run]:
-    by_run: dict[str, list[Entry]] = defaultdict(list)
-    for entry in chain.entries:
-        if isinstance(entry.event, RunStarted | Triaged):
-            by_run[entry.event.run_id].append(entry)
-        elif isinstance(entry.event, RunFinished):
-            by_run[entry.event.outcome.run_id].append(entry)
-    return [run for entries in by_run.values() if (run := runs.assemble(chain.subject, entries))]

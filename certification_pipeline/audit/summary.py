@@ -7,7 +7,7 @@ from typing import Literal, Self
 from certification_pipeline.audit.verification import ChainHead, Problem
 from certification_pipeline.errors import InputError
 from certification_pipeline.ledger.standing import minute
-from certification_pipeline.render.ledger_text import lines
+from certification_pipeline.render.plain import lines
 from certification_pipeline.report.base import Record
 
 FILE_NAME = "heads.json"

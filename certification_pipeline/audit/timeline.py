@@ -7,30 +7,38 @@ from typing import Any
 
 from certification_pipeline.ledger.events import (
     Entry,
+    Event,
     HeadSeen,
     HeadUnparsed,
     Held,
     Outcome,
+    PeriodApproved,
+    PeriodClosed,
+    PeriodReopened,
+    PeriodsChecked,
     Released,
     RunFinished,
     RunStarted,
+    Scored,
 )
 from certification_pipeline.ledger.standing import Standing
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.ledger.timeline import moments
+from certification_pipeline.report.mutation import score_sentence
+from certification_pipeline.report.periods import PeriodCheck
 
 _NOT_YET = Standing("not_in_scope", "The record does not yet have it under the policy.")
 
 
 @dataclass(frozen=True)
-class Period:
+class Dates:
     start: datetime
     end: datetime
     """The first moment after it."""
 
 
 @dataclass(frozen=True)
-class Stretch(Period):
+class Stretch(Dates):
     """From one thing that happened to the next."""
 
     state: ModelState
@@ -41,15 +49,15 @@ class Stretch(Period):
     """The run that began it, if one did."""
 
 
-def timeline(subject: str, entries: Sequence[Entry], period: Period) -> list[Stretch]:
-    """Covers the period without gaps."""
-    stretches = [Stretch(period.start, period.end, ModelState(subject), _NOT_YET)]
-    for stretch in _stretches(subject, entries, period.end):
-        if stretch.start < period.start:
-            stretches = [Stretch(period.start, period.end, stretch.state, stretch.standing)]
-        elif stretch.start < period.end:
+def timeline(subject: str, entries: Sequence[Entry], dates: Dates) -> list[Stretch]:
+    """Covers the dates without gaps."""
+    stretches = [Stretch(dates.start, dates.end, ModelState(subject), _NOT_YET)]
+    for stretch in _stretches(subject, entries, dates.end):
+        if stretch.start < dates.start:
+            stretches = [Stretch(dates.start, dates.end, stretch.state, stretch.standing)]
+        elif stretch.start < dates.end:
             stretches.append(stretch)
-    return _end_to_end(stretches, period.end)
+    return _end_to_end(stretches, dates.end)
 
 
 def across_renames(own: Sequence[Stretch], former: Iterable[Stretch]) -> list[Stretch]:
@@ -92,13 +100,40 @@ def _stretches(subject: str, entries: Sequence[Entry], end: datetime) -> Iterato
                 yield now if is_told else replace(now, happened=_head(event, before.state, state))
             case HeadUnparsed() if not has_changed:
                 yield replace(now, happened=f"Commit {event.commit[:8]} does not parse.")
-            case Held() if not has_changed:
-                yield replace(now, happened=f"Put on hold by {event.by}: {event.reason}")
-            case Released():
-                yield replace(now, happened=f"Released from its hold by {event.by}: {event.reason}")
-            case _ if has_changed:
+            case Held() if has_changed:
                 yield now
+            case _ if (text := _told(event)) or has_changed:
+                yield replace(now, happened=text)
         before = now
+
+
+def _told(event: Event | None) -> str:
+    match event:
+        case Held():
+            return f"Put on hold by {event.by}: {event.reason}"
+        case Released():
+            return f"Released from its hold by {event.by}: {event.reason}"
+        case Scored():
+            return score_sentence(event.score)
+        case PeriodClosed():
+            return f"{event.by} closed {event.period.name}."
+        case PeriodApproved():
+            return f"{event.by} approved the close of {event.period}."
+        case PeriodReopened():
+            return f"{event.by} reopened {event.period}: {event.reason}"
+        case PeriodsChecked():
+            return " ".join(map(_found, event.checks))
+    return ""
+
+
+def _found(check: PeriodCheck) -> str:
+    if check.found == "changed":
+        columns = f", in {', '.join(check.changed_columns)}" if check.changed_columns else ""
+        return f"{check.period} was found to have changed since its close{columns}."
+    if check.found == "expired":
+        return f"The table's declared retention has removed {check.period}."
+    cleared = f" Commit {check.cleared.commit[:8]} does not restate it." if check.cleared else ""
+    return f"{check.period} was found as it was closed.{cleared}"
 
 
 def _waivers(before: list[dict[str, Any]], after: list[dict[str, Any]]) -> Iterator[str]:

@@ -154,7 +154,7 @@ def _against_state(found: StoredChain, entries: list[Entry]) -> list[_Fault]:
         agrees = _state_agrees(found, entries) and _head_agrees(found, entries)
     except ValueError:
         agrees = False
-    message = f"The stored state, which `status` reads, differs from the events. {_REBUILD}"
+    message = f"The stored state differs from the events. {_REBUILD}"
     return [] if agrees else [(None, "state_differs", message)]
 
 

@@ -12,13 +12,15 @@ from typing import Any, Self, get_args
 import dagster as dg
 
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.ledger.standing import minute, standing
+from certification_pipeline.ledger.answers import label_of
+from certification_pipeline.ledger.standing import minute
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.render import markdown
 from certification_pipeline.render.entries import tests_counted
 from certification_pipeline.render.markdown_text import fenced, inline
 from certification_pipeline.report import Finding, GateName, GateResult, Result
-from certification_pipeline.report.claims import STATEMENTS, ClaimState, sentence
+from certification_pipeline.report.claims import STATEMENTS, Claims, ClaimState, sentence
+from certification_pipeline.report.mutation import score_sentence
 from certification_pipeline.report.sandbox import DataTestResult, SandboxEvidence
 from certification_pipeline.report.triage import Triage
 
@@ -79,22 +81,29 @@ def gate_check(name: str, result: Result) -> Check:
 
 def label_check(ledger: Ledger, state: ModelState) -> Check:
     """It follows the label, which an outage does not withdraw and a commit does."""
-    label, last = standing(state, ledger.now()), state.schedule.last_finished
-    run_id = last.run_id if last and label.code == "inconclusive" else label.run_id
+    label, last = label_of(state, ledger.now()), state.schedule.last_finished
+    run_id = last.run_id if last and label.reason_code == "inconclusive" else label.run_id
     run = ledger.run(run_id) if run_id else None
-    metadata: Metadata = {"standing": label.code, "owner": state.model and state.model.owner}
+    metadata: Metadata = {
+        "standing": label.reason_code,
+        "owner": label.owner,
+        "mutation score": str(state.score or score_sentence(None)),
+    }
+    if state.periods:
+        metadata["closed through"] = str(label.closed_through or "none")
+        metadata["periods"] = listed("periods", map(str, reversed(state.periods)))
     if label.expires_at:
         metadata["valid until"] = minute(label.expires_at)
     if result := run and run.result:
         metadata |= _about(result) | _trouble(result, [g for g in result.gates if g.blocks])
-        metadata |= _claims(result) if label.certified else {}
+        metadata |= _claims(result, label.claims) if label.certified else {}
         metadata |= triage_metadata(result.triage) if result.triage else {}
     return Check(CERTIFIED, label.certified, inline(label.reason), metadata=metadata)
 
 
 def certificate(result: Result) -> Metadata:
     facts = {"fingerprint": result.fingerprint, "table": result.relation}
-    return _about(result) | _claims(result) | facts
+    return _about(result) | _claims(result, result.claims) | facts
 
 
 def what_went_wrong(result: Result | None) -> str:
@@ -124,6 +133,12 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> dg.TableMeta
     schema = dg.TableSchema([dg.TableColumn(name) for name in columns])
     records = [dg.TableRecord(dict(zip(columns, map(_cell, row), strict=True))) for row in rows]
     return dg.MetadataValue.table(records, schema=schema)
+
+
+def listed(title: str, lines: Iterable[str]) -> dg.TableMetadataValue | str:
+    """One column, as the UI cuts off a table that is wider than the screen."""
+    rows = [[_breakable(line)] for line in lines]
+    return table([title], rows) if rows else "none"
 
 
 def _without_rows(gate: GateResult) -> GateResult:
@@ -160,8 +175,9 @@ def _about(result: Result) -> Metadata:
     return about | ({"rehearsal": result.mode_reason} if result.mode_reason else {})
 
 
-def _claims(result: Result) -> Metadata:
-    said = {f"claims {state}": sentence(result.claims, state) for state in get_args(ClaimState)}
+def _claims(result: Result, claims: Claims) -> Metadata:
+    said = {f"claims {state}": sentence(claims, state) for state in get_args(ClaimState)}
+    said["reconciled"] = result.reconciled_scope or ""
     waived = sorted({finding.rule for finding in result.findings if finding.waiver})
     return {name: text for name, text in (said | {"waivers": ", ".join(waived)}).items() if text}
 
@@ -170,9 +186,8 @@ def _trouble(result: Result, gates: Sequence[GateResult]) -> Metadata:
     findings = sorted((f for g in gates for f in g.findings), key=lambda f: f.severity != "error")
     metadata: Metadata = {}
     if findings:
-        # One column, as more would push the page wider than the screen.
-        rows = ([_finding(finding)] for finding in findings[:_MOST_ROWS])
-        metadata["findings"] = table(["what, where and what to do"], rows)
+        lines = map(_finding, findings[:_MOST_ROWS])
+        metadata["findings"] = listed("what, where and what to do", lines)
     failed = [test for gate in gates for test in gate.tests or () if test.status == "fail"]
     for number, test in enumerate(failed[:_MOST_TESTS], start=1):
         metadata |= _failure(f"test {number}", test)
@@ -215,7 +230,7 @@ def _figures(gate: GateResult) -> Metadata:
         for job in evidence.jobs
     ]
     skipped = [
-        [f"{_breakable(test.name or test.test)}: {test.message}"]
+        f"{test.name or test.test}: {test.message}"
         for test in gate.tests or ()
         if test.status == "not_run"
     ]
@@ -223,7 +238,7 @@ def _figures(gate: GateResult) -> Metadata:
         "against production": changes or None,
         "built from this code": ", ".join(evidence.overlaid) or None,
         "not rebuilt in production": ", ".join(evidence.not_rebuilt) or None,
-        "tests not run": table(["test, and why"], skipped) if skipped else None,
+        "tests not run": listed("test, and why", skipped) if skipped else None,
         "tested rows": evidence.rows,
         "tested window": evidence.window and evidence.window.description,
         "bytes estimated": evidence.bytes_estimated,

@@ -7,13 +7,17 @@ from typing import NamedTuple
 from certification_pipeline.ledger.events import Outcome
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.reasons import Reason
+from certification_pipeline.report.claims import Claim
 
 BACK_OFF = (timedelta(minutes=2), timedelta(minutes=30))
 """The wait before each retry. After the last, only a commit or the daily schedule starts a run."""
-FREE_WAITS = tuple(timedelta(hours=hours) for hours in (1, 2, 4, 8))
-"""The same for a wait for production that billed nothing, as dbt may be run outside Dagster."""
 PRESUMED_DEAD = timedelta(hours=1)
 """How long a run may stay silent."""
+
+_OF_THE_TABLE: tuple[Claim, ...] = (
+    *("production_grain", "production_fresh", "production_tests"),
+    *("reconciled", "closed_periods"),
+)
 
 
 class Attempt(NamedTuple):
@@ -44,24 +48,28 @@ def need_of(
         return None
     if last.claims.get("tickets") == "broken" and last.commit != head:
         return f"tickets {head}"  # a later commit can supply them, and changes no fingerprint
-    if schedule.awaits or _waits_for_production(last):
+    is_waiting = last.reason_code == Reason.WAITING_FOR_PRODUCTION
+    if schedule.awaits or is_waiting or _blames_the_table(last):
         built = last_build(state.subject, schedule.waiting_for)
         if built and built > last.started_at:
             return f"built after {last.run_id}"
     retry = schedule.inconclusive_runs - 1
-    pauses = _pauses(last)
-    is_time = 0 <= retry < len(pauses) and now - last.finished_at >= pauses[retry]
-    return f"after {last.run_id}" if is_time else None
+    is_time = 0 <= retry < len(BACK_OFF) and now - last.finished_at >= BACK_OFF[retry]
+    return f"after {last.run_id}" if is_time and not is_waiting else None
 
 
-def _waits_for_production(run: Outcome) -> bool:
-    return run.reason_code == Reason.WAITING_FOR_PRODUCTION
+def _blames_the_table(run: Outcome) -> bool:
+    is_broken = any(run.claims.get(claim) == "broken" for claim in _OF_THE_TABLE)
+    return run.nothing_to_read or (run.verdict == "failed" and is_broken)
 
 
-def _pauses(run: Outcome) -> tuple[timedelta, ...]:
-    if _waits_for_production(run):
-        return () if run.bytes_billed else FREE_WAITS
-    return BACK_OFF
+def unbuilt(state: ModelState) -> set[str]:
+    """The nodes whose production tables the model's last run found to be behind the code."""
+    last = state.schedule.last_finished
+    if not last or last.verdict == "failed":
+        return set()
+    is_waiting = last.reason_code == Reason.WAITING_FOR_PRODUCTION
+    return {*last.not_rebuilt, *((last.waiting_for or [state.subject]) if is_waiting else ())}
 
 
 def next_attempt(need: str, last: Attempt | None, now: datetime) -> Attempt | None:

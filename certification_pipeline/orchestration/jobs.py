@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -18,6 +19,7 @@ from certification_pipeline.orchestration.mirror import mirror
 from certification_pipeline.orchestration.triage import triage_job
 from certification_pipeline.pipeline import branch
 from certification_pipeline.project.origin import Origin
+from certification_pipeline.render import mutation, periods
 from certification_pipeline.report import GATES
 
 
@@ -37,6 +39,18 @@ class Decision(dg.Config):
     by: str = Field(description="Your name, for the record.")
 
 
+class Selection(dg.Config):
+    models: list[str] = Field([], description="As on the command line. Default: all.")
+
+
+class Closing(Selection):
+    period: str = Field(description="Such as 2026-11, 2026-Q4 or 2026.")
+    by: str = Field(description="Your name, for the record.")
+    key: str | None = Field(None, description="The preparer's SSH key, a file on the worker.")
+    first: str | None = Field(None, description="For a period with a name of your own.")
+    last: str | None = Field(None, description="Its last day, such as 2026-11-27.")
+
+
 @dataclass(frozen=True)
 class Jobs:
     certify: Any
@@ -47,6 +61,8 @@ class Jobs:
     hold: dg.JobDefinition
     release: dg.JobDefinition
     triage: dg.JobDefinition
+    close: dg.JobDefinition
+    mutate: dg.JobDefinition
 
     @property
     def all(self) -> list[Any]:
@@ -57,7 +73,7 @@ def build_jobs(deployment: Deployment) -> Jobs:
     @dg.op(pool=POOL, required_resource_keys={CERTIFIER})
     def certify_new_models(context: dg.OpExecutionContext, config: Models) -> None:
         """Certifies models that this code location has not loaded yet."""
-        with _explained(), deployment.ledger() as ledger:
+        with explained(), deployment.ledger() as ledger:
             results = list(
                 getattr(context.resources, CERTIFIER).results(config.models, GATES, context)
             )
@@ -68,7 +84,7 @@ def build_jobs(deployment: Deployment) -> Jobs:
     @dg.op
     def read_branch(context: dg.OpExecutionContext, config: SeenHead) -> None:
         """Records a new head, and withdraws the labels of the models that it changes."""
-        with _explained(), deployment.ledger() as ledger:
+        with explained(), deployment.ledger() as ledger:
             origin, before = Origin.of(deployment.settings), ledger.states()
             assert origin
             origin.branch()  # brings a copy of a remote repository up to date
@@ -83,19 +99,49 @@ def build_jobs(deployment: Deployment) -> Jobs:
     @dg.op
     def publish_from_ledger() -> None:
         """Makes DataHub agree with the ledger, tells owners, and deletes expired sample rows."""
-        with _explained(), deployment.ledger() as ledger:
+        with explained(), deployment.ledger() as ledger:
             ledger.purge_samples()
             if not deployment.publish(ledger):
                 raise dg.Failure("Not everything was delivered. The next run tries again.")
 
+    @dg.op(pool=POOL, required_resource_keys={CERTIFIER})
+    def close_period(context: dg.OpExecutionContext, config: Closing) -> None:
+        """Rebuilds a period from its sources, and records its figures if production agrees."""
+        from certification_pipeline.pipeline.close import CloseRequest, close
+
+        with explained(), deployment.ledger() as ledger:
+            request = CloseRequest(
+                config.period,
+                config.models,
+                _day(config.first),
+                _day(config.last),
+                Path(config.key) if config.key else None,
+                _named(config.by),
+                getattr(context.resources, CERTIFIER).open_warehouse,
+            )
+            answer = close(deployment.settings, request, context.log.info)
+            subjects = [model.subject for period in answer.periods for model in period.models]
+            _announce(context, deployment, ledger, subjects)
+        _conclude(context, periods.text(answer), answer.exit_code)
+
+    @dg.op(pool=POOL, required_resource_keys={CERTIFIER})
+    def mutate_models(context: dg.OpExecutionContext, config: Selection) -> None:
+        """Plants mistakes in the models, and records how many of them their tests catch."""
+        from certification_pipeline.pipeline.mutate import MutateRequest, mutate
+
+        open_warehouse = getattr(context.resources, CERTIFIER).open_warehouse
+        request = MutateRequest(config.models, at_head=True, open_warehouse=open_warehouse)
+        with explained(), deployment.ledger() as ledger:
+            answer = mutate(deployment.settings, request, context.log.info)
+            _announce(context, deployment, ledger, [model.subject for model in answer.models])
+        _conclude(context, mutation.text(answer), answer.exit_code(None))
+
     def decide(name: str, description: str, record: Callable[..., bool | None]) -> dg.OpDefinition:
         @dg.op(name=name, description=description)
         def decision(context: dg.OpExecutionContext, config: Decision) -> None:
-            with _explained(), deployment.ledger() as ledger:
+            with explained(), deployment.ledger() as ledger:
                 state = select_one(known_models(ledger), config.model)
-                if not config.by.strip():
-                    raise InputError("`by` is blank. The record needs your name.")
-                if record(ledger, state.subject, config.by.strip(), config.reason) is False:
+                if record(ledger, state.subject, _named(config.by), config.reason) is False:
                     raise InputError(f"{state.name} is not on hold.")
                 _announce(context, deployment, ledger, [state.subject])
 
@@ -111,16 +157,18 @@ def build_jobs(deployment: Deployment) -> Jobs:
             description="Certifies models at the head of the branch.",
             executor_def=dg.in_process_executor,
         ),
-        certify_new=_job("certification_of_new_models", certify_new_models),
-        read_branch=_job("certification_read_branch", read_branch),
-        publish=_job("certification_publish", publish_from_ledger),
-        hold=_job("certification_hold", hold),
-        release=_job("certification_release", release),
+        certify_new=job_of("certification_of_new_models", certify_new_models),
+        read_branch=job_of("certification_read_branch", read_branch),
+        publish=job_of("certification_publish", publish_from_ledger),
+        hold=job_of("certification_hold", hold),
+        release=job_of("certification_release", release),
         triage=triage_job(deployment),
+        close=job_of("certification_close", close_period),
+        mutate=job_of("certification_mutate", mutate_models),
     )
 
 
-def _job(name: str, op: dg.OpDefinition) -> dg.JobDefinition:
+def job_of(name: str, op: dg.OpDefinition) -> dg.JobDefinition:
     @dg.job(name=name, description=op.description, executor_def=dg.in_process_executor)
     def job() -> None:
         op()
@@ -136,8 +184,28 @@ def _announce(
         mirror(context.instance, deployment, ledger, subjects)
 
 
+def _conclude(context: dg.OpExecutionContext, text: str, exit_code: int) -> None:
+    """The run fails where the command would."""
+    if exit_code:
+        raise dg.Failure(text)
+    context.log.info(text)
+
+
+def _named(by: str) -> str:
+    if not by.strip():
+        raise InputError("`by` is blank. The record needs your name.")
+    return by.strip()
+
+
+def _day(text: str | None) -> date | None:
+    try:
+        return date.fromisoformat(text) if text else None
+    except ValueError:
+        raise InputError(f"`{text}` is not a date such as 2026-11-27.") from None
+
+
 @contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
     try:
         yield
     except (Inconclusive, InputError) as error:

@@ -1,47 +1,78 @@
-"""One asset that lists every model's label."""
+"""One asset that says which reports can be used, which periods are closed, and who has a label."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 import dagster as dg
 
 from certification_pipeline.ledger.answers import Status, label_of
+from certification_pipeline.ledger.period_answers import gathered
 from certification_pipeline.ledger.standing import minute
 from certification_pipeline.ledger.state import ModelState
-from certification_pipeline.orchestration.checks import table
+from certification_pipeline.orchestration.checks import listed
 from certification_pipeline.orchestration.deployment import GROUP
+from certification_pipeline.pipeline.exposures import ExposureStatus, exposure_statuses
+from certification_pipeline.project.graph import Project
+from certification_pipeline.render.periods import headline
+from certification_pipeline.report.mutation import score_sentence
+from certification_pipeline.report.periods import ModelPeriod
 
 OVERVIEW = dg.AssetSpec(
     "certification_overview",
-    description="Which models hold a certificate, why the others do not, and what expires soon.",
+    description="Which reports can be used, which periods are closed, and which models hold a "
+    "certificate or why not.",
     group_name=GROUP,
 )
 
 
 def overview_if_changed(
-    instance: dg.DagsterInstance, states: Iterable[ModelState], now: datetime
+    instance: dg.DagsterInstance, states: Mapping[str, ModelState], project: Project, now: datetime
 ) -> list[dg.AssetMaterialization]:
-    true = _overview(states, now)
+    true = _overview(states, project, now)
     event = instance.get_latest_materialization_event(OVERVIEW.key)
     shown = event and event.asset_materialization
     return [] if shown and shown.metadata == true.metadata else [true]
 
 
-def _overview(states: Iterable[ModelState], now: datetime) -> dg.AssetMaterialization:
-    labels = [label_of(state, now) for state in states if state.in_scope]
+def _overview(
+    states: Mapping[str, ModelState], project: Project, now: datetime
+) -> dg.AssetMaterialization:
+    labels = [label_of(state, now) for state in states.values() if state.in_scope]
     status = Status(at=now, models=tuple(sorted(labels, key=lambda m: (m.certified, m.name))))
     held = sum(label.certified for label in labels)
-    rows = (
-        (m.name, "yes" if m.certified else "no", m.reason, m.owner or "unowned")
-        for m in status.models
-    )
-    soon = [(m.name, minute(m.expires_at)) for m in status.expiring_soon if m.expires_at]
+    lists = {
+        "expiring within a week": [
+            f"{m.name}: {minute(m.expires_at)}" for m in status.expiring_soon if m.expires_at
+        ],
+        "exposures": map(_exposure, exposure_statuses(project, status)),
+        "models": [
+            f"{m.name} ({m.owner or 'unowned'}) {'has its' if m.certified else 'has no'} label. "
+            f"{m.reason} {score_sentence(states[m.subject].score)}"
+            for m in status.models
+        ],
+        "periods": _periods(states.values()),
+    }
     return dg.AssetMaterialization(
         OVERVIEW.key,
         description=f"{held:,} of {len(labels):,} models are certified.",
         metadata={
             "certified": held,
-            "expiring within a week": table(("model", "expires"), soon) if soon else "none",
-            "models": table(("model", "certified", "why", "owner"), rows),
+            **{name: listed(name, lines) for name, lines in lists.items()},
         },
     )
+
+
+def _exposure(each: ExposureStatus) -> str:
+    names = ", ".join(label.name for label in each.in_the_way)
+    return " ".join(filter(None, (each.answer, names and f"In the way: {names}.", each.uncovered)))
+
+
+def _periods(states: Iterable[ModelState]) -> Iterable[str]:
+    """Newest first."""
+    answer = gathered(
+        (closed.period, ModelPeriod(subject=state.subject, name=state.name, state=closed.state))
+        for state in states
+        for closed in state.periods
+    )
+    for period in reversed(answer.periods):
+        yield f"{headline(period)} " + ", ".join(f"{m.name}: {m.state}" for m in period.models)

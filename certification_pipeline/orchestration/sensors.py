@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import dagster as dg
 
 from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.ledger.selection import known_models
 from certification_pipeline.ledger.standing import standing
 from certification_pipeline.orchestration import due, triage
 from certification_pipeline.orchestration.activity import activity, last_build
@@ -162,11 +163,12 @@ def certification_mirror(context: Context, deployment: Deployment, jobs: Jobs) -
         waiting = sorted(marks, key=lambda k: (marks[k] == compared.get(k), turn.get(k, 0)))
         chosen = waiting[:_MIRRORED_PER_TICK]
         label_moved = mirror(context.instance, deployment, ledger, chosen)
+        project = known_models(ledger, states).project
     others = {key: compared[key] for key in waiting[_MIRRORED_PER_TICK:] if key in compared}
     return dg.SensorResult(
         [dg.RunRequest()] if label_moved and _has_audience(deployment) else [],
         cursor=json.dumps(others | {key: marks[key] for key in chosen}),
-        asset_events=overview_if_changed(context.instance, states.values(), now),
+        asset_events=overview_if_changed(context.instance, states, project, now),
     )
 
 

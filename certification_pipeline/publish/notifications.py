@@ -1,12 +1,13 @@
-"""Tell owners, once, when a model loses or regains its label or stays inconclusive."""
+"""Tell owners, once, when a label goes or returns, runs stay inconclusive or a period moves."""
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.ledger.chain import digest
 from certification_pipeline.ledger.events import Outcome
 from certification_pipeline.ledger.standing import standing
 from certification_pipeline.ledger.state import ModelState
@@ -26,15 +27,28 @@ _WAIT_FOR_TRIAGE = timedelta(minutes=20)
 class News:
     state: ModelState
     mark: str
-    """What the owner will then have heard: of the label, and of a spell of inconclusive runs."""
+    """What the owner will then have heard: of the label, of inconclusive runs and of periods."""
     headline: str
     reason: str
-    run: Outcome | None
+    run: Outcome | None = None
+    periods: tuple[str, ...] = ()
 
 
 def news_of(state: ModelState, now: datetime) -> News | None:
+    """A period is news of its own, since the label may have gone already for another reason."""
+    heard, _, heard_periods = (state.delivery.notified or "").partition("\n")
+    moved = tuple(str(each) for each in state.periods if each.state in ("changed", "reopened"))
+    periods = digest("\n".join(moved))[:16] if moved else ""
+    news = _news_of_the_label(state, now, heard)
+    if periods != heard_periods:
+        headline = f"has {'a' if moved else 'no'} period that is changed or reopened"
+        news = replace(news or News(state, heard, headline, ""), periods=moved)
+    return news and replace(news, mark=f"{news.mark}\n{periods}" if periods else news.mark)
+
+
+def _news_of_the_label(state: ModelState, now: datetime, mark: str) -> News | None:
     current = standing(state, now)
-    heard, _, heard_spell = (state.delivery.notified or "").partition(" ")
+    heard, _, heard_spell = mark.partition(" ")
     if current.certified:
         label = "certified"
     else:
@@ -108,10 +122,10 @@ def notify_owners(
 
 def _text(ledger: "Ledger", news: News) -> str:
     state = news.state
-    lines = [f"{state.name} {news.headline}.", news.reason]
+    lines = [f"{state.name} {news.headline}.", news.reason, *news.periods]
     run = ledger.run(news.run.run_id) if news.run else None
     if run and run.result and (summary := getattr(run.result.triage, "summary", None)):
         lines.append(f"Triage: {summary}")
     linked = news.run or state.schedule.last_finished
     lines.append((linked and linked.link) or f"See: certify history {state.name}")
-    return "\n".join(map(plain, lines))
+    return "\n".join(map(plain, filter(None, lines)))

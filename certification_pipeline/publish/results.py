@@ -1,8 +1,9 @@
 """A model's events as the results of its checks. The same events always give the same results."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
+from certification_pipeline.ledger.answers import label_of
 from certification_pipeline.ledger.events import Entry, RunFinished
 from certification_pipeline.ledger.standing import Standing, minute, standing
 from certification_pipeline.ledger.state import ModelState
@@ -10,6 +11,7 @@ from certification_pipeline.ledger.timeline import moments
 from certification_pipeline.publish.assertions import CheckResult, ResultType, described, millis
 from certification_pipeline.report import Result
 from certification_pipeline.report.claims import STATEMENTS, sentence
+from certification_pipeline.report.mutation import score_sentence
 
 LABEL = "certified"
 GATE_DESCRIPTIONS = {
@@ -27,21 +29,26 @@ _RESULT_OF_STATUS: dict[str, ResultType] = {
 }
 
 
-def label_description(state: ModelState, now: datetime) -> str:
+def label_description(state: ModelState, entries: Iterable[Entry], now: datetime) -> str:
     """DataHub changes only when something publishes, so this must stay true by itself."""
-    label, run = standing(state, now), state.label.deciding
-    if not (label.certified and run):
-        return f"The model is not certified. {label.reason}"
-    end = label.expires_at
-    parts = (
-        f"Certified until {minute(end)}, and not after that unless renewed."
-        if end
-        else "Certified.",
-        sentence(run.claims, "held"),
-        sentence(run.claims, "unchecked"),
-        sentence(run.claims, "broken"),
-    )
-    return " ".join(filter(None, parts))
+    label = label_of(state, now)
+    said = [f"The model is not certified. {label.reason}"]
+    if label.certified:
+        until = label.expires_at and f" until {minute(label.expires_at)}, and not after that"
+        said = [f"Certified{until} unless renewed." if until else "Certified."]
+        said += [sentence(label.claims, each) for each in ("held", "unchecked", "broken")]
+        if scope := _reconciled_scope(entries, label.run_id):
+            said.append(f"The table was reconciled {scope}.")
+    if label.closed_through:
+        said.append(f"It is closed through {label.closed_through}.")
+    return " ".join(filter(None, [*said, score_sentence(state.score)]))
+
+
+def _reconciled_scope(entries: Iterable[Entry], run_id: str | None) -> str | None:
+    for entry in entries:
+        if isinstance(entry.event, RunFinished) and entry.event.outcome.run_id == run_id:
+            return Result.model_validate(entry.event.result).reconciled_scope
+    return None
 
 
 def gate_results(entries: Iterable[Entry]) -> Iterator[tuple[str, CheckResult]]:
@@ -68,21 +75,32 @@ def gate_results(entries: Iterable[Entry]) -> Iterator[tuple[str, CheckResult]]:
 
 
 def label_results(subject: str, entries: Sequence[Entry], now: datetime) -> list[CheckResult]:
-    """One for each change of standing, each later than the one before."""
+    """One for each change of standing or of its facts, each later than the one before."""
     results: list[CheckResult] = []
     last = None
     for time, state, _ in moments(subject, entries, max(now, *(entry.at for entry in entries))):
         current = standing(state, time)  # as it was known then, since results are only ever added
         # Before its first verdict a model has no label to lose, and nothing to be red for.
         has_begun = last or state.schedule.last_finished or state.label.hold
-        if has_begun and (current, state.label.deciding) != last:
+        facts = _facts(state, time)
+        if has_begun and (current, state.label.deciding, facts) != last:
             at = max(millis(time), results[-1].millis + 1 if results else 0)
-            results.append(_label_result(at, state, current))
-            last = (current, state.label.deciding)
+            results.append(_label_result(at, state, current, facts))
+            last = (current, state.label.deciding, facts)
     return results
 
 
-def _label_result(at: int, state: ModelState, current: Standing) -> CheckResult:
+def _facts(state: ModelState, time: datetime) -> dict[str, str]:
+    label = label_of(state, time)
+    facts = {f"claim: {name}": str(held) for name, held in label.claims.items() if label.certified}
+    if label.closed_through:
+        facts["closed_through"] = str(label.closed_through)
+    return facts | {"mutation_score": str(state.score or score_sentence(None))}
+
+
+def _label_result(
+    at: int, state: ModelState, current: Standing, facts: Mapping[str, str]
+) -> CheckResult:
     inconclusive = current.code == "inconclusive"
     run = state.schedule.last_finished if inconclusive else state.label.deciding
     head = state.label.unparsed or state.label.code
@@ -91,9 +109,8 @@ def _label_result(at: int, state: ModelState, current: Standing) -> CheckResult:
         "reason": current.reason,
         "commit": run.commit if run else head.commit if head else None,
         "expires_at": current.expires_at.isoformat() if current.expires_at else None,
+        **facts,
     }
-    if run and current.certified:
-        details |= {f"claim: {claim}": claim_state for claim, claim_state in run.claims.items()}
     return CheckResult(
         at,
         "SUCCESS" if current.certified else "ERROR" if inconclusive else "FAILURE",

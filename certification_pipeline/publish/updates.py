@@ -73,7 +73,7 @@ def update_of(
         results += _latest_again(results, now)
 
     update = Update(Mark(dataset, len(labels), tag), Receipt(ledger_id, state.position))
-    description = label_description(state, now)
+    description = label_description(state, entries, now)
     checks = dict.fromkeys(check for check, _ in results)
     for check in checks:
         if check != LABEL:

@@ -1,15 +1,17 @@
 """`certify audit` and `status --at`, on a ledger that is then tampered with."""
 
-import csv
-import hashlib
 import json
 import re
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
 
 from certification_pipeline.report import Finding, GateResult
+from certification_pipeline_tests.audit.manual import TEXT, says
+from certification_pipeline_tests.audit.pack import rows
 from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.ledger.story import Story, uid
 
@@ -55,11 +57,7 @@ def problems(done):
     return [(p["code"], p["position"]) for p in found if p["subject"] == FEES]
 
 
-def rows(path):
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
-
-
+@says("Between a commit that ended a label")
 def test_the_timeline_shows_each_stretch(story, tmp_path):
     assert audit(story, "--to", "2026-04-30", "--output", tmp_path / "out").exit_code == 0
     stretches = [r for r in rows(tmp_path / "out/timeline.csv") if r["model"] == FEES]
@@ -67,6 +65,7 @@ def test_the_timeline_shows_each_stretch(story, tmp_path):
         ("03-02", "not_in_scope"),
         ("03-02", "never_certified"),
         ("03-02", "certified"),
+        ("03-12", "unknown"),
         ("03-12", "code_changed"),
         ("03-14", "certified"),
         ("03-20", "held"),
@@ -76,9 +75,12 @@ def test_the_timeline_shows_each_stretch(story, tmp_path):
     assert [r["until_utc"] for r in stretches[:-1]] == [r["from_utc"] for r in stretches[1:]]
 
 
-def test_a_period_includes_the_earlier_run_that_its_label_rests_on(story, tmp_path):
+@says("Days are whole and in UTC")
+def test_the_dates_include_the_earlier_run_that_their_label_rests_on(story, tmp_path):
     audit(story, "--from", "2026-03-05", "--to", "2026-03-06", "--output", tmp_path / "out")
     assert [r["started_utc"][:10] for r in rows(tmp_path / "out/runs.csv")] == ["2026-03-02"]
+    whole = rows(tmp_path / "out/timeline.csv")[0]
+    assert (whole["from_utc"], whole["until_utc"]) == ("2026-03-05 00:00:00", "2026-03-07 00:00:00")
 
 
 def test_every_link_leads_to_a_file_of_the_export(story, tmp_path):
@@ -92,17 +94,21 @@ def test_every_link_leads_to_a_file_of_the_export(story, tmp_path):
         assert links and all((page.parent / link).is_file() for link in links)
 
 
-def test_the_raw_events_can_be_verified_without_this_tool(story, tmp_path):
-    audit(story, "--output", tmp_path / "out")
-    ends = {}
-    for line in (tmp_path / "out/events.jsonl").read_bytes().splitlines():
-        event = json.loads(line)
-        assert event["previous"] == ends.get(event["subject"])
-        ends[event["subject"]] = hashlib.sha256(line).hexdigest()
-    heads = json.loads((tmp_path / "out/heads.json").read_text())["chains"]
-    assert len(ends) == 3 and ends == {subject: head["hash"] for subject, head in heads.items()}
+@says("`events.jsonl` |", "`heads.json` |", "events form a chain", "without this tool, run this")
+@pytest.mark.parametrize("models", [(), ("fct_fees",)])
+def test_the_manuals_script_verifies_the_raw_events(story, tmp_path, models):
+    def exit_code():
+        script = re.search("(?s)```python(.*?)```", TEXT)[1]
+        return subprocess.run([sys.executable, "-c", script], cwd=tmp_path / "out").returncode
+
+    audit(story, *models, "--output", tmp_path / "out")
+    assert exit_code() == 0
+    events = tmp_path / "out/events.jsonl"
+    events.write_text(events.read_text().replace("Settled.", "Fine."))
+    assert exit_code() == 1
 
 
+@says("A cell that could act as a formula")
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(1)", "\t=1", "<script>x</script>"])
 def test_users_text_is_neither_formula_nor_markup(story, tmp_path, text):
     gate = GateResult.judge("static", [Finding(rule="owner", severity="error", message=text)])
@@ -115,6 +121,9 @@ def test_users_text_is_neither_formula_nor_markup(story, tmp_path, text):
     assert not [page for page in tmp_path.rglob("*.html") if "<script" in page.read_text()]
 
 
+@says(
+    "A fault is named with", "In an export, that model", "`edited`, `removed`", "record is intact"
+)
 @pytest.mark.parametrize(
     ("script", "expected"),
     [
@@ -165,6 +174,16 @@ def test_tampering_is_named_and_still_exported(story, tmp_path, script, expected
         assert not re.search('class="(banner )?certified', page.read_text())
 
 
+@says("The whole record is verified", "`status` does not verify the record")
+def test_an_old_edit_escapes_status_and_no_audit(story, tmp_path):
+    tamper(story, f"UPDATE certify_events SET at = '2026-01-01' WHERE {OF_FEES} AND position = 2")
+    assert invoke("status", "--at", "2026-03-11", "--ledger", story.url).exit_code == 0
+    tamper(story, f"UPDATE certify_events SET body = 'junk' WHERE {OF_FEES} AND position = 8")
+    narrow = ("rpt_fees", "--from", "2026-06-01", "--output", tmp_path / "out", "--format", "json")
+    assert problems(audit(story, *narrow)) == [("edited", 2), ("edited", 8)]
+
+
+@says("`cut_short`, `rebuilt`", "Only `--against` can show", "Whoever can write to the database")
 def test_a_chain_cut_short_shows_only_against_an_earlier_export(story, tmp_path):
     audit(story, "--output", tmp_path / "march")
     tamper(
@@ -177,6 +196,7 @@ def test_a_chain_cut_short_shows_only_against_an_earlier_export(story, tmp_path)
     assert problems(done) == [("cut_short", 7)]
 
 
+@says("That it was never rewritten", "The hashes use no key", "an export is replaced only by")
 def test_a_rebuilt_chain_shows_only_against_an_earlier_export(story, tmp_path):
     forged = tell(tmp_path / "forged.db", second_verdict="failed")
     forged.ledger.close()
@@ -189,6 +209,7 @@ def test_a_rebuilt_chain_shows_only_against_an_earlier_export(story, tmp_path):
     assert (tmp_path / "march/heads.json").read_text() == kept
 
 
+@says("**Keep `heads.json`", "An earlier export exposes that only")
 def test_a_chain_that_grew_continues_the_export(story, tmp_path):
     audit(story, "--output", tmp_path / "march")
     story.run()
@@ -196,12 +217,14 @@ def test_a_chain_that_grew_continues_the_export(story, tmp_path):
     assert done.exit_code == 0 and "continue the export" in done.stdout
 
 
+@says("`state_differs`", "restores it from them")
 def test_a_forged_stored_state_is_found_and_restored(story):
     tamper(story, "UPDATE certify_chains SET state = replace(state, '04-13', '12-31')")
     assert problems(audit(story, "--format", "json")) == [("state_differs", None)]
     assert audit(story, "--rebuild").exit_code == 0
 
 
+@says("The answer comes from the events")
 @pytest.mark.parametrize(
     ("time", "code"),
     [
@@ -225,6 +248,7 @@ def test_status_at_a_time(story, time, code):
     [
         (("audit", "--from", "2026-04-01", "--to", "2026-03-01"), "is after --to"),
         (("audit", "--against", "nowhere"), "Cannot read the earlier export"),
+        (("audit", "fct_fes"), "fct_fees"),
         (("status", "--at", "the close"), "is not a time"),
     ],
 )

@@ -1,40 +1,60 @@
-"""The real Dagster daemon, unattended, with the loopback DataHub."""
+"""One real Dagster daemon, unattended. Whatever happens, the UI and DataHub come to be right.
 
-import json
+What a person would launch in the UI runs in this process, on the daemon's instance.
+"""
+
 import os
+import shlex
 import signal
 import subprocess
 import time
 
+import dagster as dg
+import pytest
 import yaml
 
-from certification_pipeline.demo.production import FAN_OUT
 from certification_pipeline.demo.ui import INSTANCE
-from certification_pipeline_tests.fakes.datahub import DataHub, dataset_urn
-from certification_pipeline_tests.sample import ACCRUALS, certified_sample
-from certification_pipeline_tests.support import BIN, ROOT, git
+from certification_pipeline_tests.close.books import BUILD_FEES, FEES_SQL
+from certification_pipeline_tests.fakes.datahub import DataHub, dataset_urn, table
+from certification_pipeline_tests.orchestration.deployed import CHECKS, Deployed
+from certification_pipeline_tests.support import BIN, ROOT, commit, git
 
-URN = dataset_urn(f"prod.finance_marts.{ACCRUALS}", "duckdb")
+URN = dataset_urn("prod.main.fct_fees", "duckdb")
+TABLES = [
+    record
+    for name in ("stg_sales", "fct_fees")
+    for record in table(f"prod.main.{name}", platform="duckdb")
+]
 
 
-def test_a_merge_goes_from_lapse_to_failure_and_its_fix_back_to_certified(tmp_path):
-    demo, log = certified_sample(tmp_path), tmp_path / "daemon.log"
-    (tmp_path / "dagster.yaml").write_text(yaml.safe_dump(INSTANCE))
-    records = json.loads((demo.path / ".certify" / "catalog.json").read_text())
-
-    def story():
-        events = hub.results(URN).get("certified", ())
-        return [event["result"]["nativeResults"]["status"] for event in events]
-
-    def until(statuses, tags):
+class Unattended(Deployed):
+    def until(self, is_true):
         deadline = time.monotonic() + 300
-        while story()[-len(statuses) :] != statuses or hub.tags(URN) != tags:
-            assert daemon.poll() is None and time.monotonic() < deadline, (story(), log.read_text())
-            time.sleep(0.2)
+        while not is_true():
+            is_alive = self.daemon.poll() is None and time.monotonic() < deadline
+            assert is_alive, (self.says(), self.red(), self.log.read_text()[-4000:])
+            time.sleep(0.5)
 
-    with DataHub(records) as hub, log.open("w") as output:
-        settings = {"PROJECT_DIR": str(demo.path), "CATALOG": hub.url, "POLL_SECONDS": "3"}
-        daemon = subprocess.Popen(
+    def says(self, check="certified"):
+        return shown.description if (shown := self.shown(check)) else ""
+
+    def until_green(self):
+        self.until(lambda: not self.red() and self.hub.tags(URN) == ["Certified"])
+
+
+@pytest.fixture
+def ui(books, tmp_path):
+    (tmp_path / "dagster.yaml").write_text(yaml.safe_dump(INSTANCE))
+    log = tmp_path / "daemon.log"
+    with (
+        DataHub(TABLES) as hub,
+        dg.DagsterInstance.from_config(str(tmp_path)) as instance,
+        log.open("w") as output,
+    ):
+        ui = Unattended(books, instance, catalog=hub.url)
+        settings = {"PROJECT_DIR": str(books.folder), "CATALOG": hub.url, "POLL_SECONDS": "3"}
+        ui.hub, ui.log = hub, log
+        ui.daemon = subprocess.Popen(
             [BIN / "dagster-daemon", "run", "--workspace", ROOT / "workspace.yaml"],
             env=os.environ
             | {f"CERTIFY_{k}": v for k, v in settings.items()}
@@ -45,17 +65,65 @@ def test_a_merge_goes_from_lapse_to_failure_and_its_fix_back_to_certified(tmp_pa
             start_new_session=True,
         )
         try:
-            until(["certified"], ["Certified"])
-            FAN_OUT.apply(demo.path)
-            demo.commit(FAN_OUT.message, FAN_OUT.path)
-            until(["code_changed", "failed"], [])
-            assert hub.health(URN) == dict.fromkeys(hub.health(URN), "SUCCESS") | {
-                "sandbox": "FAILURE",
-                "certified": "FAILURE",
-            }
-            git(demo.path, "revert", "--no-edit", "HEAD")
-            until(["failed", "code_changed", "certified"], ["Certified"])
-            assert set(hub.health(URN).values()) == {"SUCCESS"}
+            yield ui
         finally:
-            os.killpg(daemon.pid, signal.SIGKILL)
-            daemon.wait()
+            os.killpg(ui.daemon.pid, signal.SIGKILL)
+            ui.daemon.wait()
+
+
+def test_dagster_shows_what_is_true_now(books, ui):
+    ui.until_green()
+    for scene in (a_ticket_comes_late, a_second_hold, a_mended_table, the_parse_breaks_twice):
+        scene(books, ui)
+
+
+def a_ticket_comes_late(books, ui):
+    books.commit(FEES_SQL, "", "-- In dollars.\n", message="Say the unit")
+    ui.until(lambda: ui.shown() and "findings" in ui.shown().metadata)
+    assert "traceability" in ui.red()
+    ui.until(lambda: ui.hub.health(URN)["traceability"] == "FAILURE" and not ui.hub.tags(URN))
+    [advice] = ui.shown("traceability").metadata["findings"].records
+    [command] = (part for part in str(*advice.data.values()).split("`") if "git commit" in part)
+    git(books.folder, *shlex.split(command.replace("TICKET", "FIN-2"))[1:])
+    ui.until_green()
+
+
+def a_second_hold(books, ui):
+    def decide(what, by, reason):
+        books.env = {"CERTIFY_USER": by}
+        assert books.certify(what, "fct_fees", "--reason", reason).exit_code == 0
+        books.env = None
+
+    decide("hold", "Ann", "Disputed")
+    ui.until(lambda: "Disputed" in ui.says())
+    decide("release", "Ann", "Settled")
+    decide("hold", "Bob", "Restated")
+    ui.until(lambda: "Restated" in ui.says() and "Restated" in ui.overview("models")[0])
+    assert "Bob" in ui.says()
+    decide("release", "Bob", "Settled")
+    ui.until_green()
+
+
+def a_mended_table(books, ui):
+    books.execute("update fct_fees set fee_usd = -fee_usd")
+    assert not ui.materialise().success
+    before = len(ui.materialisations())
+    books.execute(BUILD_FEES.format(0.02))
+    assert ui.execute_checks(*CHECKS).success
+    # The catalog and the lineage show "Failed" until a materialisation follows the failure.
+    ui.until(lambda: len(ui.materialisations()) == before + 1)
+    ui.until_green()
+
+
+def the_parse_breaks_twice(books, ui):
+    before = len(ui.materialisations())
+    for missing in ("first_mistake", "second_mistake"):
+        sql = f"select * from {{{{ ref('{missing}') }}}}"
+        broken = commit(books.folder, "FIN-3: Oops", {"models/broken.sql": sql})
+        ui.until(lambda: broken[:8] in ui.says())  # noqa: B023
+        assert missing in ui.says() and ui.red() == CHECKS
+    assert not ui.materialise().success
+    assert not ui.execute_checks("static_gates").success
+    commit(books.folder, "FIN-3: Mend", {"models/broken.sql": None})
+    ui.until_green()
+    assert len(ui.materialisations()) == before

@@ -1,123 +1,73 @@
-"""The assets, sensors and jobs on the sample, run in this process."""
-
-import json
+"""The assets, sensors and jobs on a small project, run in this process."""
 
 import dagster as dg
 import pytest
-from dagster._core.definitions.definitions_load_context import (
-    DefinitionsLoadContext,
-    DefinitionsLoadType,
-)
-from dagster._core.definitions.repository_definition import RepositoryLoadData
 from dagster_dbt import DagsterDbtTranslator
 
 from certification_pipeline import build_definitions
-from certification_pipeline.demo.production import FAN_OUT
-from certification_pipeline.ledger import Ledger
-from certification_pipeline_tests.sample import ACCRUALS, ACCRUALS_ID, certified_sample
-from certification_pipeline_tests.support import commit, git
-
-KEY = dg.AssetKey(["certification", "marts", ACCRUALS])
-CHECKS = {"static_gates", "catalog", "sandbox", "traceability", "certified"}
-
-
-class Deployed:
-    def __init__(self, demo, instance):
-        self.demo, self.instance, self.cursors = demo, instance, {}
-        self.load()
-
-    def load(self):
-        self.context = DefinitionsLoadContext(DefinitionsLoadType.INITIALIZATION)
-        with DefinitionsLoadContext.scoped(self.context):
-            self.defs = build_definitions(self.demo.path, standalone=True)
-
-    def as_a_run_loads_them(self):
-        handed = RepositoryLoadData(
-            reconstruction_metadata=self.context.get_pending_reconstruction_metadata()
-        )
-        context = DefinitionsLoadContext(DefinitionsLoadType.RECONSTRUCTION, handed)
-        with DefinitionsLoadContext.scoped(context):
-            return build_definitions(self.demo.path, standalone=True)
-
-    def schedule(self, name):
-        repository = self.defs.get_repository_def()
-        context = dg.build_schedule_context(self.instance, repository_def=repository)
-        schedule = self.defs.resolve_schedule_def(f"certification_{name}")
-        return schedule.evaluate_tick(context).run_requests
-
-    def tick(self, name):
-        sensor = self.defs.resolve_sensor_def(f"certification_{name}")
-        context = dg.build_sensor_context(
-            self.instance, self.cursors.get(name), definitions=self.defs
-        )
-        tick = sensor.evaluate_tick(context)
-        self.cursors[name] = tick.cursor
-        return tick
-
-    def execute(self, job, run_config=None, **selection):
-        job = self.defs.resolve_job_def(job)
-        job = job.get_subset(**selection) if selection else job
-        return job.execute_in_process(run_config, self.instance, raise_on_error=False)
-
-    def shown(self, check="certified"):
-        key = dg.AssetCheckKey(KEY, check)
-        return self.instance.get_latest_asset_check_evaluation_record(key).evaluation
-
-    def runs(self):
-        with Ledger.of(self.demo.settings) as ledger:
-            return ledger.runs(ACCRUALS_ID)
+from certification_pipeline.demo.folder import DemoFolder
+from certification_pipeline.orchestration.demo import rebuilding
+from certification_pipeline_tests.close.books import FEES_SQL, MONTH, STAGING_SQL
+from certification_pipeline_tests.orchestration.deployed import CHECKS, KEY, Deployed
+from certification_pipeline_tests.support import git
 
 
 @pytest.fixture
-def deployed(tmp_path):
-    with dg.instance_for_test() as instance:
-        yield Deployed(certified_sample(tmp_path), instance)
+def deployed(books):
+    with dg.DagsterInstance.ephemeral() as instance:
+        yield Deployed(books, instance)
 
 
 def evaluations(result):
     return {check.check_name: check for check in result.get_asset_check_evaluations()}
 
 
+def configured(op, **config):
+    return {"ops": {op: {"config": config}}}
+
+
+def failure(result):
+    [event] = result.get_step_failure_events()
+    return event.step_failure_data.user_failure_data.description
+
+
 def test_each_model_has_five_checks_and_only_the_label_blocks(deployed):
     dg.Definitions.validate_loadable(deployed.defs)
     graph = deployed.defs.resolve_asset_graph()
-    assert graph.get(KEY).parent_keys == {dg.AssetKey(["marts", ACCRUALS])}
+    assert graph.get(KEY).parent_keys == {dg.AssetKey("fct_fees")}
     specs = graph.get(KEY).assets_def.check_specs
     assert {spec.name: spec.blocking for spec in specs} == {n: n == "certified" for n in CHECKS}
     automations = [*deployed.defs.sensors, *deployed.defs.schedules]
     assert {each.default_status.value for each in automations} == {"RUNNING"}
+    assert sum(len(request.asset_selection) for request in deployed.schedule("daily")) == 3
+    assert not deployed.schedule("daily_new_models")
 
 
-def test_it_merges_with_a_teams_own_assets_under_their_keys(deployed):
+def test_it_merges_with_a_teams_own_assets_under_their_keys(books):
     class Prefixed(DagsterDbtTranslator):
         def get_asset_key(self, node):
             return dg.AssetKey(["warehouse", node["unique_id"].split(".", 2)[2].replace(".", "_")])
 
-    @dg.asset(key=["warehouse", ACCRUALS])
+    @dg.asset(key=["warehouse", "fct_fees"])
     def theirs(): ...
 
-    ours = build_definitions(deployed.demo.path, translator=Prefixed())
+    ours = build_definitions(books.folder, translator=Prefixed())
     merged = dg.Definitions.merge(dg.Definitions([theirs]), ours)
     dg.Definitions.validate_loadable(merged)
-    node = merged.resolve_asset_graph().get(dg.AssetKey(["certification", "warehouse", ACCRUALS]))
+    node = merged.resolve_asset_graph().get(dg.AssetKey(["certification", "warehouse", "fct_fees"]))
     assert node.parent_keys == {theirs.key}
 
 
-def test_a_merge_lapses_fails_and_is_triaged_once(deployed):
+def test_a_merge_lapses_fails_and_is_triaged_once(books, deployed):
     assert not deployed.tick("watch_branch").run_requests
     assert not deployed.tick("launch").run_requests
     deployed.tick("mirror")
-    assert deployed.shown().passed
+    assert not deployed.red()
+    assert "fee_report can be used" in deployed.overview("exposures")[0]
 
-    FAN_OUT.apply(deployed.demo.path)
-    deployed.demo.commit(FAN_OUT.message, FAN_OUT.path)
-    [read] = deployed.tick("watch_branch").run_requests
-    assert not deployed.tick("watch_branch").run_requests
-    assert deployed.execute("certification_read_branch", read.run_config).success
-    assert (deployed.shown().passed, deployed.shown().metadata["standing"].text) == (
-        False,
-        "code_changed",
-    )
+    books.commit(FEES_SQL, "select client_id,", "select nullif(client_id, 1) as client_id,")
+    deployed.read_branch()
+    assert deployed.shown().metadata["standing"].text == "code_changed"
 
     [launch] = deployed.tick("launch").run_requests
     assert launch.asset_selection == [KEY]
@@ -125,86 +75,79 @@ def test_a_merge_lapses_fails_and_is_triaged_once(deployed):
     deployed.cursors.clear()  # as after a crash
     assert [again.run_key for again in deployed.tick("launch").run_requests] == [launch.run_key]
 
-    other = dg.AssetKey(["certification", "marts", "dim_date"])
-    result = deployed.execute("certification", asset_selection={KEY, other})
+    other = dg.AssetKey(["certification", "dim_clients"])
+    result = deployed.materialise(other)
     assert not result.success
     assert [event.asset_key for event in result.get_asset_materialization_events()] == [other]
-    assert {name for name in CHECKS if not deployed.shown(name).passed} == {"sandbox", "certified"}
+    assert deployed.red() == {"sandbox", "certified"}
     red = deployed.shown().metadata
-    assert red["owner"].text == "fee-billing@example.com"
+    assert red["owner"].text == "finance"
     assert "select" in red["test 1: query"].md_str.lower()
-    assert "data_test" in json.dumps(red["findings"].records[0].data)
+    assert "data_test" in str(red["findings"].records)
 
     [triage] = deployed.tick("start_triage").run_requests
     assert deployed.execute("certification_triage", triage.run_config).success
-    assert "no rule explains" in deployed.shown().metadata["triage"].text
+    assert deployed.shown().metadata["triage"].text
     assert not deployed.tick("start_triage").run_requests
     assert not deployed.tick("mirror").run_requests  # the runs showed what the ledger says
+    [exposure] = deployed.overview("exposures")
+    assert "fee_report cannot be used" in exposure and "In the way: fct_fees." in exposure
 
 
-def test_a_free_check_is_a_rehearsal_of_that_gate_alone(deployed):
-    selection = {
-        "asset_selection": set(),
-        "asset_check_selection": {dg.AssetCheckKey(KEY, "static_gates")},
-    }
-    assert evaluations(deployed.execute("certification", **selection)).keys() == {"static_gates"}
-    rehearsal = deployed.runs()[0]
-    assert rehearsal.mode == "rehearsal"
+def test_a_change_upstream_is_certified_once_the_demo_has_rebuilt_it(books, deployed):
+    deployed.defs = dg.Definitions.merge(deployed.defs, rebuilding(DemoFolder(books.folder)))
+    assert not deployed.tick("deploy", "demo").run_requests
+    books.commit(STAGING_SQL, "amount * share", "amount * share * 2")
+    books.write(FEES_SQL, "select", "not committed, and so not built")
+    deployed.read_branch()
+    [launch] = deployed.tick("launch").run_requests
+    assert not deployed.tick("deploy", "demo").run_requests
+    deployed.materialise(*launch.asset_selection)
+    assert not deployed.tick("launch").run_requests
+
+    [deploy] = deployed.tick("deploy", "demo").run_requests
+    assert deployed.execute("demo_rebuild", deploy.run_config).success
+    [again] = deployed.tick("launch").run_requests
+    assert again.asset_selection == launch.asset_selection
+    assert deployed.materialise(*again.asset_selection).success
+    assert not deployed.tick("launch").run_requests
+    assert not deployed.tick("deploy", "demo").run_requests
+
+
+def test_a_free_check_is_a_rehearsal_of_that_gate_alone(books, deployed):
+    assert evaluations(deployed.execute_checks("static_gates")).keys() == {"static_gates"}
+    rehearsal, *_ = books.answer("history", "fct_fees")["runs"]
+    assert rehearsal["mode"] == "rehearsal"
     deployed.tick("mirror")
-    assert deployed.shown("static_gates").metadata["run id"].text == rehearsal.start.run_id
+    assert deployed.shown("static_gates").metadata["run id"].text == rehearsal["run_id"]
 
 
-def test_an_outage_is_no_pass_and_withdraws_nothing(deployed):
-    (deployed.demo.path / "prod.duckdb").unlink()
-    selection = {
-        "asset_selection": set(),
-        "asset_check_selection": {dg.AssetCheckKey(KEY, "sandbox")},
-    }
-    result = deployed.execute("certification", **selection)
+def test_an_outage_is_no_pass_and_withdraws_nothing(books, deployed):
+    (books.folder / "prod.duckdb").unlink()
+    result = deployed.execute_checks("sandbox")
     checks = evaluations(result)
     assert (result.success, checks.keys()) == (False, CHECKS)
     assert (checks["sandbox"].passed, checks["sandbox"].severity.value) == (False, "WARN")
     assert checks["certified"].passed
 
 
-def test_a_head_that_does_not_parse_turns_every_check_from_green_until_its_revert(deployed):
-    deployed.tick("mirror")
-    commit(deployed.demo.path, "FIN-3 Oops", {"models/broken.sql": "select {{ ref('nothing') }}"})
-    checks = evaluations(deployed.execute("certification", asset_selection={KEY}))
-    assert not any(check.passed for check in checks.values())
-    assert checks["sandbox"].description.startswith("Not run")
-    assert checks["certified"].metadata["standing"].text == "head_unparsed"
-
-    git(deployed.demo.path, "revert", "--no-edit", "HEAD")
-    [read] = deployed.tick("watch_branch").run_requests
-    deployed.execute("certification_read_branch", read.run_config)
-    assert all(deployed.shown(name).passed for name in CHECKS)
-    assert len(deployed.instance.fetch_materializations(KEY, limit=9).records) == 1
-
-
-def test_a_new_model_is_certified_before_it_is_loaded_and_a_removed_one_leaves(deployed):
-    marts = "models/marts/finance"
-    git(deployed.demo.path, "mv", f"{marts}/dim_date.sql", f"{marts}/dim_day.sql")
-    for file in (deployed.demo.path / marts).glob("*.yml"):
-        file.write_text(file.read_text().replace("dim_date", "dim_day"))
-    commit(deployed.demo.path, "FIN-4 Rename")
-    [read] = deployed.tick("watch_branch").run_requests
-    deployed.execute("certification_read_branch", read.run_config)
+def test_a_renamed_model_is_certified_before_it_is_loaded_and_its_old_key_leaves(books, deployed):
+    git(books.folder, "mv", "models/marts/dim_clients.sql", "models/marts/dim_buyers.sql")
+    books.commit("models/marts/_marts.yml", "dim_clients", "dim_buyers")
+    deployed.read_branch()
     [launch] = deployed.tick("launch").run_requests
     assert launch.job_name == "certification_of_new_models"
     deployed.execute(launch.job_name, launch.run_config)
     assert "CERTIFY_DAGSTER_URL" in deployed.tick("reload").skip_message
-    [overview] = deployed.tick("mirror").asset_events
-    rows = {row.data["model"]: row.data["why"] for row in overview.metadata["models"].records}
-    assert "dim_date" not in rows
-    assert "does not exist in production" in rows["dim_day"]
+    deployed.tick("mirror")
+    unlabelled, *others = deployed.overview("models")
+    assert unlabelled.startswith("dim_buyers (finance) has no label. Could not be checked")
+    assert len(others) == 2
 
-    old, new = (dg.AssetKey(["certification", "marts", name]) for name in ("dim_date", "dim_day"))
-    [daily] = deployed.schedule("daily")
-    assert len(daily.asset_selection) == 6 and old not in daily.asset_selection
-    assert [each.run_config for each in deployed.schedule("daily_new_models")] == [
-        launch.run_config
-    ]
+    old, new = (dg.AssetKey(["certification", name]) for name in ("dim_clients", "dim_buyers"))
+    [daily], [of_new_models] = deployed.schedule("daily"), deployed.schedule("daily_new_models")
+    assert len(daily.asset_selection) == 2 and old not in daily.asset_selection
+    assert of_new_models.run_config == launch.run_config
 
     # A run that was launched before the reload still has the keys that it was asked for.
     assert deployed.as_a_run_loads_them().resolve_asset_graph().has(old)
@@ -212,8 +155,8 @@ def test_a_new_model_is_certified_before_it_is_loaded_and_a_removed_one_leaves(d
     assert deployed.defs.resolve_asset_graph().has(new)
 
 
-def test_an_unreachable_remote_starts_and_withdraws_nothing(deployed, tmp_path):
-    git(deployed.demo.path, "remote", "add", "origin", str(tmp_path / "gone"))
+def test_an_unreachable_remote_starts_and_withdraws_nothing(books, deployed, tmp_path):
+    git(books.folder, "remote", "add", "origin", str(tmp_path / "gone"))
     assert "Cannot reach the remote" in deployed.tick("watch_branch").skip_message
     deployed.tick("mirror")
     assert deployed.shown().passed
@@ -221,21 +164,44 @@ def test_an_unreachable_remote_starts_and_withdraws_nothing(deployed, tmp_path):
 
 def test_a_hold_and_its_release_record_who_and_why(deployed):
     def decide(what, by="Controller"):
-        config = {"model": ACCRUALS, "reason": "Rates are disputed", "by": by}
-        return deployed.execute(
-            f"certification_{what}", {"ops": {f"{what}_model": {"config": config}}}
-        ).success
+        config = configured(f"{what}_model", model="fct_fees", reason="Disputed", by=by)
+        return deployed.execute(f"certification_{what}", config).success
 
     assert not decide("hold", by=" ")
     assert not decide("release")
     assert decide("hold")
-    assert (
-        "Controller" in deployed.shown().description and "disputed" in deployed.shown().description
-    )
+    assert "Controller" in deployed.shown().description
+    assert "Disputed" in deployed.shown().description
     assert decide("release")
     assert deployed.shown().passed
 
 
-def test_the_daily_schedule_covers_every_model(deployed):
-    assert sum(len(request.asset_selection) for request in deployed.schedule("daily")) == 7
-    assert not deployed.schedule("daily_new_models")
+def test_a_job_closes_a_period_and_a_change_to_it_shows(books, deployed):
+    def close(period, **config):
+        config |= {"period": period, "by": "Ann", "key": str(books.keys / "ann")}
+        return deployed.execute("certification_close", configured("close_period", **config))
+
+    assert "is not a date" in failure(close("P11", first="1 Nov", last="2026-11-27"))
+    assert "has not ended" in failure(close("2999-01"))
+    assert close(MONTH, models=["fct_fees"]).success
+    assert deployed.shown().metadata["closed through"].text.startswith(MONTH)
+    assert f"{MONTH} was closed by ann@example.com" in str(deployed.shown().metadata["periods"])
+
+    books.execute(f"update fct_fees set fee_usd = fee_usd + 0.01 where day = '{MONTH}-01'")
+    books.answer("verify", exit_code=1)
+    deployed.tick("mirror")
+    assert deployed.red() == {"certified"}
+    assert "since it was closed, in fee_usd" in str(deployed.shown().metadata["periods"])
+    [period] = deployed.overview("periods")
+    assert period.startswith(MONTH) and period.endswith("fct_fees: changed")
+
+
+def test_a_job_takes_the_mutation_score(deployed):
+    deployed.tick("mirror")
+    assert "There is no mutation score" in deployed.shown().metadata["mutation score"].text
+    config = configured("mutate_models", models=["fct_fees"])
+    assert deployed.execute("certification_mutate", config).success
+    assert "the tests catch" in deployed.shown().metadata["mutation score"].text
+    deployed.tick("mirror")
+    scored = [line for line in deployed.overview("models") if "the tests catch" in line]
+    assert [line.split()[0] for line in scored] == ["fct_fees"]

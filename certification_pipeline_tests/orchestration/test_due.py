@@ -91,24 +91,21 @@ def test_an_inconclusive_run_is_retried_twice_with_back_off_and_then_triaged(sto
     assert [run.run_id for run in to_triage(story.state())] == [last.run_id]
 
 
-def hours_of_retries(story, gate):
-    story.run("dim_other")
-    story.run(verdict="inconclusive", gates=[gate])
-    for hour in range(1, 49):
-        story.wait(hours=1)
-        if needy(story, built=START):
-            story.run(verdict="inconclusive", gates=[gate])
-            yield hour
+DIFFERS = GateResult.judge(
+    "sandbox",
+    [Finding(rule="production_differs", severity="error", message="It differs.")],
+    sandbox=SandboxEvidence(warehouse="duckdb", claims={"reconciled": "broken"}),
+)
 
 
-def test_a_wait_for_production_that_costs_nothing_is_retried_four_times(story):
-    assert list(hours_of_retries(story, WAITING)) == [1, 3, 7, 15]
-    assert needy(story, built=story.time) == {"fct_fees"}
-
-
-def test_a_wait_for_production_that_was_billed_ends_only_with_a_build(story):
-    billed = WAITING.sandbox.model_copy(update={"bytes_billed": 10**9})
-    assert not list(hours_of_retries(story, WAITING.model_copy(update={"sandbox": billed})))
+@pytest.mark.parametrize(("verdict", "gate"), [("inconclusive", WAITING), ("failed", DIFFERS)])
+def test_a_table_that_is_behind_or_wrong_is_looked_at_again_only_after_a_build(
+    story, verdict, gate
+):
+    story.run("dim_other", "failed")
+    story.run(verdict=verdict, gates=[gate])
+    story.wait(days=2)
+    assert needy(story, built=START) == set()
     assert needy(story, built=story.time) == {"fct_fees"}
 
 

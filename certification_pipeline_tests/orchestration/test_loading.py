@@ -56,7 +56,7 @@ def test_models_that_share_a_dbt_asset_key_get_one_each(project):
 
 def test_a_table_is_rebuilt_by_its_own_build_and_a_view_by_its_parents(project):
     index = load_index(Settings(project_dir=project), None)
-    with dg.instance_for_test() as instance:
+    with dg.DagsterInstance.ephemeral() as instance:
 
         def is_rebuilt(name, *awaited):
             return bool(last_build(instance, index, f"model.depot.{name}", awaited))

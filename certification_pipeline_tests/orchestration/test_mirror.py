@@ -53,15 +53,14 @@ def story(tmp_path):
         yield story
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def instance():
-    with dg.instance_for_test() as instance:
+    with dg.DagsterInstance.ephemeral() as instance:
         yield instance
 
 
 @pytest.fixture
 def ui(story, instance, tmp_path):
-    instance.wipe()
     settings = Settings(ledger=story.url, state_dir=tmp_path)
     ui = Ui(instance, Deployment(settings, {FEES: KEY}, Index(), None))
     ui.tick()

@@ -8,6 +8,7 @@ import pytest
 
 from certification_pipeline.publish import publish
 from certification_pipeline.settings import Settings
+from certification_pipeline_tests.audit.closing import close, find
 from certification_pipeline_tests.ledger.story import uid
 
 SECRET = "T0/B0/s3cret"
@@ -81,6 +82,20 @@ def test_each_spell_of_inconclusive_runs_is_news_at_its_third(story, heard):
         assert "in 3 runs, and keeps its label meanwhile.\nDown." in texts[2]
         story.run()
         assert heard() == ""
+
+
+def test_a_period_that_changes_or_is_reopened_is_news_even_with_no_label_to_lose(story, heard):
+    january = close(story)
+    assert heard() == ""
+    find(story, january)
+    assert "lost its label" in (text := heard()) and "since it was closed, in fee_usd" in text
+    story.ledger.hold(uid("fct_fees"), "Ann", "Disputed.")
+    find(story, january, "same")
+    assert "has no period that is changed" in heard()
+    find(story, january)
+    assert "2026-01 has changed since it was closed" in heard()
+    story.ledger.reopen("2026-01", [uid("fct_fees")], "Ann", "A late invoice.")
+    assert "2026-01 was reopened by Ann: A late invoice." in heard()
 
 
 def test_a_rehearsal_is_no_news(story, heard):

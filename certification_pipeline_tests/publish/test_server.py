@@ -8,6 +8,7 @@ from certification_pipeline.ledger import ParsedHead
 from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.publish.assertions import Assertion
 from certification_pipeline.report import Finding, GateResult
+from certification_pipeline_tests.audit.closing import close, find, score
 from certification_pipeline_tests.fakes.datahub import OUTAGES, DataHub, dataset_urn, table, tags
 from certification_pipeline_tests.ledger.story import POLICY, descendants, parsed, uid
 from certification_pipeline_tests.publish.scene import (
@@ -234,3 +235,25 @@ def test_the_label_says_when_it_ends_and_claims_only_what_was_checked(story, hub
     story.wait(days=31)
     deliver(story, hub)
     assert description().startswith("The model is not certified. Its certificate expired")
+
+
+def test_the_label_follows_closes_and_scores_with_no_new_run(story, hub, certified):
+    def shown():
+        assert deliver(story, hub).complete
+        about = hub.metadata.aspect(Assertion(FEES, "certified").urn, "assertionInfo")
+        details = hub.results(FEES)["certified"][-1]["result"]["nativeResults"]
+        return about["description"], details
+
+    description, details = shown()
+    assert description.endswith("There is no mutation score for this code.")
+    assert (details["claim: standards"], details.get("closed_through")) == ("held", None)
+    close(story, month=1)
+    february = close(story, month=2)
+    score(story)
+    description, details = shown()
+    assert "It is closed through 2026-02-28. Mutation score: 0.95" in description
+    assert (details["closed_through"], details["mutation_score"][:4]) == ("2026-02-28", "0.95")
+    find(story, february)
+    assert "closed through 2026-01-31" in shown()[0] and hub.tags(FEES) == ["gold"]
+    story.head(fct_fees="b", rpt_fees="a")
+    assert "There is no mutation score" in shown()[0]

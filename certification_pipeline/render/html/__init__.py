@@ -1,10 +1,11 @@
 """Self-contained pages in plain words, for people who do not read SQL. They hold no script."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from functools import cache, partial
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -12,17 +13,25 @@ from markupsafe import Markup
 from certification_pipeline.render import entries
 from certification_pipeline.report import Report
 from certification_pipeline.report.claims import STATEMENTS, sentence
-
-if TYPE_CHECKING:
-    from certification_pipeline.ledger import Ledger
+from certification_pipeline.report.mutation import score_sentence
+from certification_pipeline.settings import Settings
 
 _CODE = re.compile(r"`([^`]+)`")
 
 
-def page(report: Report, ledger: "Ledger | None" = None) -> str:
-    """The ledger adds each run's policy and expiry."""
-    runs = [ledger.run(r.run_id) if ledger and r.run_id else None for r in report.results]
-    return render("report.html", report=report, runs=runs)
+def page(report: Report, settings: Settings | None = None) -> str:
+    """The ledger adds each recorded run's policy, expiry and mutation score."""
+    runs, scores = {}, {}
+    if settings and any(result.run_id for result in report.results):
+        from certification_pipeline.ledger import LedgerView
+
+        with LedgerView.of(settings) as ledger:
+            runs = {r.subject: ledger.run(r.run_id) for r in report.results if r.run_id}
+            for result in report.results:
+                scored = ledger.state(result.subject).scored
+                if scored and scored.fingerprint == result.fingerprint:
+                    scores[result.subject] = scored.score
+    return render("report.html", report=report, runs=runs, scores=scores)
 
 
 def render(template: str, **values: Any) -> str:
@@ -42,6 +51,9 @@ def _environment() -> Environment:
         "prose": _prose,
         "time": _time,
         "number": "{:,}".format,
+        "amount": "{:,f}".format,
+        "json": partial(json.dumps, ensure_ascii=False),
+        "score": score_sentence,
         "settings": _settings,
         "sentence": sentence,
         "outcome": entries.outcome_of,

@@ -1,3 +1,0 @@
-from certification_pipeline.audit.commands import export, period_of, rebuild, verify
-
-__all__ = ["export", "period_of", "rebuild", "verify"]
