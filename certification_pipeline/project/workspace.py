@@ -1,7 +1,7 @@
 """A scratch copy of a project with its policy, its target and one dbt process."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -84,6 +84,13 @@ class Workspace:
         compilation = Compilation(project, self._ask, connection, columns)
         compilation.add_tests(nodes)
         return self._finished(compilation)
+
+    def render(self, model: Model, text: str, connection: Mapping[str, Any]) -> str | None:
+        """What the model would compile to if this were its file. None if it would not."""
+        request = {"unique_id": model.unique_id, "incremental": False, "columns": []}
+        with suppress(Inconclusive, DbtError):
+            return self._ask(model, text=text, connection=connection, **request).get("sql")
+        return None
 
     def _ask(self, node: Node, **request: Any) -> Mapping[str, Any]:
         assert self.project.root

@@ -40,7 +40,10 @@ class Compiler:
         """Each parse replaces it."""
         return get_adapter(self._config)
 
-    def compile(self, unique_id: str, incremental: bool, access: Access) -> dict[str, Any]:
+    def compile(
+        self, unique_id: str, incremental: bool, access: Access, text: str | None
+    ) -> dict[str, Any]:
+        """`text` is rendered in place of a model's own."""
         extra = {
             "certify_incremental": incremental,
             "get_columns_in_relation": self.adapter.get_columns_in_relation,
@@ -49,6 +52,8 @@ class Compiler:
             if unique_id in self._manifest.unit_tests:
                 return {"unit_test": access.attempt(partial(self._unit_test, unique_id, access))}
             node = self._manifest.nodes[unique_id]
+            if text is not None:
+                return {"sql": access.attempt(partial(self._render, node, text, extra))}
             if node.resource_type == "seed":
                 seed = access.attempt(partial(self._seed, node))
                 return {"seed": seed, "hooks": self._hooks(node, extra, access)}
@@ -67,6 +72,11 @@ class Compiler:
             _set_batch(node, extra["certify_incremental"])
         compiler = compilation.Compiler(self._config)
         return compiler.compile_node(node, self._manifest, extra, write=False)
+
+    def _render(self, node: Any, text: str, extra: dict[str, Any]) -> str:
+        context = self._context(deepcopy(node))
+        context.update(extra)
+        return str(context["render"](text))
 
     def _context(self, node: Any) -> dict[str, Any]:
         return generate_runtime_model_context(node, self._config, self._manifest)

@@ -89,10 +89,11 @@ class Worker:
         incremental: bool,
         connection: dict[str, Any] | None,
         columns: list[tuple[list[str], list[tuple[str, str]]]],
+        text: str | None = None,
     ) -> dict[str, Any]:
         compiler = self._compilers[key]
         with Access(compiler.adapter, connection, columns) as access:
-            return compiler.compile(unique_id, incremental, access) | access.report()
+            return compiler.compile(unique_id, incremental, access, text) | access.report()
 
     def _set_flags_of_a_build(self, flags: Any) -> None:
         """Macros branch on these, also while they are parsed."""
