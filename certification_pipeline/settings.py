@@ -76,8 +76,3 @@ class Settings:
                 f"Cannot keep state in {path}: {error.strerror}. Choose another --state-dir."
             ) from error
         return path
-
-    def ledger_url(self) -> str:  # MOVING
-        from importlib import import_module
-
-        return str(import_module("certification_pipeline.ledger.location").ledger_url(self))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from certification_pipeline.demo.folder import DemoFolder
 from certification_pipeline.pipeline.run import RunRequest, run
+from certification_pipeline_tests.support import git
 
 ACCRUALS = "fct_fee_accrual_daily"
 ACCRUALS_ID = f"model.finance.{ACCRUALS}"
@@ -20,6 +21,9 @@ _kept = tempfile.TemporaryDirectory(prefix="certify-tests-sample-")
 def _certified():
     demo = DemoFolder(Path(_kept.name).resolve() / "demo")
     demo.build()
+    with (demo.path / "certification.yml").open("a") as policy:  # so that a copy is production too
+        policy.write("  production: {database: prod.duckdb}\n")
+    git(demo.path, "commit", "--all", "--amend", "--no-edit")
     report = run(demo.settings, RunRequest())
     assert [result.verdict for result in report.results] == ["certified"] * 7, report
     return demo.path

@@ -49,7 +49,7 @@ class DemoFolder:
         except OSError as error:
             raise InputError(f"Cannot lay the demo out in {self.path}: {error}") from error
         self._start_repository()
-        self._build_production()
+        self.build_production()
         self._mark.write_text(str(_today()))
         return earlier
 
@@ -58,6 +58,13 @@ class DemoFolder:
         repository.run("add", "--", *paths)
         repository.run("commit", "--no-verify", "--message", message)
         return repository.text("rev-parse", "HEAD")
+
+    def execute(self, sql: str) -> None:
+        """On the production database."""
+        import duckdb
+
+        with duckdb.connect(self.path / _DATABASE) as connection:
+            connection.execute(sql)
 
     @property
     def _mark(self) -> Path:
@@ -81,7 +88,7 @@ class DemoFolder:
         aside = Path(tempfile.mkdtemp(prefix=f"{_today()}-", dir=state / "earlier"))
         (aside / state.name).mkdir()
         self._mark.write_text("")
-        ours = {".git", *_GENERATED, *_sample_files()} - {state.name}
+        ours = {".git", "allowed_signers", *_GENERATED, *_sample_files()} - {state.name}
         kept = {state / "earlier", state / ".gitignore", self._mark}
         for entry in [*(self.path / name for name in ours), *set(state.iterdir()) - kept]:
             if entry.exists():
@@ -97,14 +104,20 @@ class DemoFolder:
                 repository.run("config", key, value)
         self.commit("FIN-101: Add the fee billing models", *_sample_files())
 
-    def _build_production(self) -> None:
+    def build_production(self) -> None:
         from certification_pipeline.demo.catalog import write_catalog
         from certification_pipeline.demo.production import load_sources
         from certification_pipeline.project.manifest import load_manifest
 
         load_sources(self.path / _DATABASE, _today())
+        self.dbt_run()
+        project = load_manifest(self.path / "target" / "manifest.json", self.path)
+        write_catalog(project, self.path / _DATABASE, self.settings.state_path / KEPT_CATALOG)
+
+    def dbt_run(self, *options: str) -> None:
+        dbt = [sys.executable, "-c", "from dbt.cli.main import cli; cli()"]
         built = subprocess.run(
-            [sys.executable, "-c", "from dbt.cli.main import cli; cli()", "run", "--quiet"],
+            [*dbt, "run", "--quiet", *options],
             cwd=self.path,
             env={name: value for name, value in os.environ.items() if not name.startswith("DBT_")},
             capture_output=True,
@@ -112,8 +125,6 @@ class DemoFolder:
         )
         if built.returncode:
             raise InputError(f"dbt could not build the demo:\n{built.stdout}{built.stderr}")
-        project = load_manifest(self.path / "target" / "manifest.json", self.path)
-        write_catalog(project, self.path / _DATABASE, self.settings.state_path / KEPT_CATALOG)
 
 
 def forget_real_settings() -> None:

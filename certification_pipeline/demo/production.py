@@ -32,6 +32,14 @@ FAN_OUT = Edit(
 )
 """On the day that one discount replaces another, both match and the fee accrues twice."""
 
+LOWER_CAP = Edit(
+    "dbt_project.yml",
+    old="largest_discount: 0.25",
+    new="largest_discount: 0.15",
+    message="FIN-214: Lower the largest discount",
+)
+"""Passes every test, and raises one client's fees."""
+
 MISSPELLING = Edit(
     _ACCRUALS,
     old="discounts.discount_rate",

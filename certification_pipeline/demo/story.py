@@ -1,81 +1,150 @@
-"""What the demo shows. Every line of its output comes from a real run."""
+"""What the demo shows. It runs each command that it prints, in the demo's folder."""
 
 import shlex
+import shutil
+import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from certification_pipeline.demo.folder import DemoFolder
-from certification_pipeline.demo.production import FAN_OUT, MISSPELLING
-from certification_pipeline.ledger import Ledger
-from certification_pipeline.ledger.answers import status_of
-from certification_pipeline.pipeline import branch
-from certification_pipeline.pipeline.check import CheckRequest, check
-from certification_pipeline.pipeline.run import RunRequest, run
-from certification_pipeline.publish import publish
-from certification_pipeline.render import terminal
-from certification_pipeline.render.ledger_text import status_text
-from certification_pipeline.report import Report
+from certification_pipeline.demo.production import FAN_OUT, LOWER_CAP, MISSPELLING, Edit
+from certification_pipeline.errors import Inconclusive
+from certification_pipeline.policy import POLICY_FILE
+from certification_pipeline.reasons import Reason
 
 _MODEL = "fct_fee_accrual_daily"
-
-Say = Callable[[str], None]
-
-
-def tell(demo: DemoFolder, say: Say) -> None:
-    say(f"1. A fee billing project, with its own production database, goes into {demo.path}.\n")
-    if earlier := demo.build():
-        say(f"The earlier demo is now in {earlier}.\n")
-    for scene in (_all_certified, _misspelling, _fan_out):
-        scene(demo, say)
-    say(_what_next(demo.path))
+_TABLE = f"finance_marts.{_MODEL}"
+_SIGNERS = ("preparer", "controller")
 
 
-def _all_certified(demo: DemoFolder, say: Say) -> None:
-    say("2. Every mart goes through the four gates.\n\n$ certify run --publish")
-    say(_shown(run(demo.settings, RunRequest())) + _published(demo))
+@dataclass(frozen=True)
+class Story:
+    demo: DemoFolder
+    certify: Callable[[list[str]], int]
+    """Runs a command, and returns its exit code."""
+
+    def tell(self) -> None:
+        print(f"1. A fee billing project and its production database go into {self.demo.path}.")
+        if earlier := self.demo.build():
+            print(f"   The earlier demo is now in {earlier}.")
+        with chdir(self.demo.path):
+            self._certify_every_mart()
+            self._close_last_month()
+            self._edit_the_table()
+            self._change_a_rate()
+            self._misspell_a_column()
+            self._merge_a_fan_out()
+        print(_what_next(self.demo.path))
+
+    def _certify_every_mart(self) -> None:
+        print("\n2. Does the code meet the standards, and is each table what its code gives?")
+        self._run("run --publish")
+        print("\n3. Would the tests notice a wrong number?")
+        self._run(f"mutate {_MODEL}")
+
+    def _close_last_month(self) -> None:
+        month = f"{_last_months_end():%Y-%m}"
+        print(f"\n4. The books for {month} are closed, and two people sign.")
+        if not shutil.which("ssh-keygen"):
+            print("   Signing needs ssh-keygen, which is not installed.")
+            self._run(f"close {month}")
+            return
+        preparer, controller = _appoint_signers(self.demo)
+        self._run(f"close {month} --key {preparer}")
+        self._run(f"approve {month} --key {controller}")
+
+    def _edit_the_table(self) -> None:
+        end = _last_months_end()
+        print("\n5. Someone adds a cent to one row of that month. Is it still what was signed?")
+        one_row = f"accrual_date = '{end}' and client_id = 7 and schedule_id = 1"
+        with self._updated("fee_usd + 0.01", "fee_usd - 0.01", one_row):
+            self._run("verify", exits=1)
+        print("\n6. That is undone. Then someone doubles the oldest fees, which no test can see.")
+        with self._updated("fee_usd * 2", "fee_usd / 2", f"accrual_date < '{end.replace(day=1)}'"):
+            self._run(f"run {_MODEL}", exits=1)
+        print("\n   With the table mended, the label returns.")
+        self._run(f"run --publish {_MODEL}")
+
+    def _change_a_rate(self) -> None:
+        print("\n7. Someone changes one character of the fee logic. Which figures does that move?")
+        with self._trying(LOWER_CAP):
+            self._run("diff --base main")
+            print("\n   Every test passes: they prove that discounts are capped, and no test could")
+            print("   know which cap was agreed. But the change restates a closed month.")
+            self._run(f"run {_MODEL}", exits=1)
+
+    def _misspell_a_column(self) -> None:
+        print("\n8. That is undone. Then someone misspells a column, which dbt would compile.")
+        with self._trying(MISSPELLING):
+            self._run(f"check {_MODEL}", exits=1)
+
+    def _merge_a_fan_out(self) -> None:
+        print(f'\n9. That is undone too. Then "{FAN_OUT.message}" is merged.')
+        _apply(FAN_OUT, self.demo)
+        self.demo.commit(FAN_OUT.message, FAN_OUT.path)
+        self._run("status")
+        print("\n   The label lapsed with the commit. Can it return?")
+        self._run(f"run --publish {_MODEL}", exits=1)
+
+    def _run(self, command: str, exits: int = 0) -> None:
+        print(f"\n$ certify {command}", flush=True)
+        if (code := self.certify(shlex.split(command))) != exits:
+            reason = f"The demo expected that command to exit with {exits}, and it gave {code}."
+            raise Inconclusive(Reason.CRASHED, reason)
+
+    @contextmanager
+    def _updated(self, fee: str, mended: str, rows: str) -> Iterator[None]:
+        print(f"\n   update {_TABLE} set fee_usd = {fee} where {rows}")
+        self.demo.execute(f"update {_TABLE} set fee_usd = {fee} where {rows}")
+        yield
+        self.demo.execute(f"update {_TABLE} set fee_usd = {mended} where {rows}")
+
+    @contextmanager
+    def _trying(self, edit: Edit) -> Iterator[None]:
+        file = self.demo.path / edit.path
+        sound = file.read_bytes()
+        _apply(edit, self.demo)
+        try:
+            yield
+        finally:
+            file.write_bytes(sound)
 
 
-def _misspelling(demo: DemoFolder, say: Say) -> None:
-    say(f"3. Someone misspells a column. dbt would compile it.\n\n$ certify check {_MODEL}")
-    file = demo.path / MISSPELLING.path
-    sound = file.read_bytes()
-    MISSPELLING.apply(demo.path)
-    try:
-        say(_shown(check(demo.settings, CheckRequest([_MODEL]))))
-    finally:
-        file.write_bytes(sound)
+def _apply(edit: Edit, demo: DemoFolder) -> None:
+    edit.apply(demo.path)
+    print(f"\n   {edit.path}\n   - {edit.old}\n   + {edit.new}")
 
 
-def _fan_out(demo: DemoFolder, say: Say) -> None:
-    FAN_OUT.apply(demo.path)
-    commit = demo.commit(FAN_OUT.message, FAN_OUT.path)
-    say(f'4. That is undone. Then "{FAN_OUT.message}" is merged, as {commit[:8]}:\n')
-    say(f"   - {FAN_OUT.old}\n   + {FAN_OUT.new}\n\n$ certify status")
-    with Ledger.of(demo.settings) as ledger:
-        branch.observe(demo.settings, ledger)
-        say(status_text(status_of(ledger)))
-    say(f"5. The label lapsed with the commit. Can it return?\n\n$ certify run --publish {_MODEL}")
-    say(_shown(run(demo.settings, RunRequest([_MODEL]))) + _published(demo))
+def _appoint_signers(demo: DemoFolder) -> list[Path]:
+    """Returns their keys, relative to the demo's folder."""
+    keys = [(demo.settings.state_path / name).relative_to(demo.path) for name in _SIGNERS]
+    for key in keys:
+        make = ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", str(key)]
+        subprocess.run(make, check=True)
+    lines = (f"{key.name}@example.com {key.with_suffix('.pub').read_text()}" for key in keys)
+    Path("allowed_signers").write_text("".join(lines))
+    with Path(POLICY_FILE).open("a") as policy:
+        policy.write("\n  close:\n    signers: allowed_signers\n")
+    demo.commit("FIN-150: Name who may sign a close", "allowed_signers", POLICY_FILE)
+    return keys
 
 
-def _shown(report: Report) -> str:
-    return terminal.text(report, colour=sys.stdout.isatty())
-
-
-def _published(demo: DemoFolder) -> str:
-    with Ledger.of(demo.settings) as ledger:
-        return "".join(f"{line}\n" for line in publish(ledger, demo.settings).lines())
+def _last_months_end() -> date:
+    return datetime.now(UTC).date().replace(day=1) - timedelta(1)
 
 
 def _what_next(path: Path) -> str:
-    folder = shlex.quote(str(path))
     command = Path(sys.argv[0])
     certify = shlex.quote(str(command.absolute())) if command.name == "certify" else "certify"
-    return f"""Try next:
+    return f"""
+Try next:
 
   alias certify={certify}
-  cd {folder}
+  cd {shlex.quote(str(path))}
   git revert --no-edit HEAD && certify run     # mend it, and earn the label back
   certify history {_MODEL}
   certify audit --output evidence              # what an auditor gets

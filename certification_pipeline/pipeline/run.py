@@ -108,7 +108,7 @@ def run_models(
                 )
                 for key in keys
             }
-            runs |= _with_their_past(runs, workspace.project, states, database, ledger)
+            runs |= _with_their_past(runs, workspace.project, states, ledger)
             runs = with_closed_periods(runs, settings, workspace, warehouse, ledger)
             sandboxes = Sandboxes.compile(workspace, warehouse, request, runs)
         project = sandboxes.project if sandboxes else workspace.compile(keys)
@@ -201,7 +201,6 @@ def _with_their_past(
     runs: Mapping[str, SandboxRun],
     project: Project,
     states: Mapping[str, ModelState],
-    database: str | None,
     ledger: Ledger,
 ) -> dict[str, SandboxRun]:
     """With what reconciliation needs to tell which side moved."""
@@ -215,19 +214,19 @@ def _with_their_past(
             code=hashlib.sha256(
                 " ".join(sorted(digests[k] for k in lineages[key])).encode()
             ).hexdigest()[:32],
-            earlier=recorded_digests(project.models[key], database, ledger),
+            earlier=recorded_digests(project.models[key], ledger),
             awaited=frozenset(states[key].schedule.awaits if run.certifies else ()),
         )
         for key, run in runs.items()
     }
 
 
-def recorded_digests(model: Model, database: str | None, ledger: Ledger) -> list[Digests]:
+def recorded_digests(model: Model, ledger: Ledger) -> list[Digests]:
     """Of this very table, oldest first."""
     gates = (
         result.gate("sandbox")
         for result in ledger.results(model.unique_id)
-        if (result.relation, result.database) == (str(model.relation), database)
+        if result.relation == str(model.relation)
     )
     return [
         gate.sandbox.digests for gate in gates if gate and gate.sandbox and gate.sandbox.digests

@@ -84,7 +84,7 @@ def _run(
         reconciled = reconciler.judge(again, awaited.digests(answers))
     of_the_table = (
         production.judge_grain(answers, bool(rows.bad_key_count(answers)))
-        + production.judge_tests(answers, results)
+        + production.judge_tests(answers, results, is_behind=reconciled.is_behind)
         + freshness.judge(answers, is_up_to_date=reconciled.is_equal)
     )
     # What earlier code left in the table is waited for, not blamed.

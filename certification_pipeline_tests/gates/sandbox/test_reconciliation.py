@@ -6,7 +6,14 @@ from datetime import timedelta
 import pytest
 
 from certification_pipeline.project.nodes import Column, Partitioning
-from certification_pipeline_tests.gates.sandbox.bench import NOW, TightCap, not_null
+from certification_pipeline_tests.gates.sandbox.bench import (
+    NOW,
+    RAW,
+    TABLE,
+    TightCap,
+    data_test,
+    not_null,
+)
 
 FEE = Column("fee", meta={"additivity": "additive"})
 DAILY = {"meta": {"grain": ["fee_id"], "period_column": "day"}, "columns": (FEE,)}
@@ -30,10 +37,10 @@ class Calendar:
     def next_day(self):
         self.now += timedelta(1)
 
-    def certify(self):
+    def certify(self, *tests):
         self.bench.sql = self.dated(self.template)
         gate = self.bench.check(
-            not_null("fee_id"), now=self.now, code=self.code, earlier=list(self.record)
+            not_null("fee_id"), *tests, now=self.now, code=self.code, earlier=list(self.record)
         )
         if digests := gate.sandbox.digests:
             self.record.append(type(digests).model_validate_json(digests.model_dump_json()))
@@ -185,6 +192,17 @@ def test_a_table_behind_its_inputs_is_certified_as_of_when_it_held(bench):
     gate = calendar.certify()
     assert [(f.rule, f.severity) for f in gate.findings] == [("production_behind", "warning")]
     assert gate.sandbox.reconciliation.as_of == NOW
+
+
+def test_a_tie_out_does_not_fail_a_table_for_what_was_loaded_after_its_build(bench):
+    tie_out = data_test("tie", f"from raw_fees anti join {TABLE} using (fee_id)", parents=[RAW])
+    calendar = Calendar(bench)
+    calendar.certify(tie_out)
+    calendar.do(LATE)
+    gate = calendar.certify(tie_out)
+    assert (gate.status, gate.sandbox.claims["production_tests"]) == ("passed", "unchecked")
+    calendar.do("delete from fct_fees where fee_id = 100")
+    assert "production_test" in [finding.rule for finding in calendar.certify(tie_out).errors]
 
 
 def change_the_code(calendar):

@@ -38,6 +38,7 @@ from certification_pipeline.warehouses.base import Answers, Probe, QueryError
 class Reconciled(NamedTuple):
     evidence: Evidence
     is_equal: bool = False
+    is_behind: bool = False
     is_of_earlier_code: bool = False
     is_unexplained: bool = False
 
@@ -197,7 +198,8 @@ class Reconciler:
             else:
                 found = self._wait(difference, unknown, _UNKNOWN)
             return Reconciled(evidence + found, is_unexplained=True)
-        return Reconciled(evidence + self._holds(difference, explained), is_equal=not explained)
+        evidence += self._holds(difference, explained)
+        return Reconciled(evidence, is_equal=not explained, is_behind=bool(explained))
 
     def _wait(self, difference: Difference, names: list[str], why: str) -> Evidence:
         """Only a run that the difference would block waits for it."""

@@ -28,6 +28,8 @@ from certification_pipeline.report.sandbox import DataTestResult, Scope
 from certification_pipeline.rules import rule
 from certification_pipeline.warehouses.base import Answers, Probe, QueryError
 
+_BEHIND = "It reads another table, and inputs have arrived since the build."
+
 
 @dataclass(frozen=True)
 class Production:
@@ -74,7 +76,10 @@ class Production:
             production_sample=masked_sample(answer.sample, {KEY_ROWS, *showable(self.sandbox)}),
         )
 
-    def judge_tests(self, answers: Answers, on_candidate: Mapping[str, DataTestResult]) -> Evidence:
+    def judge_tests(
+        self, answers: Answers, on_candidate: Mapping[str, DataTestResult], *, is_behind: bool
+    ) -> Evidence:
+        """`is_behind` says that the table is sound, and its inputs have moved since its build."""
         evidence, states = Evidence(), set[ClaimState]()
         for test, form in self.tests:
             try:
@@ -86,6 +91,9 @@ class Production:
                 elif on_candidate[test.unique_id].status != "error":
                     evidence += Evidence.note(f"{title(test)} could not be run on production.")
                 continue
+            if result.status == "fail" and is_behind and _ties_out(test):
+                states.add("unchecked")
+                result = result.model_copy(update={"status": "warn", "message": _BEHIND})
             states.add("broken" if result.status == "fail" else "held")
             # Where the candidate has the same fault, the code is to blame, and has been.
             if result.status not in ("pass", on_candidate[test.unique_id].status):
@@ -94,6 +102,11 @@ class Production:
         worst_first: tuple[ClaimState, ...] = ("broken", "unchecked", "held")
         worst = next((state for state in worst_first if state in states), None)
         return evidence + Evidence(claims={"production_tests": worst}) if worst else evidence
+
+
+def _ties_out(test: DataTest) -> bool:
+    """It holds the table to another, which may have been loaded since. That orphans no row."""
+    return len(set(test.parents)) > 1 and test.generic != "relationships"
 
 
 def about_production(
@@ -139,7 +152,8 @@ def production_test(
     sandbox: Sandbox, test: DataTest, result: DataTestResult, query: str
 ) -> Finding:
     """The model's data tests pass on the production table too, in the same window. In a rehearsal,
-    and where dbt would warn, this is only a warning.
+    where dbt would warn, and where a tie-out sees inputs that arrived after the build, this is only
+    a warning.
 
     The table may have been built from other inputs, or edited since.
 
