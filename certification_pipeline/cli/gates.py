@@ -49,7 +49,7 @@ def run(
     exit_code = report.exit_code
     if publish:
         exit_code = _shown(publish_after(report, settings), exit_code)
-    emit(report, format, output, show_all, settings.project_dir)
+    emit(report, format, output, show_all, settings)
     raise Exit(exit_code)
 
 
@@ -88,7 +88,7 @@ def check(
 
     gates = [name for name in GATES if name in (gate or ())]
     report = check(settings, CheckRequest(models or (), gates, manifest, changed_since), progress)
-    emit(report, format, output, show_all, settings.project_dir)
+    emit(report, format, output, show_all, settings)
     raise Exit(report.exit_code)
 
 

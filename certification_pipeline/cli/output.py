@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from certification_pipeline.cli.options import Format
 from certification_pipeline.errors import InputError
+from certification_pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from certification_pipeline.report import Report
@@ -22,16 +23,16 @@ def emit(
     format: Format,
     output: Path | None,
     show_all: bool = False,
-    project_dir: Path = Path(),
+    settings: Settings | None = None,
 ) -> None:
-    """`project_dir` is what the findings' paths are relative to."""
+    """`settings` name the project that the findings' paths are relative to, and its ledger."""
     match format:
         case Format.json:
             write(report.to_json() + "\n", output)
         case Format.html:
             from certification_pipeline.render import html
 
-            write(html.page(report), output)
+            write(html.page(report, settings), output)
         case Format.markdown:
             from certification_pipeline.render import markdown
 
@@ -40,7 +41,7 @@ def emit(
             from certification_pipeline.project.git import Repository
             from certification_pipeline.render import sarif
 
-            repository = Repository.holding(project_dir)
+            repository = Repository.holding(settings.project_dir if settings else Path())
             write(sarif.log(report, repository.prefix if repository else ""), output)
         case Format.text:
             from certification_pipeline.render import terminal
