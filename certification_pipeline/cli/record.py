@@ -193,6 +193,7 @@ Rebuild = Annotated[
 @options.shared("project_dir", "repo", "state_dir", "ledger")
 def audit(
     settings: Settings,
+    models: options.Models = None,
     first: From = None,
     last: To = None,
     output: Folder = None,
@@ -200,7 +201,7 @@ def audit(
     rebuild: Rebuild = False,
     format: options.AnswerFormat = options.PlainFormat.text,
 ) -> None:
-    """Verify the ledger's hash chains, and export the evidence."""
+    """Verify the ledger's hash chains, and export the evidence of all models or of some."""
     from certification_pipeline.audit import commands as auditing
     from certification_pipeline.audit.summary import Summary
     from certification_pipeline.ledger import Ledger, LedgerView
@@ -209,11 +210,12 @@ def audit(
     with (Ledger if rebuild else LedgerView).of(settings, create=False) as ledger:
         for subject in auditing.rebuild(ledger, earlier) if rebuild else ():
             progress(f"Rebuilt the stored state of {subject}.")
-        period = auditing.period_of(ledger, first and first.date(), last and last.date())
+        dates = auditing.dates_of(ledger, first and first.date(), last and last.date())
+        only = auditing.chains_of(ledger, models or ())
         if output is None:
             summary, exported = auditing.verify(ledger, earlier), False
         else:
-            summary, exported = auditing.export(ledger, output, period, earlier)
+            summary, exported = auditing.export(ledger, output, dates, earlier, only)
     if format == options.PlainFormat.json:
         write(summary.model_dump_json(indent=2) + "\n", None)
     else:
@@ -229,6 +231,9 @@ def audit(
 def publish(
     settings: Settings,
     models: options.Models = None,
+    take_over: Annotated[
+        bool, Option("--take-over", help="Replace the labels that another ledger published.")
+    ] = False,
 ) -> None:
     """Make DataHub agree with the ledger, and send the notifications that are due."""
     from certification_pipeline import publish as publishing
@@ -242,7 +247,7 @@ def publish(
         if unseen := branch.observe(settings, ledger):
             progress(unseen)
         subjects = [s.subject for s in select(known_models(ledger), models)] if models else None
-        delivery = publishing.publish(ledger, settings, subjects)
+        delivery = publishing.publish(ledger, settings, subjects, take_over=take_over)
     write(lines(delivery.lines()), None)
     raise Exit(0 if delivery.complete else 3)
 
