@@ -1,17 +1,16 @@
 """What counts as a change to a closed period's rows. No dbt is needed for these."""
 
 from datetime import UTC, datetime
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from certification_pipeline.gates.sandbox.production import closed_figures
 from certification_pipeline.gates.sandbox.production.closed_figures import Closed
 from certification_pipeline.pipeline.close.names import period_named
-from certification_pipeline.project.nodes import Model, Relation
+from certification_pipeline.project.nodes import Model
 from certification_pipeline.report.periods import Figures, Method, ModelClose
-from certification_pipeline.warehouses.base import Table
-from certification_pipeline_tests.compare.conftest import duck  # noqa: F401
+from certification_pipeline_tests.warehouses import sites
 
 TABLE = """
     from (values
@@ -26,12 +25,39 @@ KEYED = Method(
 )
 KEYLESS = KEYED.model_copy(update={"key": ()})
 
+OTHER_MONTHS = "* replace (if(id in (1, 4), 'x', note) as note) from t"
+SWAPPED = "* replace (translate(note, 'bc', 'cb') as note) from t"
+CUT = "* from t where id > 2"
+EDITS = {
+    OTHER_MONTHS: ("same",),
+    "*, 1 as added from t": ("same",),
+    '* replace ("Fee, net"::decimal(20, 6) as "Fee, net") from t': ("same",),
+    "* replace (share + 1e-15 as share) from t": ("same",),
+    "* replace (share + 1e-4 as share) from t": ("changed", "share"),
+    SWAPPED: ("changed", "note"),
+    "* replace (if(id = 2, null, note) as note) from t": ("changed", "note"),
+    "* exclude (note) from t": ("changed", "note"),
+    "* exclude (booked) from t": ("changed", "booked"),
+}
+CASES = [*EDITS, CUT]
+
+
+@pytest.fixture(scope="module")
+def opened(tmp_path_factory):
+    """One session, in whose database each case is a table."""
+    site = sites.DuckDB(tmp_path_factory.mktemp("figures"))
+    for at, sql in enumerate(CASES):
+        site.execute(f"create table {sites.SCHEMA}.t{at} as with t as ({TABLE}) select {sql}")
+    with site.warehouse() as warehouse, warehouse.session(sites.assignment()) as session:
+        yield site, warehouse, session
+
 
 @pytest.fixture
-def close(duck):  # noqa: F811
+def close(opened):
     def closed(name, method):
         period, layout = period_named(name, None, None, ()), closed_figures.layout_for(method)
-        digest = closed_figures.within(period, duck.digests(TABLE, layout), layout)
+        days = sites.Comparer(opened[2], "duckdb").digests(f"select * {TABLE}", layout)
+        digest = closed_figures.within(period, days, layout)
         figures = Figures.of(digest)
         record = ModelClose.model_construct(figures=figures, digests=digest.columns, method=method)
         return Closed(period, "id", record)
@@ -40,21 +66,15 @@ def close(duck):  # noqa: F811
 
 
 @pytest.fixture
-def check(duck):  # noqa: F811
+def check(opened, monkeypatch):
+    site, warehouse, session = opened
+
     def checked(sql, *periods, **config):
-        duck.connection.execute(f"create or replace table fees as {sql}")
-        model, plans = (
-            Model("model.a.fees", "fees", Relation(None, None, "fees"), config=config),
-            [],
-        )
-        session = SimpleNamespace(
-            columns=lambda _: duck.rows(Table("fees", "from fees")).fields,
-            run=lambda plan: plans.append(plan) or duck.run(plan),
-        )
-        warehouse = SimpleNamespace(dialect="duckdb", bills=False)
+        monkeypatch.setattr(session, "run", run := Mock(wraps=session.run))
+        model = Model("model.a.fees", "fees", site.relation(f"t{CASES.index(sql)}"), config=config)
         now = datetime(2026, 12, 30, tzinfo=UTC)
         checks = closed_figures.check_production(model, periods, warehouse, session, now)
-        assert sum(len(plan.probes) for plan in plans) <= 1
+        assert sum(len(call.args[0].probes) for call in run.call_args_list) <= 1
         return [(each.found, *each.changed_columns) for each in checks.values()]
 
     return checked
@@ -66,41 +86,26 @@ def test_days_are_in_the_time_zone_of_the_close(close):
 
 
 @pytest.mark.parametrize("method", [KEYED, KEYLESS], ids=["keyed", "keyless"])
-@pytest.mark.parametrize(
-    ("columns", "found"),
-    [
-        ("*, 1 as added", ("same",)),
-        ('* replace ("Fee, net"::decimal(20, 6) as "Fee, net")', ("same",)),
-        ("* replace (share + 1e-15 as share)", ("same",)),
-        ("* replace (if(id in (1, 4), 'x', note) as note)", ("same",)),
-        ("* replace (share + 1e-4 as share)", ("changed", "share")),
-        ("* replace (translate(note, 'bc', 'cb') as note)", ("changed", "note")),
-        ("* replace (if(id = 2, null, note) as note)", ("changed", "note")),
-        ("* exclude (note)", ("changed", "note")),
-        ("* exclude (booked)", ("changed", "booked")),
-    ],
-)
-def test_what_is_a_change(close, check, method, columns, found):
-    assert check(f"select {columns} from ({TABLE})", close("2026-11", method)) == [found]
+@pytest.mark.parametrize(("sql", "found"), EDITS.items())
+def test_what_is_a_change(close, check, method, sql, found):
+    assert check(sql, close("2026-11", method)) == [found]
 
 
 def test_periods_that_were_closed_in_different_ways_share_one_statement(close, check):
     periods = close("2026-10", KEYLESS), close("2026-11", KEYED), close("2026-Q4", KEYED)
-    edited = f"select * replace (if(id = 4, 'x', note) as note) from ({TABLE})"
-    assert check(edited, *periods) == [("same",), ("same",), ("changed", "note")]
+    assert check(OTHER_MONTHS, *periods) == [("changed", "note"), ("same",), ("changed", "note")]
 
 
 @pytest.mark.parametrize(
-    ("rows", "days", "found"),
+    ("sql", "days", "found"),
     [
-        ("* from t where id > 2", 60, "expired"),
-        ("* from t where id > 2", 61, "changed"),
-        ("* replace ('x' as note) from t", 10, "changed"),
-        ("* from t", 10, "same"),
+        (CUT, 60, "expired"),
+        (CUT, 61, "changed"),
+        (SWAPPED, 9, "changed"),
+        (OTHER_MONTHS, 9, "same"),
     ],
 )
 def test_only_rows_that_the_declared_retention_can_have_removed_expire(
-    close, check, rows, days, found
+    close, check, sql, days, found
 ):
-    sql = f"with t as ({TABLE}) select {rows}"
     assert check(sql, close("2026-11", KEYED), partition_expiration_days=days)[0][0] == found

@@ -73,11 +73,8 @@ def close(
             project = workspace.project
             selected = select(project, workspace.policy, request.models)
             keys = [m.unique_id for m in selected if request.models or not m.is_ephemeral]
-            with authorise(
-                workspace,
-                {*keys, *project.ancestors(keys)} & project.nodes.keys(),
-                request.open_warehouse,
-            ) as warehouse:
+            read = {*keys, *project.ancestors(keys)} & project.nodes.keys()
+            with authorise(workspace, read, request.open_warehouse) as warehouse:
                 if isinstance(warehouse, Refusal):
                     raise warehouse.why
                 closing = _Closing(
@@ -160,21 +157,19 @@ class _Closing:
     ) -> tuple[dict[str, Tied], Stopped]:
         """Parents first, since a model may rest on history that one of them has kept."""
         workspace, warehouse, policy = self.workspace, self.warehouse, self.workspace.policy
-        ordered = [
-            n.unique_id for n in parents_first(workspace.project, layouts) if n.unique_id in layouts
-        ]
         jobs = {
-            k: assignment_for(workspace.project.models[k], policy, self.head.commit)
-            for k in ordered
+            node.unique_id: assignment_for(node, policy, self.head.commit)
+            for node in parents_first(workspace.project, layouts)
+            if isinstance(node, Model) and node.unique_id in layouts
         }
-        project = compiled(workspace, ordered, warehouse.compile_output(jobs[ordered[0]]))
+        project = compiled(workspace, jobs, warehouse.compile_output(next(iter(jobs.values()))))
         pii = PiiTracer(project, policy, catalog_of(self.settings, project, policy))
         budget, keepers = Budget(self.ledger, daily_limit(project, policy)), self._keepers()
         tied: dict[str, Tied] = {}
         stopped: dict[str, Refused | Inconclusive] = {}
-        for done, key in enumerate(ordered, start=1):
+        for done, key in enumerate(jobs, start=1):
             model = project.models[key]
-            progress(f"[{done}/{len(ordered)}] Rebuilding {model.label} from its sources")
+            progress(f"[{done}/{len(jobs)}] Rebuilding {model.label} from its sources")
             earlier = recorded_digests(model, warehouse.database, self.ledger)
             with warehouse.session(jobs[key]) as session:
                 own = policy.narrowed(model.is_meant_by)

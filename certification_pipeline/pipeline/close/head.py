@@ -1,11 +1,14 @@
 """What the commands about periods share: the branch's head, and production as it names it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger import Ledger
+from certification_pipeline.ledger.selection import known_models, select
+from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.overlay import error_text
 from certification_pipeline.pipeline import branch
 from certification_pipeline.pipeline.branch import SeenHead
@@ -31,6 +34,23 @@ def of_production(settings: Settings) -> Settings:
 
 def known_periods(ledger: Ledger) -> list[Period]:
     return [each.period for state in ledger.states().values() for each in state.periods]
+
+
+def states_with(name: str | None, selectors: Sequence[str], ledger: Ledger) -> list[ModelState]:
+    """The models that have this period, or any. Each selector must mean at least one of them."""
+    having = {
+        subject: state
+        for subject, state in ledger.states().items()
+        if (state.period(name) if name else state.periods)
+    }
+    chosen = {}
+    for selector in selectors:
+        meant = [s for s in select(known_models(ledger), [selector]) if s.subject in having]
+        if not meant:
+            what = f"{name} has not" if name else "No period has"
+            raise InputError(f"{what} been closed for `{selector}`.")
+        chosen.update({state.subject: state for state in meant})
+    return list((chosen or having).values())
 
 
 def assignment_for(model: Model, policy: Policy, commit: str) -> Assignment:

@@ -42,7 +42,9 @@ def model_records(
 ) -> Iterator[ModelClose]:
     project = workspace.project
     before = {key: _previous(states[key], period) for key in tied}
-    since = {key: last and closes[last.close].record.commit for key, last in before.items()}
+    since = {
+        key: closes[last.close].record.commit if last else None for key, last in before.items()
+    }
     changes = _changes(workspace, head, since)
     for key, found in tied.items():
         model, last, code = project.models[key], before[key], code_of(workspace, key)
@@ -129,7 +131,8 @@ def _restatement(last: ClosedPeriod, found: Tied, closes: Mapping[str, SignedClo
 
 def _vars(workspace: Workspace, model: Model) -> dict[str, Any]:
     """The project's as they are written, and the policy's, which win."""
-    project, variables = workspace.project, {}
+    project = workspace.project
+    variables: dict[str, Any] = {}
     assert project.root
     for path in (project.root / PROJECT_FILE, project.root / VARS_FILE):
         written = yaml_text.load(path.read_bytes(), path.name) if path.exists() else None

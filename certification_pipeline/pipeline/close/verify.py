@@ -21,6 +21,7 @@ from certification_pipeline.pipeline.close.head import (
     known_periods,
     look_up,
     of_production,
+    states_with,
     why_not_production,
 )
 from certification_pipeline.pipeline.close.names import recorded_name, spelt
@@ -50,7 +51,8 @@ def verify(
         name, models = _period_and_models(period, models, ledger)
         head = look_up(settings, ledger)
         with branch.open_head(of_production(settings), head, ledger) as (workspace, _):
-            states, closes = _chosen(ledger, name, models), ledger.closes()
+            states = [_with_only(name, state) for state in states_with(name, models, ledger)]
+            closes = ledger.closes()
             keys = [state.subject for state in states if state.subject in workspace.project.nodes]
             with authorise(workspace, keys, open_warehouse) as warehouse:
                 if isinstance(warehouse, Refusal):
@@ -89,19 +91,8 @@ def _period_and_models(
     return first and recorded_name(first, known), models
 
 
-def _chosen(ledger: Ledger, name: str | None, models: Sequence[str]) -> list[ModelState]:
-    """Each with only the periods that were asked for."""
-    states = select(known_models(ledger), models) if models else ledger.states().values()
-    narrowed = [
-        replace(state, periods=periods)
-        for state in states
-        if (periods := tuple(p for p in state.periods if name in (None, p.period.name)))
-    ]
-    if not narrowed:
-        raise InputError(
-            f"{name or 'No period'} is {'not ' * bool(name)}closed for {', '.join(models)}."
-        )
-    return narrowed
+def _with_only(name: str | None, state: ModelState) -> ModelState:
+    return replace(state, periods=tuple(p for p in state.periods if name in (None, p.period.name)))
 
 
 def _read(
@@ -121,7 +112,9 @@ def _read(
     if not run or run.relation != str(model.relation):
         # The model is gone, or the head or this profile names a table that nobody has certified.
         model = replace(model, relation=Relation(*periods[-1].record.relation))
-    if why := why_not_production(model, workspace, warehouse.database, run and run.database):
+    if why := why_not_production(
+        model, workspace, warehouse.database, run.database if run else None
+    ):
         return why
     try:
         with warehouse.session(assignment_for(model, workspace.policy, head.commit)) as session:

@@ -82,7 +82,7 @@ class Reading:
     def read(self, answers: Answers) -> dict[Closed, Found]:
         """Raises the probe's trouble, if it had any."""
         rows = [row for probe in self.probes for row in answer_to(probe, answers).rows]
-        digests = {}
+        digests: dict[Closed, Digest] = {}
         for at, (digester, alike) in enumerate(self._parts):
             days = digester.digests(row for row in rows if int(row["part"]) == at)
             digests |= {each: within(each.period, days, digester.layout) for each in alike}

@@ -6,6 +6,7 @@ from dataclasses import replace
 from certification_pipeline.compare import Rows, day_of
 from certification_pipeline.compare.dialects import DATES
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.gates.sandbox.candidate import fields_of
 from certification_pipeline.gates.sandbox.context import Sandbox
 from certification_pipeline.gates.sandbox.evidence import Evidence, finding, listed
 from certification_pipeline.gates.sandbox.production.closed_figures import (
@@ -156,7 +157,7 @@ def _side(
     keys = {key, *reached_by(project, recoded.changed | sandbox.run.changed, [key])}
     *parents, own = Overlay(project, sandbox.warehouse).plus(keys, prefix).tables.values()
     fields = session.describe_contract(own.contract) if own.is_cast else None
-    described = Rows(own.name, session.describe(own, parents))
+    described = Rows(own.name, fields_of(sandbox, model, own, parents))
     method, *others = {each.record.method for each in recoded.periods}
     if not (own.edits or others) and described.has(method.period_column, DATES, dialect):
         span = spanning(described, method, [each.period for each in recoded.periods], dialect)
