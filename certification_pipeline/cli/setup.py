@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Context, Exit, Option
 
 from certification_pipeline.cli import options
 from certification_pipeline.cli.figures import Format
@@ -15,19 +15,21 @@ from certification_pipeline.settings import Settings
 @options.shared(but=options.EVERY)
 def demo(
     _: Settings,
+    context: Context,
     folder: Annotated[Path, Option("--dir", help="Where the demo goes.")] = Path("certify-demo"),
     ui: Annotated[bool, Option("--ui", help="Then start Dagster on it.")] = False,
     port: Annotated[int, Option(min=1, max=65535, help="Dagster's port.")] = 3000,
 ) -> None:
     """Certify a sample project, then break it. Needs no credentials."""
-    from certification_pipeline.demo import story
     from certification_pipeline.demo.folder import DemoFolder, forget_real_settings
+    from certification_pipeline.demo.story import Story
     from certification_pipeline.demo.ui import serve
 
     forget_real_settings()
     laid_out = DemoFolder(folder.expanduser().resolve())
     if not (ui and laid_out.is_fresh):
-        story.tell(laid_out, print)
+        certify = context.find_root().command
+        Story(laid_out, lambda words: certify.main(words, standalone_mode=False) or 0).tell()
     if ui:
         print(f"\nDagster is starting at http://127.0.0.1:{port}/assets. Ctrl-C stops it.")
         serve(laid_out, port)
