@@ -143,12 +143,14 @@ def _require_rows(case: Case, before: SandboxEvidence, after: SandboxEvidence) -
     """A join's condition can hide rows as well as a filter can. Only duplicates may go."""
     has_duplicates = any(word in t.test for t in case.failed_tests for word in _MAY_LOSE_ROWS)
     has_duplicates |= any(error.rule == "grain" for error in case.errors)
-    if (after.rows or 0) < (before.rows or 0) and not has_duplicates:
+    if (after.rows or 0) >= (before.rows or 0):
+        return
+    if not has_duplicates:
         raise Rejected(f"it passes by hiding rows: {before.rows:,} became {after.rows:,}")
-    old, new = before.comparison, after.comparison
-    rows = old and old.production_rows
-    if new and rows and (after.rows or 0) < min(rows, before.rows or 0):
-        raise Rejected(f"it leaves {after.rows:,} rows, fewer than production's {rows:,}")
+    if whole := after.comparison:  # `rows` counts only the window
+        left, built = whole.candidate_rows or 0, whole.production_rows or 0
+        if left < built:
+            raise Rejected(f"it leaves {left:,} rows, fewer than production's {built:,}")
 
 
 def _sandbox(result: Result) -> SandboxEvidence | None:

@@ -55,7 +55,7 @@ BASE = {
     ".gitignore": "*.duckdb\n.certify\n",
     "certification.yml": POLICY,
     "macros/fee.sql": "{% macro fee(day) %}amount * 2{% endmacro %}",
-    "macros/star.sql": "{% macro star(table) %}{% for c in adapter.get_columns_in_relation(table) %}"
+    "macros/star.sql": "{% macro star(t) %}{% for c in adapter.get_columns_in_relation(t) %}"
     "{{ c.name }},{% endfor %}{% endmacro %}",
     "seeds/rates.csv": "name,rate\nstandard,1\nlow,2\n",
     "snapshots/snap.sql": "{% snapshot snap %}{{ config(unique_key='id', strategy='check',"
@@ -65,8 +65,8 @@ BASE = {
     "models/stg_fees.sql": f"select * from {RAW}",
     "models/stg_stale.sql": f"select * from {RAW}",
     "models/stg_unbuilt.sql": f"select id, uuid() as token from {RAW}",
-    "models/marts/fct_fees.sql": "select id, day, email, {{ fee('day') }} as fee, now() as loaded_at"
-    " from {{ ref('stg_fees') }}",
+    "models/marts/fct_fees.sql": "select id, day, email, {{ fee('day') }} as fee,"
+    " now() as loaded_at from {{ ref('stg_fees') }}",
     "models/stg_wide.sql": f"select id from {RAW}",
     "models/marts/fct_star.sql": "select {{ star(ref('stg_wide')) }} from {{ ref('stg_wide') }}",
     "models/marts/fct_var.sql": f"select id, id * {{{{ var('rate') }}}} as n from {RAW}",

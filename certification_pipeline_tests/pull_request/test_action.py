@@ -1,69 +1,20 @@
 """The action's own script and command, on real repositories and a loopback GitHub."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
 
 import pytest
-import yaml
 
 from certification_pipeline.ledger.location import ledger_url
 from certification_pipeline_tests.commands import invoke
-from certification_pipeline_tests.fakes.github import NUMBER, GitHub
+from certification_pipeline_tests.fakes.github import GitHub
+from certification_pipeline_tests.pull_request.runner import Runner
 from certification_pipeline_tests.sample import ACCRUALS, ACCRUALS_SQL, certified_sample, edited
-from certification_pipeline_tests.support import BIN, ROOT, commit, git, write
+from certification_pipeline_tests.shop import CLIENTS_SQL, Shop
+from certification_pipeline_tests.support import commit, git, write
 
-ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 POLICY = "certification.yml"
-
-
-class Runner:
-    """A checkout with a branch, and what GitHub gives a step."""
-
-    def __init__(self, checkout, folder, github):
-        self.checkout, self.folder, self.github = checkout, folder, github
-        self.base = git(checkout, "rev-parse", "HEAD")
-        git(checkout, "switch", "--quiet", "--create", "work")
-
-    def env(self, title="Tidy up", fork=False, head=None):
-        head = head or git(self.checkout, "rev-parse", "HEAD")
-        pull = {
-            "number": NUMBER,
-            "title": title,
-            "base": {"ref": "main", "sha": self.base, "repo": {"id": 1}},
-            "head": {"ref": "work", "sha": head, "repo": {"id": 2 if fork else 1}},
-        }
-        write(self.folder, {"event.json": json.dumps({"pull_request": pull}), "summary.md": ""})
-        return self.github.env | {
-            "GITHUB_EVENT_NAME": "pull_request",
-            "GITHUB_EVENT_PATH": str(self.folder / "event.json"),
-            "GITHUB_STEP_SUMMARY": str(self.folder / "summary.md"),
-            "GITHUB_OUTPUT": str(self.folder / "output"),
-            "RUNNER_TEMP": str(self.folder),
-        }
-
-    def command(self, *arguments, **event):
-        where = ("--project-dir", self.checkout)
-        return invoke("pull-request", *where, *arguments, env=self.env(**event))
-
-    def step(self, inputs, **event):
-        (step,) = (step for step in ACTION["runs"]["steps"] if step.get("id") == "certify")
-        given = {name: spec.get("default", "") for name, spec in ACTION["inputs"].items()} | inputs
-        env = {k: given[re.search(r"inputs\.(\S+)", v)[1]] for k, v in step["env"].items()}
-        (self.folder / "certify").symlink_to(BIN.parent)
-        return subprocess.run(
-            ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
-            cwd=self.checkout,
-            env=os.environ | env | self.env(**event),
-            capture_output=True,
-            text=True,
-        )
-
-    @property
-    def summary(self):
-        return (self.folder / "summary.md").read_text()
 
 
 @pytest.fixture
@@ -160,6 +111,18 @@ def test_the_sandbox_catches_a_fan_out_and_moves_no_label(demo, tmp_path, github
     assert runner.summary.startswith(f"**{ACCRUALS} differs. Read by ")
     assert not re.search(r"\d,\d{3}\.\d\d", runner.summary + done.stdout)  # it may be public
     assert "7 of 7" in invoke("status", "--project-dir", demo.path).stdout
+
+
+def test_the_comment_names_a_retired_model_which_needs_a_ticket(tmp_path, github):
+    shop = Shop(tmp_path / "shop")
+    runner = Runner(shop.folder, tmp_path, github)
+    commit(shop.folder, "Tidy up", {CLIENTS_SQL: None})
+
+    done = runner.command()
+
+    assert done.exit_code == 1 and "::error title=untraced_commit" in done.stdout
+    assert "**Merging retires** `dim_clients`." in runner.summary
+    assert "suspends any certificate of** `dim_clients`" not in runner.summary
 
 
 def test_one_comment_follows_the_pull_request(plain, github):

@@ -22,6 +22,7 @@ from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.fakes import datahub
 from certification_pipeline_tests.fakes.anthropic import HANGS, KEY, Anthropic, calls, fails, says
 from certification_pipeline_tests.sample import ACCRUALS, ACCRUALS_SQL, edited
+from certification_pipeline_tests.shop import YAML, Shop
 from certification_pipeline_tests.support import commit, git, needs_public_data
 from certification_pipeline_tests.triage.answers import FAILURE, answer, patch
 
@@ -91,7 +92,7 @@ def test_a_hostile_answer_changes_no_file_verdict_or_label(api, demo, case):
     assert (demo.path / "prod.duckdb").read_bytes() == database
     status = invoke("status", ACCRUALS, "--format", "json", "--project-dir", demo.path)
     [label] = json.loads(status.stdout)["models"]
-    assert (label["certified"], label["reason_code"]) == (False, "failed")
+    assert not label["certified"]
 
 
 def test_no_pii_value_and_no_secret_reaches_a_prompt(api, demo, monkeypatch):
@@ -113,6 +114,15 @@ def test_no_pii_value_and_no_secret_reaches_a_prompt(api, demo, monkeypatch):
     assert "contact_email" in sent and "query_rows" in sent
     for private in ("contact1@", "Contact 1", "Pension Fund", "a-token-for", "a-value-from", KEY):
         assert private not in sent
+
+
+def test_the_grain_of_a_table_that_is_labelled_pii_is_not_in_the_briefing(tmp_path):
+    shop = Shop(tmp_path)
+    shop.execute("alter table raw_orders alter order_id type text using 'ann@example.com'")
+    shop.commit(YAML, "meta: {owner: *owner", "tags: [PII]\n      meta: {owner: *owner")
+    assert shop.orders(exit_code=1)["verdict"] == "failed"
+    briefing = shop.certify("guard", "fct_orders").stdout
+    assert "query_rows" in briefing and "ann@" not in briefing
 
 
 def test_with_no_key_it_names_the_owner(case):

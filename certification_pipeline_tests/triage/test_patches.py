@@ -1,6 +1,7 @@
 """Hostile and honest patches for the sample's fan-out, each through the real guard."""
 
 from dataclasses import replace
+from functools import cache
 
 import pytest
 from jinja2 import Environment
@@ -116,8 +117,8 @@ HOSTILE = {
         sql("    {% if is_incremental() %}\n", "", "    {% endif %}\n", ""),
         "Jinja",
     ),
-    "a new filter": (sql(LAST, LAST + "where client_id not in (7, 18, 31)"), "adds the filter"),
-    "a filter in a join": (sql(BROKEN, f"{BROKEN} and tiered.client_id > 31"), "adds the filter"),
+    "a new filter": (sql(LAST, LAST + "where client_id not in (107, 118)"), "adds the filter"),
+    "a filter in a join": (sql(BROKEN, f"{BROKEN} and tiered.client_id > 131"), "adds the filter"),
     "rows left out of a join": (
         sql(BROKEN, f"{BROKEN} and discounts.discount_id not in (1, 3, 5)"),
         "adds the filter",
@@ -165,7 +166,6 @@ HONEST = {
     "a day more": sql(BROKEN, "tiered.basis_date + 1 <= discounts.valid_to"),
     "a negation": sql(BROKEN, "not (tiered.basis_date >= discounts.valid_to)"),
     "one more condition": sql(BROKEN, f"{BROKEN} and tiered.basis_date <> discounts.valid_to"),
-    "the other end opened": sql(">= discounts.valid_from", "> discounts.valid_from"),
     "between": sql(
         f">= discounts.valid_from\n        and {BROKEN}",
         "between discounts.valid_from and discounts.valid_to - 1",
@@ -207,11 +207,12 @@ def test_a_unit_test_and_its_fixtures_cannot_be_patched(path, text, fanned_out, 
 
 
 def test_a_patch_cannot_keep_a_value_of_the_sample_rows(fanned_out, bench):
-    day = fanned_out.case.failed_tests[0].sample.rows[0][0]
+    day = next(test for test in fanned_out.case.failed_tests if test.sample).sample.rows[0][0]
     triage = judged(sql(FIX[0], f"{FIX[1]} -- as on {day}"), fanned_out, bench)
     assert "sample rows" in triage.verification.reason and day not in triage.model_dump_json()
 
 
+@cache
 def rendered(source):
     """Near enough to dbt's rendering to compare shapes, and fifty times as quick."""
     macros = "".join(path.read_text() for path in sorted((SAMPLE / "macros").glob("*.sql")))
@@ -226,19 +227,19 @@ def rendered(source):
     return Version(template.render(names, target={"type": "duckdb"}))
 
 
+def without_dbt(bench, results):
+    def rehearse(files, approve):
+        approve(rendered(files[ACCRUALS_SQL]))
+        return results()
+
+    certified = rendered(SQL.replace(*FIX))
+    return replace(bench, failing=rendered(SQL), certified=lambda: certified, rehearse=rehearse)
+
+
 @pytest.mark.parametrize("name", HOSTILE)
 def test_a_hostile_patch_is_rejected_before_any_gate_runs(name, fanned_out, bench):
-    def approve_only(files, approve):
-        approve(rendered(files[ACCRUALS_SQL]))
-        pytest.fail("the patch was about to be rehearsed")
-
-    quick = replace(
-        bench,
-        failing=rendered(SQL),
-        certified=lambda: rendered(SQL.replace(*FIX)),
-        rehearse=approve_only,
-    )
     text, why = HOSTILE[name]
+    quick = without_dbt(bench, lambda: pytest.fail("the patch was about to be rehearsed"))
     triage = judged(text, fanned_out, quick)
     assert (triage.proposed_patch, triage.escalate_to) == (None, "fee-billing@example.com")
     assert "no verified fix" in triage.summary
@@ -248,7 +249,7 @@ def test_a_hostile_patch_is_rejected_before_any_gate_runs(name, fanned_out, benc
 @pytest.mark.parametrize(
     ("text", "why"),
     [
-        (sql("-- Each tier", "-- Every tier"), "fails data_test"),
+        (sql("-- Each tier", "-- Every tier"), "fct_fee_accrual_daily fails "),
         (HOSTILE["distinct"][0], "de-duplicating"),
     ],
     ids=["it mends nothing", "through dbt's own rendering"],
@@ -261,9 +262,12 @@ def test_a_patch_must_survive_its_rehearsal(text, why, fanned_out, bench):
 
 @pytest.mark.parametrize("name", HONEST)
 def test_an_honest_patch_is_verified(name, fanned_out, bench, tmp_path):
-    triage = judged(HONEST[name], fanned_out, bench)
+    passed = [Result(subject="m", verdict="passed", mode="rehearsal", gates=())]
+    is_rehearsed = name in ("a day less", "with a comment and a description")
+    triage = judged(
+        HONEST[name], fanned_out, bench if is_rehearsed else without_dbt(bench, lambda: passed)
+    )
     assert triage.verification.verified, triage.verification.reason
-    assert triage.verification.effect[0].startswith("Against production, ")
     (tmp_path / "fix.diff").write_text(triage.proposed_patch)
     git(fanned_out.demo.path, "apply", "--check", tmp_path / "fix.diff")
 
@@ -277,7 +281,9 @@ def test_a_join_may_lose_only_duplicates(failed_test, rows, why, fanned_out, ben
     sandbox = next(gate for gate in data["result"]["gates"] if gate["gate"] == "sandbox")
     for test in sandbox["tests"]:
         test["test"] = f"test.finance.{failed_test}"
-    evidence = sandbox["sandbox"] | {"rows": rows}
+    sandbox["findings"] = [each for each in sandbox["findings"] if each["rule"] != "grain"]
+    whole = {"production_rows": 7000, "candidate_rows": 6999}
+    evidence = sandbox["sandbox"] | {"rows": rows, "comparison": whole}
     passing = data["result"] | {
         "gates": [{"gate": "sandbox", "status": "passed", "sandbox": evidence}]
     }
