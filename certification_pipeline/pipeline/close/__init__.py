@@ -170,7 +170,7 @@ class _Closing:
         for done, key in enumerate(jobs, start=1):
             model = project.models[key]
             progress(f"[{done}/{len(jobs)}] Rebuilding {model.label} from its sources")
-            earlier = recorded_digests(model, warehouse.database, self.ledger)
+            earlier = recorded_digests(model, self.ledger)
             with warehouse.session(jobs[key]) as session:
                 own = policy.narrowed(model.is_meant_by)
                 rebuild = Rebuild(
