@@ -67,7 +67,7 @@ class Overlay:
         except UnparsedSql as error:
             raise DoesNotBuild(node, f"Its SQL does not build: {error}.") from error
         is_view = isinstance(node, Model) and node.materialized == "view"
-        last_line = len(node.raw_sql.strip().splitlines()) if isinstance(node, Model) else None
+        last_line = len(node.raw_sql.splitlines()) if isinstance(node, Model) else None
         # dbt puts brackets around the SQL, except in a view on BigQuery.
         if ends_in_semicolon(sql, dialect) and not (is_view and dialect == "bigquery"):
             raise DoesNotBuild(
