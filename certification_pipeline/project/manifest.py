@@ -52,7 +52,7 @@ def load_manifest(
         schema = re.search(r"/manifest/v(\d+)", manifest.metadata.dbt_schema_version)
         if not schema or int(schema[1]) < OLDEST_SCHEMA:
             raise InputError(f"{path} is not a manifest of dbt 1.3 or later.")
-        return _Reader(manifest, package_dirs or {}).project(root)
+        return _Reader(manifest, package_dirs or {}, root).project()
     except OSError as error:
         raise InputError(f"Cannot read the manifest {path}: {error.strerror}.") from error
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -60,7 +60,10 @@ def load_manifest(
 
 
 class _Reader:
-    def __init__(self, manifest: raw.Manifest, package_dirs: Mapping[str, str]) -> None:
+    def __init__(
+        self, manifest: raw.Manifest, package_dirs: Mapping[str, str], root: Path | None
+    ) -> None:
+        self.root = root
         self.manifest = manifest
         self.package_dirs = package_dirs
         self.name = manifest.metadata.project_name or _root_package(manifest)
@@ -84,7 +87,7 @@ class _Reader:
                     if entity.type.lower() == "primary":
                         self.primary_entities[subject] = unquoted(entity.expr or entity.name)
 
-    def project(self, root: Path | None) -> Project:
+    def project(self) -> Project:
         entries = self.manifest.nodes | self.manifest.sources | (self.manifest.functions or {})
         nodes = {
             key: self._node(entry)
@@ -95,7 +98,7 @@ class _Reader:
         return Project(
             name=self.name,
             adapter=self.manifest.metadata.adapter_type or "",
-            root=root,
+            root=self.root,
             nodes=with_built_sources(nodes),
             compiled={key: e.compiled_code for key, e in entries.items() if e.compiled_code},
             exposures=tuple(
@@ -172,7 +175,7 @@ class _Reader:
             if (day := entry.deprecation_date)
             else None,
             macros=entry.depends_on.macros,
-            raw_sql=entry.raw_code or "",
+            raw_sql=self._blank_start(common["path"]) + (entry.raw_code or ""),
             unit_tests=tuple(self.unit_tests[entry.unique_id]),
             cluster_by=column_list(config.get("cluster_by")),
             incremental_strategy=config.get("incremental_strategy"),
@@ -181,6 +184,14 @@ class _Reader:
             on_schema_change=config.get("on_schema_change") or "ignore",
             event_time=config.get("event_time"),
         )
+
+    def _blank_start(self, path: str) -> str:
+        """dbt strips a file's first blank lines, which would shift the line of every finding."""
+        try:
+            text = (self.root / path).read_bytes() if self.root else b""
+        except OSError:
+            return ""
+        return "\n" * text.count(b"\n", 0, len(text) - len(text.lstrip()))
 
     def _unit_tests(self) -> Iterator[tuple[str, UnitTest]]:
         listed = self.manifest.unit_tests or {}
