@@ -10,7 +10,7 @@ from certification_pipeline.adoption.first_policy import Draft
 from certification_pipeline.adoption.nearest import ranking
 from certification_pipeline.errors import InputError
 from certification_pipeline.pipeline.gates import Runner
-from certification_pipeline.pipeline.selection import select
+from certification_pipeline.pipeline.selection import select_tables
 from certification_pipeline.policy import POLICY_FILE, Policy, load_policy, parse_policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.layout import Layout
@@ -61,9 +61,7 @@ def _initialise(
 
 
 def _compiled(project: Project, compile: Compile, policy: Policy) -> tuple[Project, list[Model]]:
-    models = [model for model in select(project, policy, ()) if not model.is_ephemeral]
-    if not models:
-        raise InputError("Every model under applies_to is ephemeral, so none can be certified.")
+    models = select_tables(project, policy, ())
     return compile([model.unique_id for model in models]), models
 
 

@@ -67,8 +67,8 @@ def exposure_status(
         if name.removeprefix("exposure:") in (exposure.name, exposure.unique_id):
             return _status_of(exposure, project, status)
     names = sorted(exposure.name for exposure in project.exposures)
-    known = f" It has {', '.join(names[:10])}." if names else ""
-    raise InputError(f"The branch has no exposure `{name}`.{did_you_mean(name, names) or known}")
+    hint = did_you_mean(name, names) or (f" It has {', '.join(names[:10])}." if names else "")
+    raise InputError(" ".join([f"The branch has no exposure `{name}`.{hint}", *status.notes]))
 
 
 def _status_of(exposure: Exposure, project: Project, status: Status) -> ExposureStatus:

@@ -24,6 +24,17 @@ def select(project: Project, policy: Policy, selectors: Sequence[str]) -> list[M
     return models
 
 
+def select_tables(project: Project, policy: Policy, selectors: Sequence[str]) -> list[Model]:
+    """Less the ephemeral ones."""
+    selected = select(project, policy, selectors)
+    if models := [model for model in selected if not model.is_ephemeral]:
+        return models
+    raise InputError(
+        f"`{selected[0].label}` is ephemeral, so it has no table to certify. "
+        "It is tested as part of the models that read it."
+    )
+
+
 def warnings_of(workspace: "Workspace") -> list[str]:
     return [*workspace.warnings, *unmatched(workspace.policy, workspace.project)]
 

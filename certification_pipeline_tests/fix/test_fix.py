@@ -109,6 +109,8 @@ def test_a_star_becomes_its_columns(fixed):
     )
     assert "o.amount,\n    c.name,\n    2 *" in fixed.files["models/marts/rpt_joined.sql"]
     assert "models/marts/rpt_replaced.sql" not in fixed.first["files"]
+    left = {finding["rule"]: finding for finding in fixed.report("rpt_replaced")["findings"]}
+    assert left["select_star_in_final_cte"]["line"] == 3  # the file starts with blank lines
 
 
 @pytest.mark.parametrize(

@@ -17,13 +17,12 @@ from certification_pipeline.pipeline.fix.draft import Draft
 from certification_pipeline.pipeline.fix.drafting import Drafter
 from certification_pipeline.pipeline.gates import Progress, Runner
 from certification_pipeline.pipeline.reach import merge_base
-from certification_pipeline.pipeline.selection import catalog_of, select
+from certification_pipeline.pipeline.selection import catalog_of, select_tables
 from certification_pipeline.pipeline.warehouse import Refusal, authorise
 from certification_pipeline.project.fingerprint import changed_nodes
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.layout import BrokenProject
-from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.workspace import Workspace, open_working_tree
 from certification_pipeline.report.fix import Fixes, ModelFix
 from certification_pipeline.settings import Settings
@@ -43,8 +42,9 @@ def fix(settings: Settings, request: FixRequest, progress: Progress = lambda _: 
         raise InputError(f"--owner `{owner}` is not an address or the name of a team.")
     progress("Reading the project")
     with open_working_tree(settings) as workspace:
-        policy, root, models = workspace.policy, workspace.project.root, _models(workspace, request)
+        policy, root = workspace.policy, workspace.project.root
         assert root
+        models = select_tables(workspace.project, policy, request.models)
         keys = [model.unique_id for model in models]
         above = workspace.project.ancestors(keys) & workspace.project.nodes.keys()
         seeds = [key for key in sorted(above) if workspace.project.nodes[key].kind == "seed"]
@@ -75,13 +75,6 @@ def fix(settings: Settings, request: FixRequest, progress: Progress = lambda _: 
         patch="".join(change.patch for change in changes),
         models=tuple(sorted(results, key=lambda result: result.name)),
     )
-
-
-def _models(workspace: Workspace, request: FixRequest) -> list[Model]:
-    selected = select(workspace.project, workspace.policy, request.models)
-    if models := [model for model in selected if not model.is_ephemeral]:
-        return models
-    raise InputError(f"`{selected[0].label}` is ephemeral, so it has no table to describe.")
 
 
 def _changed(settings: Settings, workspace: Workspace) -> set[str]:

@@ -3,6 +3,7 @@
 A test is written only if it passes, so that `dbt build` still does.
 """
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -160,10 +161,9 @@ class Evidence:
             why = f"it does not have from 1 to {MOST_VALUES} plain values"
             self.draft.declined.append(f"Values for `{name}`: {why}.")
             return
-        read = {Kind.INTEGER: int, Kind.BOOLEAN: "true".__eq__}.get(self._kind(name))
-        arguments = (
-            {"values": [*map(read, counts)], "quote": False} if read else {"values": [*counts]}
-        )
+        arguments: dict[str, object] = {"values": list(counts)}
+        if self._kind(name) in (Kind.INTEGER, Kind.BOOLEAN):
+            arguments = {"values": list(map(json.loads, counts)), "quote": False}
         seen = ", ".join(f"`{value}` ({count:,})" for value, count in counts.items())
         words = f"`accepted_values` for `{name}`: today's rows have {seen}."
         self._propose(words, Edit(TESTS, self.syntax.test("accepted_values", **arguments), name))

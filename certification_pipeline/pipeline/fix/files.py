@@ -25,8 +25,8 @@ class Change:
 
     @property
     def patch(self) -> str:
-        sides = (text.splitlines() for text in (self.old, self.new))
-        lines = unified_diff(*sides, f"a/{self.path}", f"b/{self.path}", lineterm="")
+        old, new = self.old.splitlines(), self.new.splitlines()
+        lines = unified_diff(old, new, f"a/{self.path}", f"b/{self.path}", lineterm="")
         return "".join(f"{line}\n" for line in lines)
 
 

@@ -44,7 +44,8 @@ class Splicer:
             return text + self._document.block(wanted, 0)
         self._note_aliases(root, present, wanted)
         splices = list(self._of_mapping(root, present, wanted))
-        pieces, done = [], 0
+        pieces: list[str] = []
+        done = 0
         for splice in sorted(
             [s for s in splices if not s.can_wait] or splices, key=lambda s: s.start
         ):

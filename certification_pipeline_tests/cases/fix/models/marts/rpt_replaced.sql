@@ -1,1 +1,3 @@
+
+
 select * replace (2 * amount as amount) from {{ ref('orders') }}
