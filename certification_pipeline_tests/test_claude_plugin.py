@@ -15,7 +15,8 @@ from certification_pipeline_tests.support import ROOT
 PLUGIN = ROOT / "claude_plugin"
 PROMPTS = sorted(PLUGIN.rglob("*.md"))
 PAGES = [
-    ROOT / f"docs/{page}.md" for page in ("coding-agents", "pull-requests", "auditors", "datahub")
+    ROOT / f"docs/{page}.md"
+    for page in ("coding-agents", "pull-requests", "auditors", "datahub", "testing")
 ]
 COMMANDS = get_command(app).commands
 
@@ -58,7 +59,7 @@ def test_nothing_that_spends_or_publishes_is_approved_in_advance():
     granted = ", ".join(front_matter(path).get("allowed-tools", "") for path in PROMPTS)
     for grant in filter(None, granted.split(", ")):
         command = COMMANDS[re.fullmatch(r"Bash\(certify (\w+)( \*)?\)", grant)[1]]
-        assert command.name not in ("run", "guard", "hold", "release", "publish", "eval")
+        assert command.name in ("check", "explain", "status", "history")
         assert not flags_of(command) & {"--publish", "--fix", "--triage"}
 
 

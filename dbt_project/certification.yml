@@ -3,6 +3,13 @@
 certification:
   applies_to: ["models/marts/finance/**"]
 
+  # The team's own standards, beside the built-in ones.
+  team_rules:
+    - id: money_is_exact
+      description: An amount of money is a decimal, never a float.
+      columns: "*_usd"
+      require: {data_type: ["decimal*", "numeric*"]}
+
   sandbox:
     partitions_to_test: 7
     # The custodian signs off a day's statement two days after it sends the balances.

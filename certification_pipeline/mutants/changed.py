@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher
-from pathlib import Path
 
+from certification_pipeline.mutants.lines import source_of, text_of
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
 
@@ -12,30 +12,26 @@ Earlier = Callable[[str], bytes | None]
 """Reads a file of the project as it was."""
 
 
-def source_of(model: Model, project: Project) -> str:
-    """dbt's own copy lacks the blank lines at the top."""
-    return _text(((project.root or Path()) / model.path).read_bytes())
-
-
 def changed_lines(model: Model, project: Project, earlier: Earlier) -> set[int]:
-    """Those whose words are new, and those that call a macro whose text is."""
+    """Those whose words are new, and those that use a macro or a Jinja variable whose text is."""
     lines = source_of(model, project).split("\n")
     old, new = (
         [" ".join(line.split()) for line in each]
-        for each in (_text(earlier(model.path)).split("\n"), lines)
+        for each in (text_of(earlier(model.path)).split("\n"), lines)
     )
     blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
     same = {start + n for _, start, size in blocks for n in range(size)}
-    called = {
+    names = {
         project.macros[key].name
         for key in model.macros
         if any(_is_new(each, project, earlier) for each in _with_their_calls([key], project))
     }
-    return {
-        at + 1
-        for at, line in enumerate(lines)
-        if at not in same or called.intersection(re.findall(r"(\w+)\s*\(", line))
-    }
+    changed = set(range(len(lines))) - same
+    names.update(name for at in changed for name in re.findall(r"{%-?\s*set\s+(\w+)", lines[at]))
+    using = (
+        at for at, line in enumerate(lines) if "{{" in line and names & {*re.split(r"\W", line)}
+    )
+    return {at + 1 for at in (*changed, *using)}
 
 
 def _with_their_calls(keys: Iterable[str], project: Project) -> list[str]:
@@ -48,8 +44,4 @@ def _with_their_calls(keys: Iterable[str], project: Project) -> list[str]:
 def _is_new(key: str, project: Project, earlier: Earlier) -> bool:
     macro = project.macros[key]
     is_ours = macro.package == project.name
-    return is_ours and _text(macro.sql.encode()) not in _text(earlier(macro.path))
-
-
-def _text(content: bytes | None) -> str:
-    return (content or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    return is_ours and text_of(macro.sql.encode()) not in text_of(earlier(macro.path))

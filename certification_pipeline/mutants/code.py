@@ -1,8 +1,9 @@
 """A query's tree, tied to its text, so that an edit changes nothing but what it names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from functools import cached_property, lru_cache
 from itertools import accumulate, product
 from typing import NamedTuple
@@ -124,3 +125,12 @@ class Code:
 
 
 code_of = lru_cache(maxsize=256)(Code)
+
+
+@lru_cache(maxsize=256)
+def twins(code: Code, other: Code, inlined: str | None) -> dict[int, int]:
+    """Where each of the code's own tokens is in the other, whose tables have other names."""
+    theirs: Sequence[int] = other.inlined.get(inlined, ()) if inlined else other.own
+    words = [code.tokens[at].text for at in code.own], [other.tokens[at].text for at in theirs]
+    blocks = SequenceMatcher(None, *words, autojunk=False).get_matching_blocks()
+    return {code.own[a + n]: theirs[b + n] for a, b, size in blocks for n in range(size)}

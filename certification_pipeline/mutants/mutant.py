@@ -3,21 +3,18 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
-from functools import lru_cache
 
 from sqlglot import exp
 
-from certification_pipeline.mutants.changed import source_of
-from certification_pipeline.mutants.code import INLINED, Code, Edit, code_of
+from certification_pipeline.mutants.code import INLINED, Code, Edit, code_of, twins
+from certification_pipeline.mutants.lines import lines_of_tokens, source_of
 from certification_pipeline.mutants.operators import OPERATORS, Types
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import CompiledUnitTest, Model
 from certification_pipeline.redaction import MASK
 from certification_pipeline.sql.redirect import cte_named
-from certification_pipeline.sql.source_lines import source_line
 
 _LITERAL = re.compile(r"'(?:[^']|'')*'|\b\d[\d.]*")
 _WORD_BEFORE = re.compile(r"[\w.]*\W*\Z")
@@ -53,33 +50,36 @@ class Mutant:
     def _carried(self, sql: str, inlined: str | None) -> str:
         """Unchanged if it lacks that code, as where a unit test overrides the macro."""
         other, edit = code_of(sql, self.code.dialect), self.edit
-        twins = _twins(self.code, other, inlined)
-        span, kept = _moved(edit.span, twins), _moved(edit.kept, twins)
-        if not span or bool(kept) != bool(edit.kept) or twins.keys().isdisjoint(edit.span):
+        same = twins(self.code, other, inlined)
+        span, kept = _moved(edit.span, same), _moved(edit.kept, same)
+        if not span or bool(kept) != bool(edit.kept) or same.keys().isdisjoint(edit.span):
             return sql
         return other.edited(edit._replace(span=span, kept=kept))
 
 
-def mutants_of(model: Model, project: Project, dialect: str, types: Types) -> Iterator[Mutant]:
-    """Of its own SQL, without its ephemeral parents. Raises `UnparsedSql`."""
+def mutants_of(
+    model: Model, project: Project, dialect: str, types: Types, marked: str | None
+) -> Iterator[Mutant]:
+    """Of its own SQL, without its ephemeral parents. Raises `UnparsedSql`.
+
+    `marked` is as `lines_of_tokens` takes it.
+    """
     code = code_of(project.compiled[model.unique_id], dialect)
-    source, own_text = source_of(model, project), _without_inlined(code)
+    source = source_of(model, project)
+    written = lines_of_tokens(code, source, marked)
     free = set(code.own).difference(*_recursive_ctes(code))
     seen = set()
-
-    def line_at(offset: int) -> int:
-        return source_line(source, own_text, code.sql.count("\n", 0, offset) + 1)
 
     for operator in OPERATORS:
         for edit in operator(code, types):
             if not edit.span or edit.span.start not in free:
                 continue
-            place, said = code.place(edit.span), _in_context(code, edit)
-            if said[0].lower() == said[1].lower() or (edited := code.edited(edit)) in seen:
+            said = _in_context(code, edit)
+            if said[0].lower() == said[1].lower() or (edit.span, said) in seen:
                 continue
-            seen.add(edited)
-            first = line_at(place.start)
-            lines = range(first, max(first, line_at(place.stop - 1)) + 1)
+            seen.add((edit.span, said))
+            first, last = written[edit.span[0]], written[edit.span[-1]]
+            lines = range(first.start, max(first.stop, last.stop))
             # What dbt read from production while it compiled may now be a literal.
             was_read = model.unique_id in project.queried and any(
                 literal not in source for literal in _LITERAL.findall(said[0])
@@ -126,14 +126,6 @@ def _is_vague(text: str, line: str) -> bool:
     return text.isdigit() or line.find(text) != line.rfind(text)
 
 
-def _without_inlined(code: Code) -> str:
-    """Each line stays where it was."""
-    sql = code.sql
-    for place in map(code.place, code.inlined.values()):
-        sql = sql[: place.start] + re.sub(r"[^\n]", " ", sql[place]) + sql[place.stop :]
-    return sql
-
-
 def _recursive_ctes(code: Code) -> Iterator[range]:
     """A mistake in one could keep it from ever ending."""
     for cte in code.tree.find_all(exp.CTE):
@@ -146,17 +138,8 @@ def _recursive_ctes(code: Code) -> Iterator[range]:
             yield range(opening, code.closing(opening))
 
 
-@lru_cache(maxsize=256)
-def _twins(code: Code, other: Code, inlined: str | None) -> dict[int, int]:
-    """Where each of the code's own tokens is in the other, whose tables have other names."""
-    theirs: Sequence[int] = other.inlined.get(inlined, ()) if inlined else other.own
-    words = [code.tokens[at].text for at in code.own], [other.tokens[at].text for at in theirs]
-    blocks = SequenceMatcher(None, *words, autojunk=False).get_matching_blocks()
-    return {code.own[a + n]: theirs[b + n] for a, b, size in blocks for n in range(size)}
-
-
-def _moved(span: range, twins: dict[int, int]) -> range:
+def _moved(span: range, same: dict[int, int]) -> range:
     """An end that has no twin, such as an overridden var, is found by its neighbour."""
-    starts = [twins[at] + span.start - at for at in (span.start, span.start - 1) if at in twins]
-    stops = [twins[at] + span.stop - at for at in (span.stop - 1, span.stop) if at in twins]
+    starts = [same[at] + span.start - at for at in (span.start, span.start - 1) if at in same]
+    stops = [same[at] + span.stop - at for at in (span.stop - 1, span.stop) if at in same]
     return range(starts[0], stops[0]) if span and starts and stops else range(0)

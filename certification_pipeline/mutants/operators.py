@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
 
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType as T
@@ -26,7 +27,7 @@ _FUNCTIONS = {
     "row_number": "rank",
     "rank": "dense_rank",
 }
-_NUMBER = re.compile(r"(\d+\.)?(\d+)")
+_NUMBER = re.compile(r"\d+(?:\.(\d+))?")
 
 
 def join_kind(code: Code, _: Types) -> Edits:
@@ -239,8 +240,8 @@ def _is_an_amount(number: exp.Literal) -> bool:
 
 def _one_more(number: re.Match[str]) -> str:
     """In its last place."""
-    whole, last = number.groups("")
-    return whole + str(int(last) + 1).zfill(len(last))
+    value = Decimal(number[0])
+    return f"{value + Decimal(1).scaleb(-len(number[1] or '')):f}"
 
 
 def _can_be_another(column: exp.Column) -> bool:

@@ -29,8 +29,8 @@ MODELS = {
     "parent": f"select id from {ORDERS} where id > 0",
     "child": "select id from {{ ref('parent') }}",
     "inlined": "{{ config(materialized='ephemeral') }}\n"
-    f"select id, amount - 5 as fee from {ORDERS}",
-    "reader": "select id, fee from {{ ref('inlined') }}",
+    f"select {{{{ less('id', 0) }}}},\n{{{{ less('amount', 5) }}}}\nas fee from {ORDERS}",
+    "reader": "select fee from {{ ref('inlined') }}",
     "empty": f"{FEES} where id < 0",
     "hooked": "{{ config(post_hook='update {{ this }} set fee = 0') }}" + FEES,
 }
@@ -66,6 +66,7 @@ def folder(tmp_path_factory):
         "profiles.yml": "shop: {target: p, outputs: {p: {type: duckdb, path: prod.duckdb}}}",
         "certification.yml": "certification: {applies_to: [models/**]}",
         "models/_models.yml": PROPERTIES,
+        "macros/less.sql": "{% macro less(a, b) %}\n(\n{{ a }} - {{ b }}\n)\n{% endmacro %}",
         "tests/generic/small.sql": "{% test small(model, column_name) %}"
         "select * from {{ model }} where {{ column_name }} > 0.5{% endtest %}",
     }
@@ -139,7 +140,7 @@ def test_a_mutant_is_built_with_its_hooks_and_with_the_children_that_its_tests_r
 
 def test_an_ephemeral_parent_is_mutated_in_its_own_file_and_meets_its_own_tests(models):
     found = {(m["path"], m["line"], m["outcome"]) for m in models["reader"]["mutants"]}
-    assert found == {("models/inlined.sql", 2, "caught")}
+    assert found == {("models/inlined.sql", 2, "no_effect"), ("models/inlined.sql", 3, "caught")}
 
 
 def test_a_model_that_cannot_be_measured_has_no_score(done, models):

@@ -1,6 +1,7 @@
+import jinja2
 import pytest
 
-from certification_pipeline.mutants import changed_lines, in_turn, mutants_of
+from certification_pipeline.mutants import changed_lines, in_turn, mutants_of, with_marks
 from certification_pipeline.mutants.operators import OPERATORS
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import CompiledUnitTest, Macro, Model, Relation, UnitTest
@@ -23,9 +24,9 @@ CASES = {
         ],
     ),
     "constant": (
-        "select 0.09, cast(a as decimal(18, 2)), round(b, 4), count(1), d + interval '3 days'"
+        "select 0.09, 0.9, cast(a as decimal(18, 2)), round(b, 4), count(1), d + interval '3 days'"
         " from t where x = 365 and exists (select 1 from u) group by 1 order by 2",
-        {"0.09": "0.10", "x = 365": "x = 366", "'3 days'": "'4 days'"},
+        {"0.09": "0.10", "0.9": "1.0", "x = 365": "x = 366", "'3 days'": "'4 days'"},
     ),
     "boundary": (
         "select a from t where a < 5 and b between lo and hi",
@@ -92,8 +93,8 @@ def project_of(folder, source, compiled=None, macros=(), **more):
     return Project("shop", "duckdb", {KEY: model}, macros=known, compiled=sql, root=folder, **more)
 
 
-def mutants(project, operator=None, dialect="duckdb"):
-    every = mutants_of(project.models[KEY], project, dialect, TYPES)
+def mutants(project, operator=None, dialect="duckdb", marked=None):
+    every = mutants_of(project.models[KEY], project, dialect, TYPES, marked)
     return [mutant for mutant in every if operator in (None, mutant.operator)]
 
 
@@ -111,11 +112,27 @@ def test_each_operator_makes_its_edits_and_no_other_change(operator, dialect, tm
         assert parse_query(planted, dialect) == parse_query(by_hand, dialect)
 
 
-def test_a_mutant_in_a_macro_is_at_the_call_in_a_file_as_windows_saves_it(tmp_path):
-    source = "\ufeff\r\n\r\nselect\r\n  id,\r\n  {{ fee('a') }} as fee,\r\n  b - 1 as c\r\nfrom t"
-    compiled = "select\n  id,\n  \n  round(\n    a * 7\n  )\n as fee,\n  b - 1 as c\nfrom t"
-    found = mutants(project_of(tmp_path, source, compiled), "arithmetic")
-    assert {each.original: each.lines[0] for each in found} == {"* 7": 5, "- 1": 6}
+def test_a_mutant_in_a_macro_is_at_the_call(tmp_path):
+    lines = [
+        "",
+        "{% set rate %}7{% endset %}{% set about = {'a': {'b': 1}} -%}",
+        "select",
+        "  {{ scaled('a', rate | int) }},",
+        "  {{- scaled('b',",
+        "     8) }},",
+        "  {% for n in (2, 3) %}",
+        "  c - {{ n }},",
+        "  {% endfor %} '{{ rate }}', d + 1",
+        "from t",
+    ]
+    source = "\n".join(lines)
+    sql, marked = (
+        jinja2.Template(text).render(scaled="\n  abs(\n  {} * {}\n)\n".format)
+        for text in (source, with_marks(source))
+    )
+    project = project_of(tmp_path, "\ufeff" + "\r\n".join(lines), sql)
+    found = {m.original: list(m.lines) for m in mutants(project, "arithmetic", marked=marked)}
+    assert found == {"* 7": [4], "* 8": [5, 6], "- 2": [8], "- 3": [8], "+ 1": [9]}
 
 
 def test_a_unit_test_gets_the_edit_unless_it_overrides_that_code(tmp_path):
@@ -157,15 +174,17 @@ def test_the_first_few_are_one_of_each_kind_whatever_their_order(tmp_path):
     assert in_turn(found) == in_turn(reversed(found))
 
 
-def test_a_line_has_changed_if_its_words_have_or_a_macro_that_it_calls(tmp_path):
+def test_a_line_has_changed_if_its_words_have_or_those_of_the_jinja_that_it_uses(tmp_path):
     before = {
-        "fees.sql": b"select\r\n a,\r\n {{ fee() }},\r\n b\r\nfrom t",
+        "fees.sql": b"select\r\n a,\r\n {{ fee() }},\r\n b\r\nfrom {{ t }}",
         "macros.sql": b"fee calls rate\nrate is 1",
     }
     macros = (
         Macro("macro.shop.fee", "fee", "shop", "macros.sql", "fee calls rate", ("rate",)),
         Macro("rate", "rate", "shop", "macros.sql", "rate is 2"),
     )
-    project = project_of(tmp_path, "select\n    a,\n {{ fee() }},\n b + 1\nfrom t", macros=macros)
-    assert changed_lines(project.models[KEY], project, before.get) == {3, 4}
+    project = project_of(
+        tmp_path, "select\n    a,\n {{ fee() }},\n b {% set t = 1 %}\nfrom {{ t }}", macros=macros
+    )
+    assert changed_lines(project.models[KEY], project, before.get) == {3, 4, 5}
     assert changed_lines(project.models[KEY], project, {}.get) == {1, 2, 3, 4, 5}

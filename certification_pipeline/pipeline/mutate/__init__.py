@@ -13,7 +13,7 @@ from certification_pipeline.gates.sandbox import SandboxRun
 from certification_pipeline.gates.sandbox.context import Sandbox
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.ledger.events import Scored
-from certification_pipeline.mutants import changed_lines
+from certification_pipeline.mutants import changed_lines, source_of, with_marks
 from certification_pipeline.pipeline.budget import daily_limit
 from certification_pipeline.pipeline.checkout import Checkout, open_checkout
 from certification_pipeline.pipeline.gates import Progress
@@ -27,7 +27,7 @@ from certification_pipeline.pipeline.warehouse import Refusal, authorise
 from certification_pipeline.project.fingerprint import changed_nodes
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.nodes import Model
-from certification_pipeline.project.workspace import open_working_tree
+from certification_pipeline.project.workspace import Workspace, open_working_tree
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report.mutation import ModelMutation, Mutation
 from certification_pipeline.settings import Settings
@@ -129,14 +129,19 @@ def _scored(
             progress(f"[{number}/{len(models)}] Mutating {model.label}")
             try:
                 job = sandboxes.job(model, pii)
-                found = _in_a_session(model, job, warehouse, ledger, choice)
+                found = _in_a_session(model, job, workspace, warehouse, ledger, choice)
             except Inconclusive as why:
                 found = unscored(model, why)
             yield _recorded(found, checkout, warehouse.database, ledger) if ledger else found
 
 
 def _in_a_session(
-    model: Model, job: Job, warehouse: Warehouse, ledger: Ledger | None, choice: Choice
+    model: Model,
+    job: Job,
+    workspace: Workspace,
+    warehouse: Warehouse,
+    ledger: Ledger | None,
+    choice: Choice,
 ) -> ModelMutation:
     """Under the model's cap, or under what is left of the day's budget."""
     cap, limit = job.policy.sandbox.max_bytes_billed, daily_limit(job.project, job.policy)
@@ -144,8 +149,16 @@ def _in_a_session(
     if held and not held.amount:
         raise Inconclusive(Reason.DAILY_BUDGET, "Nothing is left of today's `daily_byte_budget`.")
     policy = with_sandbox(job.policy, max_bytes_billed=held.amount if held else cap)
-    with warehouse.session(job.run.assignment(model, policy)) as session:
-        found = score(Sandbox(model, job.project, policy, job.run, warehouse, session), choice)
+    assignment = job.run.assignment(model, policy)
+    connection = warehouse.compile_output(assignment)
+    marked = {
+        part.unique_id: workspace.render(part, with_marks(source_of(part, job.project)), connection)
+        for part in parts_of(model, job.project)
+        if part.unique_id in job.project.compiled
+    }
+    with warehouse.session(assignment) as session:
+        sandbox = Sandbox(model, job.project, policy, job.run, warehouse, session)
+        found = score(sandbox, choice, marked)
     if ledger and held:
         ledger.settle(held, found.bytes_billed or 0)
     return found

@@ -22,6 +22,9 @@ from certification_pipeline.report.mutation import ModelMutation, MutantResult, 
 from certification_pipeline.sql.parsing import UnparsedSql
 from certification_pipeline.warehouses.base import PREFIX, QueryError
 
+Marked = Mapping[str, str | None]
+"""By unique id, what dbt made of each part's file with marks in it."""
+
 MOST_ROWS_TO_CROSS = 20_000
 """On larger tables, a join that pairs every row with every other would use up the time limit."""
 
@@ -56,10 +59,10 @@ def unscored(model: Model, why: Inconclusive) -> ModelMutation:
     )
 
 
-def score(sandbox: Sandbox, choice: Choice) -> ModelMutation:
+def score(sandbox: Sandbox, choice: Choice, marked: Marked) -> ModelMutation:
     model, mask = sandbox.model, sandbox.project.mask
     try:
-        found = _score(_with_inlined_tests(sandbox), choice)
+        found = _score(_with_inlined_tests(sandbox), choice, marked)
     except (Refused, DoesNotBuild) as error:
         said = error.findings[0].message if isinstance(error, Refused) else error
         found = unscored(model, Inconclusive(Reason.FAILS_UNCHANGED, mask(str(said))))
@@ -73,14 +76,19 @@ def score(sandbox: Sandbox, choice: Choice) -> ModelMutation:
     return found.model_copy(update=cost)
 
 
-def _score(sandbox: Sandbox, choice: Choice) -> ModelMutation:
+def _score(sandbox: Sandbox, choice: Choice, marked: Marked) -> ModelMutation:
     model, project = sandbox.model, sandbox.project
     parts, candidate = parts_of(model, project), describe(sandbox)
     nearby = {key for part in parts for key in (part.unique_id, *part.parents)}
     columns = {key: _columns(sandbox, candidate, project.nodes[key]) for key in sorted(nearby)}
     types = _swappable(columns, sandbox.dialect)
-    possible = [m for part in parts for m in mutants_of(part, project, sandbox.dialect, types)]
-    if not (possible := list(filter(choice.covers, possible))):
+    possible = [
+        mutant
+        for part in parts
+        for mutant in mutants_of(part, project, sandbox.dialect, types, marked[part.unique_id])
+        if choice.covers(mutant)
+    ]
+    if not possible:
         return ModelMutation(subject=model.unique_id, name=model.label)
 
     builder = Builder.of(sandbox, candidate, [part.unique_id for part in parts])
@@ -154,13 +162,13 @@ def _tried(
         return invalid.model_copy(update={"reason": sandbox.project.mask(str(why))})
     if not failing and (broken := _names(built, "error")):
         return invalid.model_copy(update={"reason": f"{listed(broken)} cannot run on it."})
-    difference = built.difference
-    has_effect = difference.rows.total or difference.removed_columns
+    difference, rows = built.difference, built.difference.rows
+    has_effect = rows.total or difference.removed_columns
     outcome: Outcome = "caught" if failing else "missed" if has_effect else "no_effect"
     found = {
         "outcome": outcome,
         "caught_by": tuple(failing),
-        "rows_changed": difference.rows.total,
+        "rows_changed": rows.total if difference.layout.key else max(rows.added, rows.removed),
         "totals": _moves(difference, sandbox.run.pii_columns),
         "wanted_test": mutant.wanted_test if outcome == "missed" else None,
     }
