@@ -11,14 +11,20 @@ import yaml
 
 from certification_pipeline.cli.app import app
 from certification_pipeline.policy import parse_policy
-from certification_pipeline_tests.support import BIN, ROOT, certify
+from certification_pipeline_tests.commands import invoke
+from certification_pipeline_tests.support import BIN, ROOT
 
-PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]
 HEAVY = {"anthropic", "dagster", "datahub", "dbt", "duckdb", "google", "sqlalchemy", "sqlglot"}
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def without_figures(text):
+    """Dates, amounts and commits depend on the day."""
+    return re.sub(r"( and)? *\b[\da-f]*\d[\da-f]*\b|\W", "", text)
 
 
 def test_the_generated_pages_are_current():
@@ -68,11 +74,10 @@ def test_the_readmes_commands_run(tmp_path):
     for target in re.findall(r"^make (\w+)", install, re.MULTILINE):
         subprocess.run(["make", "--dry-run", target], cwd=ROOT, capture_output=True, check=True)
 
-    demo = certify("demo", cwd=tmp_path)
-    assert demo.returncode == 0, demo.stderr
-    [shown] = blocks(ROOT / "README.md", "text")
-    for line in shown.splitlines():  # but for today's dates and commits
-        assert re.search(re.sub(r"\b[\da-f]+\b", r"\\w+", re.escape(line)), demo.stdout), line
+    demo = invoke("demo", "--dir", tmp_path / "certify-demo")
+    assert demo.exit_code == 0, demo
+    for line in "".join(blocks(ROOT / "README.md", "text")).splitlines():
+        assert without_figures(line) in without_figures(demo.stdout), line
 
     script = next_steps.replace("$PWD/.venv/bin", str(BIN))
     done = subprocess.run(
@@ -82,6 +87,6 @@ def test_the_readmes_commands_run(tmp_path):
     folder = tmp_path / "certify-demo"
     assert (folder / "evidence" / "index.html").is_file()
 
-    report = yaml.safe_load(certify("run", "--format", "json", "--project-dir", folder).stdout)
+    report = yaml.safe_load(invoke("run", "--format", "json", "--project-dir", folder).stdout)
     jsonschema.validate(report, yaml.safe_load((ROOT / "docs/report.schema.json").read_text()))
     assert [result["verdict"] for result in report["results"]] == ["certified"] * 7

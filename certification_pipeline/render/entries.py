@@ -215,9 +215,6 @@ def _commits(commits: Iterable[TracedCommit]) -> Table:
 
 
 def _sandbox(evidence: SandboxEvidence, detail: Detail) -> Iterator[Entry]:
-    if evidence.overlaid:
-        names = ", ".join(unique_id.split(".", 2)[-1] for unique_id in evidence.overlaid)
-        yield Entry("parents", f"Built from this code, not read from production: {names}.")
     if evidence.comparison and (differences := evidence.comparison.differences):
         yield Entry("change", f"Against production, {'; '.join(differences)}")
     if evidence.window and detail >= Detail.EVIDENCE:

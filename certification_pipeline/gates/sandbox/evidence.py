@@ -95,14 +95,14 @@ def finding(
     )
 
 
-def answer_to(probe: Probe, answers: Answers) -> Answer | QueryError | Inconclusive:
+def outcome_of(probe: Probe, answers: Answers) -> Answer | QueryError | Inconclusive:
     missing = Inconclusive(Reason.MISSING_RESULT, "The warehouse gave no result.")
     return answers.get(probe) or missing
 
 
 def required(probe: Probe, answers: Answers, about: str) -> Answer:
     """The answer to one of the gate's own probes, without which it cannot go on."""
-    answer = answer_to(probe, answers)
+    answer = outcome_of(probe, answers)
     if isinstance(answer, QueryError):
         reason = f"The check of {about} failed: {error_text(answer, probe.sql)}"
         raise Inconclusive(Reason.WAREHOUSE_ERROR, reason)

@@ -116,6 +116,11 @@ SET_UPS = {
         model=INCREMENTAL | {"config": {"partition_expiration_days": 20}},
         start="delete from fct_fees where day <= {today} - 20",
     ),
+    "a parent that is a view": SetUp(
+        after_the_build=LATE,
+        sql="select * from staged",
+        start="create view staged as from raw_fees;" + REBUILD,
+    ),
     "a model that reads today's date": SetUp(
         sql="select *, current_date - day as age, now()::timestamp as built from raw_fees",
         build=REBUILD + "update fct_fees set age = age - 1",

@@ -11,9 +11,9 @@ from certification_pipeline.gates.sandbox.context import Sandbox
 from certification_pipeline.gates.sandbox.evidence import (
     Evidence,
     Waiting,
-    answer_to,
     counted,
     finding,
+    outcome_of,
 )
 from certification_pipeline.gates.sandbox.samples import shown_by
 from certification_pipeline.gates.sandbox.sides import Sides
@@ -182,7 +182,7 @@ class DataTests:
 
 def result_of(test: DataTest, form: Queries, answers: Answers, sandbox: Sandbox) -> DataTestResult:
     """dbt's verdict. Raises the trouble that its query met."""
-    answer = answer_to(form.verdict, answers)
+    answer = outcome_of(form.verdict, answers)
     if not isinstance(answer, Answer):
         raise answer
     row = answer.row
@@ -267,5 +267,5 @@ def _required(sandbox: Sandbox) -> Iterator[list[DataTest]]:
 
 
 def _saw_rows(form: Queries, answers: Answers) -> bool:
-    seen = answer_to(form.rows_seen, answers) if form.rows_seen else None
+    seen = outcome_of(form.rows_seen, answers) if form.rows_seen else None
     return seen is None or (isinstance(seen, Answer) and bool(seen.row["n"]))

@@ -8,7 +8,7 @@ from typing import Self
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.candidate import Candidate
 from certification_pipeline.gates.sandbox.context import Sandbox
-from certification_pipeline.gates.sandbox.evidence import Evidence, answer_to, counted, finding
+from certification_pipeline.gates.sandbox.evidence import Evidence, counted, finding, outcome_of
 from certification_pipeline.overlay import error_text
 from certification_pipeline.project.nodes import CompiledUnitTest, CompileFailure, Model, UnitTest
 from certification_pipeline.project.yaml_lines import unit_test_line
@@ -51,7 +51,9 @@ class UnitTests:
     def judge(self, answers: Answers) -> Evidence:
         evidence = Evidence()
         for model, test, probe in self.asked:
-            result = _result(test, answer_to(probe, answers) if isinstance(probe, Probe) else probe)
+            result = _result(
+                test, outcome_of(probe, answers) if isinstance(probe, Probe) else probe
+            )
             evidence += Evidence(tests=(result,))
             if code := Reason.of(result.reason_code):
                 reason = f"The unit test {test.name} has no result. {result.message}"
