@@ -13,7 +13,6 @@ from pathlib import Path
 from uuid import uuid4, uuid5
 
 from certification_pipeline import logs
-from certification_pipeline.errors import InputError
 from certification_pipeline.gates.sandbox import SandboxRun
 from certification_pipeline.identity import current_user
 from certification_pipeline.ledger import Ledger
@@ -24,7 +23,7 @@ from certification_pipeline.pipeline.mode import Database, why_not_this_model
 from certification_pipeline.pipeline.periods import with_closed_periods
 from certification_pipeline.pipeline.request import RunRequest
 from certification_pipeline.pipeline.sandbox import Sandboxes
-from certification_pipeline.pipeline.selection import catalog_of, select, warnings_of
+from certification_pipeline.pipeline.selection import catalog_of, select_tables, warnings_of
 from certification_pipeline.pipeline.warehouse import authorise
 from certification_pipeline.project.fingerprint import build_digests, fingerprints
 from certification_pipeline.project.graph import Project
@@ -163,13 +162,7 @@ def tables_named(workspace: Workspace, request: RunRequest) -> list[Model]:
         selectors = [key for key in selectors if key in workspace.project.models]
         if not selectors:
             return []
-    selected = select(workspace.project, workspace.policy, selectors)
-    if models := [model for model in selected if not model.is_ephemeral]:
-        return models
-    raise InputError(
-        f"`{selected[0].label}` is ephemeral, so it has no table to certify. "
-        "It is tested as part of the models that read it."
-    )
+    return select_tables(workspace.project, workspace.policy, selectors)
 
 
 def rehearsal_reasons(
