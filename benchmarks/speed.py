@@ -2,9 +2,11 @@
 
     python benchmarks/speed.py [NAME...]
 
-Times are medians of three rounds. dbt-bouncer is installed into build/bouncer.
+Times are medians of three rounds. dbt-bouncer is installed into build/bouncer. DIFF_ROWS sets the
+size of the diff.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -19,6 +21,7 @@ from measuring import BIN, Cost, cost, side_by_side
 
 HERE = Path(__file__).resolve().parent
 BOUNCER = HERE.parent / "build" / "bouncer"
+DIFF_ROWS = int(os.environ.get("DIFF_ROWS", 10_000_000))
 Rows = Iterator[tuple[str, str, Cost, Cost]]
 
 _LOAD = "\ndefs.get_repository_def().load_all_definitions()"
@@ -72,6 +75,35 @@ def run_one() -> Rows:
     yield "The same after an edit, with state warm", "the cold run", warm, cold
 
 
+def reconciling() -> Rows:
+    folder, off = work.built(), shutil.copytree(work.built(), work.SCRATCH / "unreconciled")
+    policy = yaml.safe_load((off / "certification.yml").read_text())
+    policy["certification"]["production"] = {"reconcile": "off"}
+    (off / "certification.yml").write_text(yaml.safe_dump(policy))
+    synthetic.git(off, "commit", "--quiet", "--all", "--message", "FIN-2 Do not reconcile")
+    costs = side_by_side(
+        lambda: work.cold_run(folder), lambda: work.cold_run_with_no_comparison(off)
+    )
+    yield "`run`, 40 models", "The same, with no comparison to production", *costs
+
+
+def diff() -> Rows:
+    folder = shutil.copytree(work.changed_fees(DIFF_ROWS), work.SCRATCH / "built-twice")
+
+    def built_twice() -> Cost:
+        first, second = (work.cold_dbt(folder, "run") for _ in range(2))
+        return Cost(first.seconds + second.seconds, max(first.megabytes, second.megabytes))
+
+    costs = side_by_side(lambda: work.cold_diff(DIFF_ROWS), built_twice)
+    yield f"`diff`, one changed model of {DIFF_ROWS:,} rows", "`dbt run` of it, twice", *costs
+
+
+def diff_memory() -> Rows:
+    sizes, beside = (DIFF_ROWS, DIFF_ROWS // 10), "a tenth of the rows"
+    yield "`diff`, with the peak of Python's heap", beside, *map(work.heap_of_diff, sizes)
+    yield "`diff`, with the peak of its largest process", beside, *map(work.cold_diff, sizes)
+
+
 def traceability() -> Rows:
     costs = side_by_side(
         lambda: work.traceability(5000),
@@ -90,7 +122,8 @@ def definitions() -> Rows:
     yield "The first load, in which dbt parses the project", "bare assets", first, bare
 
 
-MEASURES = {each.__name__: each for each in (static, run_all, run_one, traceability, definitions)}
+_ALL = (static, run_all, run_one, reconciling, diff, diff_memory, traceability, definitions)
+MEASURES = {each.__name__: each for each in _ALL}
 
 if __name__ == "__main__":
     print("| Work | Beside | Ours | Theirs | Ratio of times |\n|---|---|---|---|---|")

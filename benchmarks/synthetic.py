@@ -4,6 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
+import duckdb
 import yaml
 from measuring import BIN, cost
 
@@ -27,6 +28,23 @@ _FILES = {
     "models/staging/stg_regions.sql": "select range as region_id, 'r' || range as region"
     " from range(5)\n",
 }
+
+_CHARGES = """
+create table charges as
+select range // 400 as account_id, current_date - 400 + (range % 400)::int as charge_date,
+    'region ' || range // 400 % 7 as region, (hash(range) % 1000000 / 100)::decimal(18, 2) as basis
+from range({})"""
+_FEES_SQL = """select account_id, charge_date, region, basis,
+    (basis * case when region = 'region 0' then {} else 0.02 end)::decimal(18, 2) as fee
+from {{{{ source('main', 'charges') }}}}
+"""
+_FEES_YAML = """
+sources: [{name: main, tables: [{name: charges}]}]
+models:
+  - name: fct_fees
+    config: {meta: {grain: [account_id, charge_date]}}
+    columns: [{name: fee, config: {meta: {additivity: additive}}}]
+"""
 
 
 def name_of(number: int) -> str:
@@ -90,6 +108,22 @@ def project(folder: Path, models: int, tests: int = 10, depth: int = 1) -> Path:
     for name in map(name_of, range(models)):
         files[f"models/marts/{name}.sql"] = model_sql(name, depth)
         files[f"models/marts/{name}.yml"] = yaml.safe_dump({"models": [_entry(name, tests)]})
+    return _committed(folder, files)
+
+
+def changed_fees(folder: Path, rows: int) -> Path:
+    """One model of that many rows, with an uncommitted edit that moves a seventh of them."""
+    files = {path: text for path, text in _FILES.items() if not path.startswith("models/")}
+    sql = "models/marts/fct_fees.sql"
+    _committed(folder, files | {sql: _FEES_SQL.format(0.02), "models/_fees.yml": _FEES_YAML})
+    with duckdb.connect(folder / "prod.duckdb") as production:
+        production.execute(_CHARGES.format(rows))
+    after_dbt("run", folder)
+    (folder / sql).write_text(_FEES_SQL.format(0.03))
+    return folder
+
+
+def _committed(folder: Path, files: dict[str, str]) -> Path:
     for path, text in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text)
