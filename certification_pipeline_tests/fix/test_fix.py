@@ -8,8 +8,10 @@ import duckdb
 import pytest
 import yaml
 
+from certification_pipeline.errors import InputError
+from certification_pipeline.pipeline.fix import files
 from certification_pipeline_tests.commands import invoke
-from certification_pipeline_tests.support import CASES, dbt
+from certification_pipeline_tests.support import CASES, dbt, write
 
 MARTS = "models/marts/_marts.yml"
 # It lacks most tables. stg_clients is behind its code, and rpt_history has kept a duplicate.
@@ -141,7 +143,7 @@ def test_proposals_have_evidence_and_are_not_written(fixed):
 
 
 def test_other_lines_stay_and_a_second_run_changes_nothing(fixed):
-    old, new = (files[MARTS].splitlines(keepends=True) for files in (fixed.before, fixed.files))
+    old, new = (each[MARTS].splitlines(keepends=True) for each in (fixed.before, fixed.files))
     touched = [line[2:] for line in ndiff(old, new) if line.startswith("- ")]
     assert all(any(sign in line for sign in ("{", "[", "&", "*", "owner")) for line in touched)
     assert new[0] == "\ufeff# The marts.\r\n" and all(line.endswith("\r\n") for line in new)
@@ -155,3 +157,16 @@ def test_dbt_builds_and_tests_all_that_was_written_and_accepted(fixed):
     built = dbt(fixed.folder, "build").stdout
     for test in ("accepted_values_fct_orders_status", "relationships_fct_o", "unique_rpt_unlisted"):
         assert f"PASS {test}" in built
+
+
+@pytest.mark.parametrize("owner", ["", " ", "TODO", "EMAIL", "{{ env_var('SECRET') }}"])
+def test_a_placeholder_is_no_owner(owner, tmp_path):
+    done = invoke("fix", "--owner", owner, "--project-dir", tmp_path)
+    assert (done.exit_code, "is not an address" in done.stderr) == (2, True)
+
+
+def test_one_file_that_cannot_be_written_leaves_all_as_they_were(tmp_path):
+    write(tmp_path, {"a.yml": "old", "b.yml": "edited meanwhile"})
+    with pytest.raises(InputError, match="was edited meanwhile"):
+        files.write([files.Change(name, "old", "new") for name in ("a.yml", "b.yml")], tmp_path)
+    assert {path.read_text() for path in tmp_path.iterdir()} == {"old", "edited meanwhile"}

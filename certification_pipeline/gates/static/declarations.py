@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from certification_pipeline.errors import did_you_mean
-from certification_pipeline.gates.static.inherited import described_by, is_described
+from certification_pipeline.gates.static.inherited import described_by, is_placeholder
 from certification_pipeline.gates.static.known import why_no_contract
 from certification_pipeline.gates.static.subject import Breach, Subject
 from certification_pipeline.project.graph import Project
@@ -69,7 +69,7 @@ def column_docs(subject: Subject) -> Iterator[Breach]:
         message = f"{subject.model.label} documents no columns."
         yield Breach(message, subject.at("columns"), fix="lists them" if subject.query else None)
         return
-    bare = [column for column in subject.columns if not is_described(column)]
+    bare = [column for column in subject.columns if is_placeholder(column.description)]
     total, needed = len(subject.columns), subject.settings.require_column_docs or 1
     if (total - len(bare)) / total >= needed:
         return
@@ -158,7 +158,7 @@ def _inherits(column: Column, subject: Subject) -> str | None:
 
 def _described_names(project: Project) -> set[str]:
     columns = (column for node in project.nodes.values() for column in node.columns)
-    return {column.name.lower() for column in columns if is_described(column)}
+    return {column.name.lower() for column in columns if not is_placeholder(column.description)}
 
 
 def _known_type(name: str, subject: Subject) -> str | None:

@@ -28,8 +28,9 @@ _PLACEHOLDER = re.compile(
 _UNLISTED = Gap("its YAML may omit some")
 
 
-def is_described(column: Column) -> bool:
-    return not _PLACEHOLDER.match(column.description)
+def is_placeholder(text: str) -> bool:
+    """Blank text is one too."""
+    return bool(_PLACEHOLDER.match(text))
 
 
 def described_by(project: Project, model: Node, name: str) -> tuple[Node, Column] | None:
@@ -39,7 +40,7 @@ def described_by(project: Project, model: Node, name: str) -> tuple[Node, Column
     for origin in copied_from(value) if value else ():
         node = lineage.nodes.get(folded(origin.table))
         column = node.column(".".join(origin.path)) if node else None
-        if node and column and is_described(column):
+        if node and column and not is_placeholder(column.description):
             return node, column
     return None
 

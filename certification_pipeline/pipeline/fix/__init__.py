@@ -11,6 +11,7 @@ from typing import Any
 
 from certification_pipeline.errors import InputError
 from certification_pipeline.gates.catalog import PiiTracer
+from certification_pipeline.gates.static.inherited import is_placeholder
 from certification_pipeline.pipeline.fix import files
 from certification_pipeline.pipeline.fix.data_tests import Syntax
 from certification_pipeline.pipeline.fix.draft import Draft
@@ -38,7 +39,7 @@ class FixRequest:
 
 def fix(settings: Settings, request: FixRequest, progress: Progress = lambda _: None) -> Fixes:
     owner = request.owner and request.owner.strip()
-    if owner is not None and not re.fullmatch(r"[^{}\n]*\w[^{}\n]*", owner):
+    if owner is not None and (is_placeholder(owner) or re.search(r"^EMAIL$|[{}\n]", owner)):
         raise InputError(f"--owner `{owner}` is not an address or the name of a team.")
     progress("Reading the project")
     with open_working_tree(settings) as workspace:
@@ -55,10 +56,11 @@ def fix(settings: Settings, request: FixRequest, progress: Progress = lambda _: 
 
             progress(f"Asking the warehouse about {len(models)} model{'s' * (len(models) != 1)}")
             pii = PiiTracer(project, policy, catalog_of(settings, project, policy))
+            syntax, changed = Syntax(workspace), _changed(settings, workspace)
             drafter = Drafter(
-                project, policy, warehouse, Syntax(workspace), pii, owner, request.accept
+                project, policy, warehouse, syntax, pii, owner, request.accept, changed
             )
-            drafts = list(drafter.drafts(models, _changed(settings, workspace)))
+            drafts = list(drafter.drafts(models))
 
             changes = list(files.changes(drafts, project, root))
             files.write(changes, root)
@@ -78,7 +80,6 @@ def fix(settings: Settings, request: FixRequest, progress: Progress = lambda _: 
 
 
 def _changed(settings: Settings, workspace: Workspace) -> set[str]:
-    """The nodes whose code is not that of the policy's branch."""
     if repository := Repository.holding(settings.project_home):
         with suppress(InputError):
             base = merge_base(repository, repository.resolve("HEAD"), workspace.policy.branch)

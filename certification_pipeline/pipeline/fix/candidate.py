@@ -34,17 +34,14 @@ class Candidate:
     fields: tuple[Field, ...]
 
     @classmethod
-    def of(cls, sandbox: Sandbox, stale: Collection[str]) -> Self:
-        """The `stale` ancestors are built from their code. Raises `DoesNotBuild`, or a doubt."""
+    def of(cls, sandbox: Sandbox, changed: Collection[str], lagging: Collection[str]) -> Self:
+        """Such ancestors are built from their code. Raises `DoesNotBuild`, or a doubt."""
         model, project, key = sandbox.model, sandbox.project, sandbox.model.unique_id
-        parents = Overlay(project, sandbox.warehouse).plus(
-            reached_by(project, stale, [key]) - {key}
-        )
-        if key in project.queried and not parents.tables.keys().isdisjoint(model.parents):
-            reason = (
-                "A macro writes its SQL from production's parents, which are behind their code."
-            )
-            raise Inconclusive(Reason.WAITING_FOR_PRODUCTION, f"{reason} Build them first.")
+        if key in project.queried and any(parent in lagging for parent in model.parents):
+            reason = "A macro writes its SQL from production's parents, which are behind their code"
+            raise Inconclusive(Reason.WAITING_FOR_PRODUCTION, f"{reason}. Build them first.")
+        stale = reached_by(project, {*changed, *lagging}, [key]) - {key}
+        parents = Overlay(project, sandbox.warehouse).plus(stale)
         overlay = parents.plus([key])
         try:
             fields = fields_of(sandbox, model, overlay.tables[key], overlay.before(key))

@@ -13,7 +13,7 @@ from certification_pipeline.gates import static
 from certification_pipeline.gates.catalog import PiiTracer
 from certification_pipeline.gates.sandbox import SandboxRun, parents
 from certification_pipeline.gates.sandbox.context import Sandbox
-from certification_pipeline.gates.static.inherited import described_by, is_described
+from certification_pipeline.gates.static.inherited import described_by, is_placeholder
 from certification_pipeline.gates.static.known import known_grain
 from certification_pipeline.gates.static.required_tests import grain_tests
 from certification_pipeline.gates.static.subject import Subject
@@ -42,18 +42,20 @@ class Drafter:
     pii: PiiTracer
     owner: str | None
     accept: bool
+    changed: Collection[str]
+    """The nodes whose code is not that of the policy's branch."""
 
-    def drafts(self, models: Sequence[Model], changed: Collection[str]) -> Iterator[Draft]:
+    def drafts(self, models: Sequence[Model]) -> Iterator[Draft]:
         """Dimensions go first, since a fact's foreign keys point at their grains."""
-        stale = {*changed, *self._lagging(models, changed)}
+        lagging = self._lagging(models)
         keyed: dict[str, Model] = {}
         for model in sorted(self.project.under(self.policy.applies_to), key=_is_no_dimension):
             self._note_key(model, keyed)
         for model in sorted(models, key=_is_no_dimension):
-            yield (draft := self._draft(model, stale, keyed))
+            yield (draft := self._draft(model, lagging, keyed))
             self._note_key(draft.model, keyed)
 
-    def _draft(self, model: Model, stale: Collection[str], keyed: dict[str, Model]) -> Draft:
+    def _draft(self, model: Model, lagging: Collection[str], keyed: dict[str, Model]) -> Draft:
         policy, today = self.policy.narrowed(model.is_meant_by), datetime.now(UTC).date()
         draft = Draft(model, static.rules_to_mend(model, self.project, policy, today))
         if model.package != self.project.name:
@@ -68,7 +70,8 @@ class Drafter:
                 draft.declined.append("Its columns and tests: the sandbox runs no Python model.")
             else:
                 with self._sandbox(model) as sandbox:
-                    self._ask_the_warehouse(draft, Candidate.of(sandbox, stale), keyed)
+                    candidate = Candidate.of(sandbox, self.changed, lagging)
+                    self._ask_the_warehouse(draft, candidate, keyed)
         except DoesNotBuild as error:
             draft.declined.append(f"What needs the warehouse: {error.node.name} is broken. {error}")
             draft.trouble = "failed"
@@ -101,7 +104,7 @@ class Drafter:
 
     def _inherit_descriptions(self, draft: Draft) -> None:
         by_parent: dict[str, dict[str, str]] = {}
-        for column in (each for each in draft.model.columns if not is_described(each)):
+        for column in (each for each in draft.model.columns if is_placeholder(each.description)):
             if found := described_by(self.project, draft.model, column.name):
                 parent, theirs = found
                 if text := self._as_written(parent, theirs):
@@ -127,12 +130,10 @@ class Drafter:
             return bool(sandbox.policy.sandbox.sample_rows) and not is_pii
         return False
 
-    def _lagging(self, models: Sequence[Model], changed: Collection[str]) -> Collection[str]:
+    def _lagging(self, models: Sequence[Model]) -> Collection[str]:
         """The ancestors whose production tables do not have the columns that their code gives."""
         with suppress(Inconclusive), self._sandbox(models[0]) as sandbox:
-            return parents.lags(
-                sandbox, [key for model in models for key in model.parents], changed
-            )
+            return parents.lags(sandbox, [key for model in models for key in model.parents], ())
         return ()
 
     def _subject(self, model: Model, with_sql: bool = True) -> Subject:
