@@ -17,13 +17,15 @@ def defs() -> dg.Definitions:
     if any(map(os.environ.get, _NAMES_A_PROJECT)) or Path("dbt_project.yml").is_file():
         return build_definitions(standalone=True)
     from certification_pipeline.demo.folder import DEFAULT_FOLDER, DemoFolder
+    from certification_pipeline.orchestration.demo import rebuilding
 
-    demo = DemoFolder(DEFAULT_FOLDER.resolve())
+    demo = DemoFolder(Path(os.environ.get("CERTIFY_DEMO_DIR") or DEFAULT_FOLDER).resolve())
     with FileLock(demo.path.with_name(f".{demo.path.name}.lock")):
         if not demo.exists:
             demo.build()
     ledger = ledger_url(demo.settings)
     catalog = demo.settings.catalog_source
-    return build_definitions(
+    certifying = build_definitions(
         demo.path, standalone=True, profiles_dir=demo.path, ledger=ledger, catalog=catalog
     )
+    return dg.Definitions.merge(certifying, rebuilding(demo))

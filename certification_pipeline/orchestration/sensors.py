@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -56,9 +56,9 @@ def build_sensors(deployment: Deployment, jobs: Jobs) -> list[dg.SensorDefinitio
 
 def build_schedules(deployment: Deployment, jobs: Jobs) -> list[dg.ScheduleDefinition]:
     def daily(name: str, job: Any, description: str) -> dg.ScheduleDefinition:
-        def requests() -> list[dg.RunRequest]:
+        def requests(_: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
             everything = _requests(deployment, jobs, _in_scope(deployment), _digest)
-            return [request for request in everything if request.job_name == job.name]
+            yield from (request for request in everything if request.job_name == job.name)
 
         return dg.ScheduleDefinition(
             name,
@@ -66,7 +66,7 @@ def build_schedules(deployment: Deployment, jobs: Jobs) -> list[dg.ScheduleDefin
             cron_schedule=os.environ.get("CERTIFY_DAILY_CRON") or "0 6 * * *",
             execution_timezone="UTC",
             job=job,
-            execution_fn=lambda _: requests(),
+            execution_fn=requests,
             default_status=on,
         )
 

@@ -72,7 +72,10 @@ class Deployed:
         return record.evaluation if record and record.status.name != "PLANNED" else None
 
     def red(self):
-        return {name for name in CHECKS if not (self.shown(name) and self.shown(name).passed)}
+        checks = (
+            CHECKS if "catalog" in self.settings else CHECKS - {"catalog"}
+        )  # else it is skipped
+        return {name for name in checks if not (self.shown(name) and self.shown(name).passed)}
 
     def materialisations(self):
         return self.instance.fetch_materializations(KEY, limit=99).records
