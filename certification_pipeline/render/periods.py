@@ -1,5 +1,6 @@
 """What the commands about periods print. Each form has the same sentences."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from certification_pipeline.ledger.state import name_of
@@ -33,7 +34,7 @@ def text(answer: Periods) -> str:
             for model in period.models
             for at, sentence in enumerate([*facts(model)] or [""])
         ]
-        said += [headline(period), *table(rows), ""]
+        said += [headline(period), *table(rows), *signings(period), ""]
     return lines([*said, *closing(answer)]).rstrip() + "\n"
 
 
@@ -42,17 +43,30 @@ def markdown(answer: Periods) -> str:
     for period in answer.periods:
         rows = [(md.code(m.name), m.state, md.inline(" ".join(facts(m)))) for m in period.models]
         blocks += [f"## {md.inline(headline(period))}", md.table(("Model", "State", ""), rows)]
+        blocks += map(md.inline, signings(period))
     return "\n\n".join([*blocks, *map(md.inline, closing(answer))]) + "\n"
 
 
 def html(answer: Periods) -> str:
     from certification_pipeline.render.html import render
 
-    return render("periods.html", answer=answer, headline=headline, facts=facts, closing=closing)
+    words = {"headline": headline, "facts": facts, "signings": signings, "closing": closing}
+    return render("periods.html", answer=answer, **words)
 
 
 def headline(period: PeriodAnswer) -> str:
     return f"{period.period} ({period.first} to {period.last}) {_HEADLINES[period.state]}."
+
+
+def signings(period: PeriodAnswer) -> Iterator[str]:
+    """One line for each close that the period's models rest on."""
+    names = defaultdict(list)
+    for model in (model for model in period.models if model.commit):
+        approval = f"Approved by {model.approved_by}." if model.approved_by else "Not approved."
+        at = f"on {model.closed_at:%Y-%m-%d} at {model.commit:.8}"
+        names[f"Closed by {model.prepared_by} {at}. {approval}"].append(model.name)
+    for said, alike in names.items():
+        yield said if len(alike) == len(period.models) else f"{', '.join(alike)}: {said}"
 
 
 def closing(answer: Periods) -> Iterator[str]:
@@ -74,9 +88,6 @@ def facts(model: ModelPeriod) -> Iterator[str]:
     else:
         totals = (f"{name} {total:,f}" for name, total in model.totals.items())
         yield "; ".join([f"{model.rows:,} row{'s' * (model.rows != 1)}", *totals]) + "."
-    approval = f"Approved by {model.approved_by}." if model.approved_by else "Not approved."
-    at = f"on {model.closed_at:%Y-%m-%d} at {(model.commit or '')[:8]}"
-    yield f"Closed by {model.prepared_by} {at}. {approval}"
     if kept := model.kept_history:
         yield (
             f"Its rows of {len(kept.days):,} day{'s' * (len(kept.days) != 1)} are history that"

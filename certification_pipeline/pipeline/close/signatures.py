@@ -56,7 +56,10 @@ class Signers:
             done = _ssh_keygen("sign", "-q", "-n", NAMESPACE, "-f", key_file(key), record)
             if done.returncode:
                 said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-                raise InputError(f"`ssh-keygen` cannot sign with {key}: {said}")
+                raise InputError(
+                    f"Cannot sign with {key}. Is it a private SSH key that only you can read? "
+                    f"`ssh-keygen` says: {said}"
+                )
             armored = Path(f"{record}.sig").read_text()
         names, fingerprint = self.signer_of(text, armored, now)
         if not names:
