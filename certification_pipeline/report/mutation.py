@@ -31,13 +31,12 @@ class Score(Record):
         return self.caught / (self.caught + self.missed) if self.caught or self.missed else None
 
     def __str__(self) -> str:
-        counted = self.caught + self.missed
-        if not counted:
-            return "no planted mistake changes a figure"
-        hundredths = 100 * self.caught // counted  # rounded down, so that 1.00 means every one
-        return (
-            f"{hundredths / 100:.2f}, the tests catch {self.caught} of {counted} planted mistakes"
-        )
+        counted, untried = self.caught + self.missed, self.not_chosen + self.did_not_fit
+        said = "no planted mistake changes a figure"
+        if counted:
+            share = 100 * self.caught // counted / 100  # rounded down, so 1.00 means every one
+            said = f"{share:.2f}, the tests catch {self.caught} of {counted} planted mistakes"
+        return f"{said}, with {untried:,} more not tried" if untried else said
 
 
 def score_sentence(score: Score | None) -> str:

@@ -45,4 +45,4 @@ def test_production_is_read_once_and_the_mutants_share_the_cap(server, tmp_path)
     assert (fees["did_not_fit"], fees["not_chosen"]) == (5, 0)
     assert sum(script.sql.count("`marts`.`fees`") for script in server.scripts) == 1
     assert fees["bytes_billed"] == server.billed <= CAP
-    assert not any(job.temp_tables_left for job in server.jobs)
+    assert server.sessions == {}
