@@ -9,13 +9,16 @@ import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from certification_pipeline import logs
 from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.project.dbt_process import Fork, fork, spawn
 from certification_pipeline.project.git import git_environment
 from certification_pipeline.project.nodes import Relation
+from certification_pipeline.project.parse_cache import ParseCache
 from certification_pipeline.project.target import Target
 from certification_pipeline.reasons import Reason
 from certification_pipeline.settings import Settings
@@ -29,17 +32,6 @@ Columns = Mapping[Relation, Sequence[tuple[str, str]]]
 
 SETUP_SECONDS = 1800
 
-# By its path, since the environment may not have this package. The working folder leaves
-# `sys.path`, or dbt would import a project's `dbt_*.py` as a plugin.
-_LOAD_WORKER = """\
-import sys
-sys.path = [folder for folder in sys.path if folder]
-import importlib.util
-spec = importlib.util.spec_from_file_location("dbt_worker", sys.argv[1])
-sys.modules[spec.name] = worker = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(worker)
-worker.main()
-"""
 # A pull request's macros could print these.
 _WITHHELD = re.compile(
     r"(ANTHROPIC|CERTIFY|DATAHUB)_\w+|(ACTIONS|DAGSTER|GH|GITHUB|INPUT)_\w*(TOKEN|PASSWORD|SECRET)"
@@ -64,15 +56,17 @@ class DbtError(Exception):
 
 
 class Dbt:
-    def __init__(self, scratch: Path, settings: Settings) -> None:
+    def __init__(self, scratch: Path, settings: Settings, parses: ParseCache) -> None:
         self.scratch = scratch
-        self.target_path = scratch / "target"
-        self.manifest_path = self.target_path / "manifest.json"
+        self.parses = parses
+        self.manifest_path = scratch / "target-0" / "manifest.json"
         self.version = ""
         self.env_values: set[str] = set()
         """What `env_var` has read so far."""
         self._settings = settings
-        self._process: subprocess.Popen[str] | None = None
+        self._process: subprocess.Popen[str] | Fork | None = None
+        self._adapter = ""
+        self._target_paths: dict[str, Path] = {}
         self._parsed: set[str] = set()
         self._turn = threading.RLock()
 
@@ -87,12 +81,17 @@ class Dbt:
 
     def deps(self, root: Path, variables: Variables) -> None:
         with logs.step("dbt deps"):
+            self.close()
+            self._start(warm=False)  # a fork has no terminal, at which ssh may have to ask
             self._ask(SETUP_SECONDS, "deps", arguments=self._flags(root, variables))
 
     def parse(self, root: Path, target: Target, variables: Variables) -> dict[str, Any]:
         """Only the first parse writes `manifest.json`. Later ones are for other vars."""
-        written = self.manifest_path.exists()
-        arguments = [*self._flags(root, variables), "--target-path", str(self.target_path)]
+        if isinstance(self._process, Fork) and self._adapter != target.type:
+            self.close()  # the next fork has the adapter loaded too
+        self._adapter = target.type
+        written, target_path = self.manifest_path.exists(), self._target_path(target, variables)
+        arguments = [*self._flags(root, variables), "--target-path", str(target_path)]
         with logs.step("dbt parse"):
             answer = self._ask(
                 SETUP_SECONDS,
@@ -121,16 +120,30 @@ class Dbt:
             with suppress(BrokenPipeError), process:
                 process.kill()
 
-    def _start(self) -> None:
+    def _target_path(self, target: Target, variables: Variables) -> Path:
+        """One for each set of vars, which starts with the parse that an earlier run kept."""
+        if (key := _json(variables)) not in self._target_paths:
+            path = self._target_paths[key] = self.scratch / f"target-{len(self._target_paths)}"
+            path.mkdir()
+            # dbt checks the connection, but not the rest of `target`, nor a config's dates.
+            seen = (target.profile, target.name, target.output.get("threads"))
+            today = [datetime.now(UTC).astimezone(zone).date() for zone in (UTC, None)]
+            self.parses.restore(path, self.version, seen, today, variables)
+        return self._target_paths[key]
+
+    def _start(self, warm: bool = True) -> None:
         named = self._settings.dbt_executable
         environment = {
             name: value
             for name, value in git_environment().items()
             if name != "LC_ALL" and not _is_withheld(name, self._settings)
-        }
+        } | {"PYTHONUTF8": "1"}
         python = _python_beside(named) if named else sys.executable
-        self._process = _spawn(python, self.scratch, environment | {"PYTHONUTF8": "1"})
-        self.version = self._exchange(SETUP_SECONDS, {})["version"] or ""
+        with (self.scratch / "dbt.stderr").open("w") as stderr:
+            forked = fork(python, environment, stderr, self._adapter) if warm else None
+            self._process = forked or spawn(python, environment, stderr, self.scratch)
+        run = {"folder": self.scratch, "environment": environment}
+        self.version = self._exchange(SETUP_SECONDS, run)["version"] or ""
         if not (1, 8) <= self.release < (2,):
             found = f"dbt {self.version}" if self.version else "not dbt Core"
             raise InputError(f"{named or 'The installed dbt'} is {found}. Use {_SUPPORTED}")
@@ -138,9 +151,7 @@ class Dbt:
     def _flags(self, root: Path, variables: Variables) -> list[str]:
         return [
             *("--project-dir", str(root), "--profiles-dir", str(self.scratch)),
-            *("--vars", _json(variables)),
-            *("--log-path", str(self.scratch), "--log-level", "none", "--log-level-file", "none"),
-            *("--no-send-anonymous-usage-stats", "--no-use-colors"),
+            *("--vars", _json(variables), "--log-path", str(self.scratch)),
         ]
 
     def _ask(self, seconds: float, do: str, **request: Any) -> dict[str, Any]:
@@ -192,19 +203,6 @@ def _is_withheld(name: str, settings: Settings) -> bool:
     is_the_ledger = bool(ledger) and os.environ.get(name) == ledger
     is_its_password = name == "PGPASSWORD" and ledger.startswith("postgres")
     return bool(_WITHHELD.fullmatch(name)) or is_the_ledger or is_its_password
-
-
-def _spawn(python: str, scratch: Path, environment: dict[str, str]) -> "subprocess.Popen[str]":
-    with (scratch / "dbt.stderr").open("w") as stderr:
-        return subprocess.Popen(
-            [python, "-c", _LOAD_WORKER, Path(__file__).with_name("dbt_worker") / "__init__.py"],
-            cwd=scratch,
-            env=environment,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=stderr,
-            text=True,
-        )
 
 
 def _python_beside(executable: Path) -> str:

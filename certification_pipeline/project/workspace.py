@@ -101,6 +101,7 @@ class Workspace:
 
     def _finished(self, compilation: Compilation) -> Project:
         secrets = _secrets(self.dbt, self.project, self.target)
+        self.dbt.parses.keep([*filter(_is_long, secrets)])  # those for a model's own vars
 
         def explained(failure: CompileFailure) -> CompileFailure:
             message = _one_line(failure.message, self.project.root, secrets)
@@ -119,7 +120,7 @@ def open_commit(
     commit: str,
     policy: Policy | None = None,
 ) -> AbstractContextManager[Workspace]:
-    return _open(settings, partial(checkout.export_commit, repository, commit), policy, "commit")
+    return _open(settings, partial(checkout.export_commit, repository, commit), policy, commit)
 
 
 def open_working_tree(
@@ -130,7 +131,7 @@ def open_working_tree(
     """`folder` holds a variant of the project, which is read in its place."""
     copy = partial(checkout.copy_working_tree, folder or settings.project_home)
     settings = replace(settings, target=settings.target or profiles.shell_target())
-    return _open(settings, copy, policy, "variant" if folder else "working tree")
+    return _open(settings, copy, policy, "variant" if folder else "working-tree")
 
 
 @contextmanager
@@ -140,7 +141,8 @@ def _open(
     policy: Policy | None,
     source: str,
 ) -> Iterator[Workspace]:
-    with scratch_folder() as scratch, closing(Dbt(scratch, settings)) as dbt:
+    parses = ParseCache(settings, source)
+    with scratch_folder() as scratch, closing(Dbt(scratch, settings, parses)) as dbt:
         with logs.step("Copy the project"):
             layout = lay_out(scratch / "tree")
         found = policy or _read_policy(settings, layout.root)
@@ -155,9 +157,7 @@ def _open(
         )
         logs.hide(target.secrets)
         _install_packages(dbt, layout, variables, settings)
-        way = (source, dbt.version, target.profile, target.name, variables)
-        cache = ParseCache(settings.state_path, dbt.target_path, *way)
-        project, versions = _parse(dbt, layout, target, variables, cache)
+        project, versions = _parse(dbt, layout, target, variables)
         yield Workspace(
             policy=policy,
             has_policy_file=bool(found),
@@ -193,9 +193,8 @@ def _install_packages(dbt: Dbt, layout: Layout, variables: Variables, settings: 
 
 
 def _parse(
-    dbt: Dbt, layout: Layout, target: Target, variables: Variables, cache: ParseCache
+    dbt: Dbt, layout: Layout, target: Target, variables: Variables
 ) -> tuple[Project, Versions]:
-    cache.restore()
     try:
         parsed = dbt.parse(layout.root, target, variables)
     except DbtError as error:
@@ -205,7 +204,7 @@ def _parse(
         raise kind(" ".join(sentences)) from None
     project = load_manifest(dbt.manifest_path, layout.root, layout.installed_packages())
     secrets = _secrets(dbt, project, target)
-    cache.keep(filter(_is_long, secrets))
+    dbt.parses.keep([*filter(_is_long, secrets)])
     project = replace(project, flags=msgspec.convert(parsed["flags"], Flags), secrets=secrets)
     return project, Versions(dbt.version, parsed["adapter_version"])
 

@@ -16,20 +16,35 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any, TextIO
 
 
-def main() -> None:
+def main(idle_seconds: str | None = None) -> None:
+    """With `idle_seconds`, this is the warm process, and each of its forks answers for one run."""
+    gc.disable()  # importing and parsing allocate much and free little
+    if idle_seconds:
+        from .warm import wait_for_a_run
+
+        wait_for_a_run(int(idle_seconds), _load_dbt)
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # a macro's `print` must not be taken for an answer
     requests: queue.Queue[str] = queue.Queue()
     threading.Thread(target=_read, args=(requests,), daemon=True).start()
 
-    requests.get()
+    run = json.loads(requests.get())
+    os.chdir(run["folder"])
+    os.environ.clear()
+    os.environ.update(run["environment"])
     _send(answers, {"version": _dbt_version()})
-    gc.disable()  # importing and parsing allocate much and free little
-    from .worker import Worker
-
-    worker = Worker()
+    worker = _load_dbt().Worker()
     while True:
         _send(answers, worker.answer(**json.loads(requests.get())))
+
+
+def _load_dbt() -> Any:
+    from . import shortcuts
+
+    shortcuts.install()  # before the rest of dbt is imported
+    from . import worker
+
+    return worker
 
 
 def _dbt_version() -> str | None:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -15,6 +16,12 @@ from dbt_common.context import get_invocation_context, set_invocation_context
 
 from .access import Access, credentials_of
 from .compiler import Compiler
+from .partial_parse import parse_with_care
+
+_QUIET = (
+    *("--log-level", "none", "--log-level-file", "none"),
+    *("--no-send-anonymous-usage-stats", "--no-use-colors"),
+)
 
 # The commit decides these, whatever the user's shell says. `env_var` still reads them.
 _OVERRULED = (
@@ -60,7 +67,7 @@ class Worker:
         return {"rendered": renderer.render_data(value)}
 
     def deps(self, arguments: list[str]) -> dict[str, Any]:
-        _invoke(["deps", *arguments])
+        invoke("deps", *arguments)
         return {}
 
     def parse(
@@ -73,7 +80,7 @@ class Worker:
             return Profile.from_credentials(credentials_of(output), threads, profile, target)
 
         Profile.render = given_profile  # type: ignore[method-assign]
-        manifest = _invoke(["parse", *arguments])
+        manifest = parse_with_care(partial(invoke, "parse", *arguments), self._environment)
         gc.freeze()
         gc.enable()
         for name in manifest.env_vars.keys() & self._environment.keys():  # a cached parse read them
@@ -105,8 +112,8 @@ class Worker:
         get_invocation_context()._env = self._environment
 
 
-def _invoke(arguments: list[str]) -> Any:
-    outcome = dbtRunner().invoke(arguments)
+def invoke(*arguments: str) -> Any:
+    outcome = dbtRunner().invoke([*arguments, *_QUIET])
     if not outcome.success:
         raise outcome.exception or RuntimeError(f"`dbt {arguments[0]}` failed.")
     return outcome.result

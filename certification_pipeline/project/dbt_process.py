@@ -1,0 +1,141 @@
+"""Starts a dbt process: afresh, or as a fork of a warm one that an earlier run left behind."""
+
+import hashlib
+import os
+import re
+import site
+import socket
+import stat
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO
+
+from certification_pipeline.errors import InputError
+
+_WARM_SECONDS = "CERTIFY_WARM_SECONDS"
+_PATIENCE_SECONDS = 90
+
+# By its path, since the environment may not have this package. The working folder leaves
+# `sys.path`, or dbt would import a project's `dbt_*.py` as a plugin.
+_LOAD_WORKER = """\
+import sys
+sys.path = [folder for folder in sys.path if folder]
+import importlib.util
+spec = importlib.util.spec_from_file_location("dbt_worker", sys.argv[1])
+sys.modules[spec.name] = worker = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(worker)
+worker.main(*sys.argv[2:])
+"""
+_WORKER = ("-c", _LOAD_WORKER, str(Path(__file__).with_name("dbt_worker") / "__init__.py"))
+# Python, dbt and Google's client read these as they load, so a fork would get them too late.
+_READ_AT_START = re.compile(
+    r"(PYTHON|LD_|LANG|LC_|OPENSSL_|GCE_|GRPC_|DBT_(ENGINE_)?RECORDER_|GOOGLE_API_(USE|CERT))\w*"
+    r"|TZ|NO_GCE_CHECK|DBT_MACRO_DEBUGGING|API_(ENDPOINT|VERSION)_OVERRIDE"
+)
+
+
+class Fork:
+    """As much of `Popen` as is used."""
+
+    def __init__(self, address: Path, adapter: str, stderr: IO[str]) -> None:
+        with ExitStack() as ours, ExitStack() as theirs:
+            self._line = ours.enter_context(socket.socket(socket.AF_UNIX))
+            requests, answers = os.pipe(), os.pipe()
+            self.stdin = ours.enter_context(os.fdopen(requests[1], "w"))
+            self.stdout = ours.enter_context(os.fdopen(answers[0]))
+            theirs.callback(os.close, requests[0])
+            theirs.callback(os.close, answers[1])
+            self._line.settimeout(_PATIENCE_SECONDS)
+            self._line.connect(str(address))
+            streams = [requests[0], answers[1], stderr.fileno()]
+            socket.send_fds(self._line, [f"{adapter}\n".encode()], streams)
+            if not self._line.recv(1):
+                raise ConnectionResetError
+            self._open = ours.pop_all()
+
+    def kill(self) -> None:
+        with suppress(OSError):
+            self._line.shutdown(socket.SHUT_WR)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        with self._open, suppress(OSError):
+            self._line.recv(1)  # which ends once the process is gone, and its locks with it
+
+
+def spawn(
+    python: str, environment: Mapping[str, str], stderr: IO[str], folder: Path
+) -> "subprocess.Popen[str]":
+    return subprocess.Popen(
+        [python, *_WORKER],
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=stderr,
+        text=True,
+    )
+
+
+def fork(python: str, environment: Mapping[str, str], stderr: IO[str], adapter: str) -> Fork | None:
+    """None if no warm process can be had, which only costs time."""
+    seconds = os.environ.get(_WARM_SECONDS) or "600"
+    if not seconds.isdecimal():
+        raise InputError(f"{_WARM_SECONDS} must be a whole number of seconds, or 0.")
+    if sys.platform != "linux" or not int(seconds):  # elsewhere, system libraries break in a fork
+        return None
+    command = [python, *_WORKER, seconds]
+    early = {name: value for name, value in environment.items() if _READ_AT_START.fullmatch(name)}
+    if site.ENABLE_USER_SITE:
+        early["PYTHONUSERBASE"] = site.getuserbase()
+    with suppress(OSError):
+        kind = repr([command, sorted(early.items()), _inherited()])
+        address = _own_folder() / hashlib.sha256(kind.encode()).hexdigest()[:16]
+        with suppress(OSError):
+            return Fork(address, adapter, stderr)
+        _start_warm(command, early, address)
+        return Fork(address, adapter, stderr)
+    return None
+
+
+def _inherited() -> list[object]:
+    """The rights and limits that a fork has from the warm process, and so must be the run's own."""
+    me = Path("/proc/self")
+    rights = re.compile(r"^(?:Umask|[UG]id|Groups|Cap|NoNewPrivs|Seccomp|Cpus_allowed).*", re.M)
+    return [
+        rights.findall((me / "status").read_text()),
+        [(me / name).read_text() for name in ("limits", "cgroup")],
+        sorted(link.readlink() for link in (me / "ns").iterdir()),
+        os.nice(0),
+    ]
+
+
+def _own_folder() -> Path:
+    folder = Path(os.environ.get("XDG_RUNTIME_DIR") or "/tmp", f"certify-dbt-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise PermissionError(f"Another user could reach into {folder}.")
+    return folder.absolute()
+
+
+def _start_warm(command: list[str], environment: Mapping[str, str], address: Path) -> None:
+    """It is handed a socket that already listens, so there is nothing to wait for."""
+    address.unlink(missing_ok=True)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(address))
+        listener.listen()
+        subprocess.run(
+            command,
+            cwd=address.parent,
+            env=environment,
+            stdin=listener.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
