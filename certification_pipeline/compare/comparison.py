@@ -15,8 +15,11 @@ from certification_pipeline.compare.digests import Digester
 from certification_pipeline.compare.layout import Layout, Rows
 from certification_pipeline.compare.slices import slice_name, slice_sql
 from certification_pipeline.compare.values import alike
+from certification_pipeline.sql.queries import filtered
 from certification_pipeline.warehouses.base import FLAGGED, Answers, Probe
 from certification_pipeline.warehouses.spelling import spelling_of
+
+_COUNTS = "certify__counts"
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,12 @@ class Comparison:
     @cached_property
     def probes(self) -> tuple[Probe]:
         """One statement, so that a warehouse bills each side once."""
+        counts, first = f"({self._differing.counts()})", ""
+        if self._may_share_digests:
+            counts, first = _COUNTS, f"WITH {_COUNTS} AS {counts}\n"
         parts = [
-            f"SELECT 'rows' AS part, {FLAGGED}, slice_before AS slice_text, slice_after, sums"
-            f" FROM ({self._differing.counts()}) AS certify__rows_part"
+            f"{first}SELECT 'rows' AS part, {FLAGGED}, slice_before AS slice_text, slice_after,"
+            f" sums FROM {counts} AS certify__rows_part"
         ]
         parts += [
             f"SELECT '{name}', FALSE, slice_text, NULL, sums"
@@ -58,6 +64,8 @@ class Comparison:
         for row in answer.rows:
             parts[row["part"], bool(row[FLAGGED])].append(row)
         before, after = (side.digests(parts[name, False]) for name, side in self._sides.items())
+        if self._may_share_digests and not parts["rows", True]:
+            before = after
         [by_key] = sums_in(parts["rows", False][0])
         rows, slices = RowCounts(), defaultdict[str, RowCounts](RowCounts)
         for row in parts["rows", True]:
@@ -116,10 +124,24 @@ class Comparison:
         return DifferingRows(sources, (was_in, is_in), self._columns, spelling_of(self.dialect))
 
     @cached_property
+    def _may_share_digests(self) -> bool:
+        """Hashing is most of the work, and where no row differs, one side's digests serve both."""
+        return (
+            self.digests
+            and spelling_of(self.dialect).keeps_ctes
+            and set(self.before.fields) == set(self.after.fields)
+            and all(column.is_exact for column in self._columns)
+        )
+
+    @cached_property
     def _sides(self) -> dict[str, Digester]:
+        before = self.before
+        if self._may_share_digests:
+            differs = f"EXISTS (SELECT 1 FROM {_COUNTS} WHERE {FLAGGED})"
+            before = replace(before, source=filtered(before.source, differs))
         return {
             name: Digester(rows, self._layout, self.dialect, self.ignored, not self.digests)
-            for name, rows in (("before", self.before), ("after", self.after))
+            for name, rows in (("before", before), ("after", self.after))
         }
 
     def _counts(self, row: Mapping[str, Any]) -> RowCounts:

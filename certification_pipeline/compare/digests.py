@@ -51,7 +51,10 @@ class Digester:
             is_integer = measure.kind is Kind.INTEGER
             sums.append(f"CAST(m{at} AS {spelling.wide_integer})" if is_integer else f"m{at}")
         if self._columns:
-            values.append(f"{key_text(self.rows, layout, self.dialect)} AS k")
+            key = key_text(self.rows, layout, self.dialect)
+            values.append(f"{key} AS k")
+            if any(value.kind is Kind.FLOAT for value in self._columns.values()):
+                values.append(f"{_weight(spelling.hash.format(key))} AS weight")
             values += [f"{value.sql} AS c{at}" for at, value in enumerate(self._columns.values())]
             sums += [f"CAST({term} AS {spelling.wide_integer})" for term in self._terms().values()]
         rows = f"SELECT {', '.join(values)} FROM {self.rows.source} AS {ROW}{spelling.once}"
@@ -93,12 +96,10 @@ class Digester:
         def hashed(*texts: str) -> str:
             return spelling.hash.format(f"k || {joined_text(texts, spelling)}")
 
-        sign = f"(1 - 2 * MOD({hashed()}, 2))"
-        weight = f"{sign} * ({FLOAT_WEIGHTS} + MOD({hashed()}, {FLOAT_WEIGHTS - 1}))"
         terms, texts = {}, []
         for at, (name, value) in enumerate(self._columns.items()):
             if value.kind is Kind.FLOAT:
-                terms[name] = f"{weight} * {_size(f'c{at}')}"
+                terms[name] = f"weight * {_size(f'c{at}')}"
             else:
                 terms[name] = hashed(f"c{at}")
                 texts.append(f"c{at}")
@@ -135,6 +136,10 @@ def by_month(slices: Mapping[str, Digest], layout: Layout) -> dict[str | None, D
     for name, digest in slices.items():
         months[month_of(name)][name] = digest
     return {month: merged(days, layout) for month, days in months.items()}
+
+
+def _weight(hashed: str) -> str:
+    return f"(1 - 2 * MOD({hashed}, 2)) * ({FLOAT_WEIGHTS} + MOD({hashed}, {FLOAT_WEIGHTS - 1}))"
 
 
 def _size(value: str) -> str:

@@ -144,7 +144,7 @@ class _Tracer:
         replaced = {e.alias.lower(): self._of(e, sources) for e in star.args.get("replace") or ()}
         for name, volatility in (columns | replaced).items():
             if name not in left_out:
-                yield renamed.get(name, name).lower(), volatility
+                yield (renamed.get(name) or name).lower(), volatility
 
     def _of(self, value: exp.Expr, sources: Mapping[str, _Columns]) -> Volatility:
         found = Volatility.NONE

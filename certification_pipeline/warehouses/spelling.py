@@ -24,6 +24,12 @@ class Spelling:
     """Whether two values are equal, or both NULL, in a form that a FULL JOIN takes."""
     as_text: Mapping[str, str]
     """By the name of a `compare.dialects.Kind`, where a cast does not give the stated form."""
+    allows_any_name: bool = True
+    """Whether a quoted column's name may hold a dot or a bracket."""
+    wraps_views: bool = True
+    """Whether dbt puts brackets around a view's SQL, as it does around a table's."""
+    keeps_ctes: bool = False
+    """Whether a CTE that is read twice is worked out once."""
     once: str = ""
     """Ends a subquery whose columns would otherwise be worked out again for each use."""
 

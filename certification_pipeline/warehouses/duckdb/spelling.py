@@ -18,4 +18,5 @@ SPELLING = Spelling(
         "JSON": "CAST(JSON_NORMALIZE({0}) AS VARCHAR)",
         "NESTED": "CAST(TO_JSON({0}) AS VARCHAR)",
     },
+    keeps_ctes=True,
 )

@@ -68,7 +68,9 @@ class Profile:
             "datestyle": "iso",
             "extra_float_digits": 1,
         }
-        statements = [f"SET LOCAL ROLE {self._output.get('role') or 'NONE'}"]
+        statements = [
+            f"SET LOCAL ROLE {role}" if (role := self._output.get("role")) else "RESET ROLE"
+        ]
         statements += (f"SET LOCAL {key} = {value}" for key, value in settings.items())
         # The server then notices a client that was killed. Not every version and system can.
         check = string("client_connection_check_interval")

@@ -1,6 +1,7 @@
 """One assignment's queries."""
 
 import json
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date, datetime
@@ -164,7 +165,7 @@ class PostgresSession:
                 for statement in stand_ins:
                     self._connection.define(statement)
                 with self._set_up(table, with_rows=False):
-                    self._described[key] = self._connection.fields(table.sql)
+                    self._described[key] = _distinct(self._connection.fields(table.sql))
         return self._described[key]
 
     def _build(self, table: Table) -> None:
@@ -233,3 +234,11 @@ class PostgresSession:
             )
         names = {"schema": relation.schema or "public", "name": relation.identifier}
         return self._connection.query(query.format(**{k: string(v) for k, v in names.items()}))
+
+
+def _distinct(fields: _Fields) -> _Fields:
+    """A query may return a name twice, and a table may not."""
+    for name, count in Counter(field.name for field in fields).items():
+        if count > 1:
+            raise QueryError(f"It returns `{name}` more than once.", saw_data=False)
+    return fields

@@ -11,18 +11,23 @@ from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.postgres.connection import Connection
 from certification_pipeline.warehouses.postgres.text import string
 
-# `pg_class` answers from the snapshot, and the functions from the present. Only our own temp
-# objects hold stronger locks.
+# The catalog's tables answer from the snapshot, and its functions from the present. Only our own
+# temp objects hold stronger locks. A new partition rightly looks empty, unless an old one has gone.
 _REPLACED = """\
-WITH touched (oid, name) AS (
+WITH locked (oid, name) AS (
   SELECT relation, relation::regclass::text FROM pg_locks
   WHERE pid = pg_backend_pid() AND locktype = 'relation'
   GROUP BY relation HAVING bool_and(mode = 'AccessShareLock')
+), touched AS (
+  TABLE locked
+  UNION ALL SELECT inhrelid, name FROM pg_inherits JOIN locked ON inhparent = oid
   UNION ALL SELECT * FROM unnest(ARRAY[{oids}]::oid[], ARRAY[{names}]::text[])
 )
-SELECT name FROM touched LEFT JOIN pg_class USING (oid)
-WHERE relkind IS NULL OR pg_table_is_visible(oid) IS NULL
-  OR (relfilenode <> 0 AND relfilenode <> pg_relation_filenode(oid))
+SELECT name FROM touched LEFT JOIN pg_class USING (oid),
+  coalesce(pg_partition_root(oid) <> oid, FALSE) AS is_partition
+WHERE CASE WHEN relkind IS NULL THEN NOT is_partition
+  ELSE pg_table_is_visible(oid) IS NULL OR relispartition <> is_partition
+    OR (relfilenode <> 0 AND relfilenode <> pg_relation_filenode(oid)) END
 LIMIT 1"""
 
 

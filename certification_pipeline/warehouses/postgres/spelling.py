@@ -34,5 +34,6 @@ SPELLING = Spelling(
         "JSON": f"{JSON_TEXT}(TO_JSONB({{0}}))",
         "NESTED": f"{JSON_TEXT}(TO_JSONB({{0}}))",
     },
+    keeps_ctes=True,
     once=" OFFSET 0",
 )

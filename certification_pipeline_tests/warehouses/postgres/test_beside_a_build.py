@@ -49,6 +49,23 @@ def test_a_table_rebuilt_since_the_snapshot_is_not_taken_for_empty(site, fees, b
             session.run(Plan(probes=(probe,)))
 
 
+def test_a_new_partition_is_a_load_and_a_swapped_one_a_rebuild(site):
+    def add(name, value):
+        site.execute(f"create table {name} partition of parts for values in ({value})")
+        site.execute(f"insert into parts values ({value})")
+
+    site.execute("create table parts (n int) partition by list (n)")
+    add("first", 1)
+    count = Probe("select count(*) as n from parts")
+    with site.session() as session:
+        add("second", 2)
+        assert session.run(Plan(probes=(count,)))[count].row["n"] == 1
+        site.execute("alter table parts detach partition first")
+        add("third", 1)
+        with inconclusive("database_locked", "parts was replaced"):
+            session.run(Plan(probes=(count,)))
+
+
 def test_a_table_dropped_since_it_was_seen_is_no_fault_of_the_sql(site, fees):
     with site.session() as session:
         session.columns(site.relation("fees"))

@@ -53,6 +53,15 @@ def test_rows_columns_totals_and_a_sample(compare):
     assert found.sample[0].changed == ("FEE",)
 
 
+@pytest.mark.parametrize("fee", [2, 3])
+def test_it_takes_each_sides_own_digests(comparer, fee):
+    before, after = (union("1 AS id, 1 AS fee", f"2, {each}") for each in (2, fee))
+
+    found = comparer.compare(before, after, BY_ID, digests=True)
+
+    assert (found.before, found.after) == tuple(comparer.digests(s, BY_ID) for s in (before, after))
+
+
 def test_a_repeated_key_makes_them_multisets(compare):
     twice = ["1 AS id, 0.3 AS rate", "1, 0.3"]
     after = union("1 AS id, CAST(0.1 AS FLOAT64) + 0.2 AS rate", *twice, "1, 0.3")

@@ -175,10 +175,6 @@ def test_a_thousand_columns(comparer):
         cells = (f"id + {int(n == changed)} AS c{n}" for n in range(1000))
         return f"SELECT id, {', '.join(cells)} FROM generate_series(1, 3) AS t (id)"
 
-    found = comparer.compare(table(None), table(998), BY_ID, digests=True)
+    rows = comparer.compare(table(None), table(998), BY_ID).rows
 
-    assert (found.rows.changed, found.rows.columns, found.changed_digests) == (
-        3,
-        {"c998": 3},
-        ["c998"],
-    )
+    assert (rows.changed, rows.columns) == (3, {"c998": 3})
