@@ -9,10 +9,11 @@ from certification_pipeline.triage.case import Case
 from certification_pipeline.triage.patches import diff_of
 
 _FROM_THE_WAREHOUSE = ("build", "incremental_sql")
-# How DuckDB and BigQuery say that a column is missing. The real names follow.
+# How DuckDB, BigQuery and PostgreSQL say that a column is missing. The real names follow.
 _MISSING = re.compile(
     r'(?:Referenced column|does not have a column named|Column) "([^"]+)"(?! referenced| must)'
     r"|Unrecognized name: (\w+)|Name (\w+) not found inside"
+    r'|column (?:\w+\.)?"?(\w+)"? does not exist'
 )
 _OFFERED = re.compile(r'"(?:\w+\.(?=\w))?([^"]+)"|(\w+)\?')
 
