@@ -22,35 +22,35 @@ def triage_job(deployment: Deployment) -> dg.JobDefinition:
 
     @dg.op(out={"case": in_memory, "policy": in_memory})
     def gather_evidence(config: FailedRun):  # type: ignore[no-untyped-def]
-        from certification_pipeline.pipeline.triage import Triaging
+        from certification_pipeline.pipeline.triage import TriageSteps
 
         with deployment.ledger() as ledger:
             run = ledger.run(config.run_id)
             if not (run and run.result):
                 raise dg.Failure(f"The ledger has no finished run {config.run_id}.")
-            return Triaging(deployment.settings, ledger).gather(run.result)
+            return TriageSteps(deployment.settings, ledger).gather(run.result)
 
     @dg.op(out=in_memory)
     def decide_by_rule_or_agent(case, policy):  # type: ignore[no-untyped-def]
-        from certification_pipeline.pipeline.triage import Triaging
+        from certification_pipeline.pipeline.triage import TriageSteps
 
         with deployment.ledger() as ledger:
-            return Triaging(deployment.settings, ledger).decide(case, policy)
+            return TriageSteps(deployment.settings, ledger).decide(case, policy)
 
     @dg.op(out=in_memory, pool=POOL, required_resource_keys={CERTIFIER})
     def verify_patch(context: dg.OpExecutionContext, case, draft):  # type: ignore[no-untyped-def]
-        from certification_pipeline.pipeline.triage import Triaging
+        from certification_pipeline.pipeline.triage import TriageSteps
 
         open_warehouse = getattr(context.resources, CERTIFIER).open_warehouse
         with deployment.ledger() as ledger:
-            return Triaging(deployment.settings, ledger, open_warehouse).verify(case, draft)
+            return TriageSteps(deployment.settings, ledger, open_warehouse).verify(case, draft)
 
     @dg.op(out=in_memory)
     def record_answer(context: dg.OpExecutionContext, case, draft):  # type: ignore[no-untyped-def]
-        from certification_pipeline.pipeline.triage import Triaging
+        from certification_pipeline.pipeline.triage import TriageSteps
 
         with deployment.ledger() as ledger:
-            result = Triaging(deployment.settings, ledger).record(case, draft)
+            result = TriageSteps(deployment.settings, ledger).record(case, draft)
             context.add_output_metadata(checks.triage_metadata(draft.triage))
             mirror(context.instance, deployment, ledger, [result.subject])
             deployment.publish(ledger, [result.subject])
