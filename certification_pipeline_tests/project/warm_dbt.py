@@ -1,0 +1,1 @@
+from contextlib import nullcontext as in_use  # noqa: F401
