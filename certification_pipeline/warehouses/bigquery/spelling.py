@@ -18,4 +18,6 @@ SPELLING = Spelling(
         "NESTED": "IF({0} IS NULL, NULL, TO_JSON_STRING({0}))",
         "GEOGRAPHY": "ST_ASTEXT({0})",
     },
+    allows_any_name=False,
+    wraps_views=False,
 )
