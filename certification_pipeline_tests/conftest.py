@@ -20,6 +20,7 @@ os.environ.pop("XDG_CONFIG_HOME", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # without bytecode, each subprocess starts slowly
 os.environ.update(
     HOME=_home.name,
+    XDG_RUNTIME_DIR=_home.name,  # the warm dbt process ends when its socket goes
     DAGSTER_DISABLE_TELEMETRY="1",
     DATAHUB_TELEMETRY_ENABLED="false",
     DBT_SEND_ANONYMOUS_USAGE_STATS="false",
@@ -46,14 +47,6 @@ def _connect_to_loopback_only(self, address):
 
 
 socket.socket.connect = _connect_to_loopback_only
-
-
-@pytest.fixture(autouse=True, scope="session")
-def _dbt_starts_at_once():
-    from certification_pipeline_tests.project import warm_dbt
-
-    with warm_dbt.in_use():
-        yield
 
 
 @pytest.fixture(autouse=True)
