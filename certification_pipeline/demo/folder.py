@@ -1,15 +1,18 @@
 """Lays the sample project out as a git repository, with a production database and a catalog."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
 
 from certification_pipeline.errors import InputError
+from certification_pipeline.project.checkout import export_commit
 from certification_pipeline.project.git import Repository
 from certification_pipeline.settings import KEPT_CATALOG, Settings
 
@@ -113,6 +116,16 @@ class DemoFolder:
         self.dbt_run()
         project = load_manifest(self.path / "target" / "manifest.json", self.path)
         write_catalog(project, self.path / _DATABASE, self.settings.state_path / KEPT_CATALOG)
+
+    def rebuild(self, commit: str, unique_ids: Sequence[str]) -> list[str]:
+        """Builds the models and their descendants from a commit. Returns all that dbt built."""
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = export_commit(Repository(self.path), commit, Path(scratch, "code")).root
+            places = ("--project-dir", str(folder), "--profiles-dir", str(self.path))
+            names = (f"{key.split('.', 2)[2]}+" for key in unique_ids)
+            self.dbt_run(*places, "--full-refresh", "--select", *names)
+            built = json.loads(Path(folder, "target", "run_results.json").read_bytes())
+        return [result["unique_id"] for result in built["results"]]
 
     def dbt_run(self, *options: str) -> None:
         dbt = [sys.executable, "-c", "from dbt.cli.main import cli; cli()"]

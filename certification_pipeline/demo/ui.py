@@ -27,8 +27,7 @@ def serve(demo: DemoFolder, port: int) -> NoReturn:
     (home / "dagster.yaml").write_text(yaml.safe_dump(INSTANCE))
     os.environ.update(
         DAGSTER_HOME=str(home),
-        CERTIFY_PROJECT_DIR=str(demo.path),
-        CERTIFY_PROFILES_DIR=str(demo.path),
+        CERTIFY_DEMO_DIR=str(demo.path),
         CERTIFY_DAGSTER_URL=f"http://127.0.0.1:{port}",
         PYTHONWARNINGS="ignore",
         CERTIFY_POLL_SECONDS="5",
