@@ -1,11 +1,13 @@
-"""Whether a run is a certification. Both functions are pure, and give the reason why it is not."""
+"""Whether a run is a certification. Both functions give the reason why it is not."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from certification_pipeline.ledger.events import Outcome
-from certification_pipeline.policy import POLICY_FILE, Policy
+from certification_pipeline.policy import POLICY_FILE
 from certification_pipeline.project.nodes import Model
+from certification_pipeline.project.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -25,13 +27,6 @@ class Circumstances:
     dry_run: bool = False
     keep_going: bool = False
     every_gate: bool = True
-
-
-@dataclass(frozen=True)
-class Database:
-    name: str
-    """As `Warehouse.database` gives it."""
-    is_the_policys: bool
 
 
 def why_a_rehearsal(run: Circumstances) -> str | None:
@@ -57,20 +52,19 @@ def why_a_rehearsal(run: Circumstances) -> str | None:
     return next((reason for applies, reason in reasons if applies), None)
 
 
-def why_not_this_model(
-    model: Model, policy: Policy, database: Database | None, certified: Outcome | None
+def why_not_production(
+    model: Model, workspace: Workspace, database: str | None, certified: Outcome | None
 ) -> str | None:
     """`certified` is the model's last certified run, or else the project's."""
-    if not model.is_in_scope(policy.applies_to):
-        return "It is not under applies_to."
-    if named := policy.production.database:
-        if database and not database.is_the_policys:
-            return f"The run reads {database.name}, and `production.database` is {named}."
+    if named := workspace.policy.narrowed(model.is_meant_by).production.database:
+        as_a_file = str((workspace.target.base_dir / Path(named).expanduser()).resolve())
+        if database and database != as_a_file and named not in (database, database.split("@")[0]):
+            return f"The run reads {database}, and `production.database` is {named}."
         return None
     to_move = "If production has moved, set `production.database`."
-    if database and certified and certified.database not in (None, database.name):
+    if database and certified and certified.database not in (None, database):
         last = f"the last certification read {certified.database}"
-        return f"The run reads {database.name}, and {last}. {to_move}"
+        return f"The run reads {database}, and {last}. {to_move}"
     if certified and certified.relation not in (None, str(model.relation)):
         last = f"the one last certified is {certified.relation}"
         return f"Its table is {model.relation}, and {last}. {to_move}"

@@ -9,7 +9,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
-from pathlib import Path
 from uuid import uuid4, uuid5
 
 from certification_pipeline import logs
@@ -19,7 +18,7 @@ from certification_pipeline.ledger import Ledger
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.pipeline.checkout import Checkout, open_checkout
 from certification_pipeline.pipeline.gates import History, Progress, Runner
-from certification_pipeline.pipeline.mode import Database, why_not_this_model
+from certification_pipeline.pipeline.mode import why_not_production
 from certification_pipeline.pipeline.periods import with_closed_periods
 from certification_pipeline.pipeline.request import RunRequest
 from certification_pipeline.pipeline.sandbox import Sandboxes
@@ -181,12 +180,11 @@ def rehearsal_reasons(
     reasons = {}
     for key, state in states.items():
         model = workspace.project.models[key]
-        policy = workspace.policy.narrowed(model.is_meant_by)
-        named = policy.production.database or ""
-        as_a_file = str((workspace.target.base_dir / Path(named).expanduser()).resolve())
-        is_named = database == as_a_file or named in (database, (database or "").split("@")[0])
-        read = Database(database, is_named) if database else None
-        reasons[key] = why_not_this_model(model, policy, read, state.label.last_certified or latest)
+        reasons[key] = (
+            why_not_production(model, workspace, database, state.label.last_certified or latest)
+            if model.is_in_scope(workspace.policy.applies_to)
+            else "It is not under applies_to."
+        )
     return reasons
 
 
