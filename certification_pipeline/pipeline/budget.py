@@ -1,6 +1,7 @@
 """Holds all sandboxes, in every process, to one budget of bytes a day."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from threading import Condition
 
@@ -53,6 +54,24 @@ class Budget:
         if held.amount < cap and result.reason_code in (Reason.OVER_CAP, Reason.CAP_EXCEEDED):
             return result.model_copy(update={"reason": reason, "reason_code": Reason.DAILY_BUDGET})
         return result
+
+
+@dataclass
+class Allowance:
+    cap: int
+    billed: int | None = None
+    """Until it is set, the whole cap counts as spent."""
+
+
+@contextmanager
+def allowance(ledger: Ledger | None, cap: int, limit: int) -> Iterator[Allowance]:
+    """For one session: its cap, or what is left of the day's budget."""
+    held = ledger and ledger.reserve("bytes", cap, limit)
+    if held and not held.amount:
+        raise Inconclusive(Reason.DAILY_BUDGET, "Nothing is left of today's `daily_byte_budget`.")
+    yield (allowed := Allowance(held.amount if held else cap))
+    if ledger and held and allowed.billed is not None:
+        ledger.settle(held, allowed.billed)
 
 
 def daily_limit(project: Project, policy: Policy) -> int:
