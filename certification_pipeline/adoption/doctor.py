@@ -135,7 +135,8 @@ class _Setup:
         project, target = self._parsed().project, self._parsed().production_target()
         tables = self._tables(project)
         with closing(open_warehouse(target, self.policy.sandbox)) as warehouse:
-            warehouse.authorize(tables)
+            # A close and a rehearsal read further up, so the grants that it prints must too.
+            warehouse.authorize(relations_read(project, project.nodes))
             with warehouse.session(Assignment("doctor", self.policy.sandbox, "doctor")) as session:
                 for table in () if warehouse.bills else sorted(tables, key=str):
                     session.columns(table)  # which raises if the table may not be read
