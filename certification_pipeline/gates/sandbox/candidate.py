@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox import parents
-from certification_pipeline.gates.sandbox.context import Fields, Sandbox, by_name
+from certification_pipeline.gates.sandbox.context import Fields, Sandbox
 from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting, finding, listed
 from certification_pipeline.overlay import DoesNotBuild, Overlay, can_build, error_text, reached_by
 from certification_pipeline.overlay.hooks import Effect
@@ -20,7 +20,7 @@ from certification_pipeline.rules import rule
 from certification_pipeline.sql.parsing import UnparsedSql, parse_query
 from certification_pipeline.sql.queries import Query, quoted
 from certification_pipeline.sql.redirect import references
-from certification_pipeline.warehouses.base import Fault, Field, QueryError, Table
+from certification_pipeline.warehouses.base import Fault, Field, QueryError, Table, by_name
 
 
 class Refused(Exception):

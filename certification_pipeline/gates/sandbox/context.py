@@ -1,6 +1,6 @@
 """What the steps of one model's sandbox are given."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
@@ -11,7 +11,7 @@ from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model, Node, Relation
 from certification_pipeline.report import Mode
 from certification_pipeline.report.reconciliation import Digests
-from certification_pipeline.warehouses.base import Assignment, Field, Session, Warehouse
+from certification_pipeline.warehouses.base import Assignment, Field, Session, Warehouse, by_name
 
 Fields = Mapping[str, Field]
 """A table's columns in their order, by lower-case name."""
@@ -76,7 +76,3 @@ def moved_column(node: Node) -> str | None:
     """In lower case. Partitioning by ingestion time moves it from the table to a pseudocolumn."""
     by = node.partitioning
     return by.column.lower() if by and by.ingestion_time else None
-
-
-def by_name(fields: Iterable[Field]) -> Fields:
-    return {each.name.lower(): each for each in fields}

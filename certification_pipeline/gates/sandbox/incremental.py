@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from certification_pipeline.gates.sandbox import parents
 from certification_pipeline.gates.sandbox.candidate import Candidate, fields_of
-from certification_pipeline.gates.sandbox.context import Fields, Sandbox, by_name
+from certification_pipeline.gates.sandbox.context import Fields, Sandbox
 from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting, finding, listed
 from certification_pipeline.overlay import DoesNotBuild, error_text
 from certification_pipeline.project.yaml_lines import Location
@@ -14,7 +14,7 @@ from certification_pipeline.rules import rule
 from certification_pipeline.sql.parsing import UnparsedSql
 from certification_pipeline.sql.redirect import redirect
 from certification_pipeline.sql.source_lines import source_line
-from certification_pipeline.warehouses.base import PREFIX, QueryError
+from certification_pipeline.warehouses.base import PREFIX, QueryError, by_name
 
 # dbt-bigquery declares this variable in the script around the model's SQL.
 _MAX_PARTITION = re.compile(r"\b_dbt_max_partition\b")
