@@ -18,6 +18,7 @@ from certification_pipeline.sql.queries import Query, ends_in_semicolon
 from certification_pipeline.sql.redirect import redirect
 from certification_pipeline.sql.source_lines import source_line
 from certification_pipeline.warehouses.base import PREFIX, QueryError, Table, Warehouse
+from certification_pipeline.warehouses.spelling import spelling_of
 
 
 class DoesNotBuild(Exception):
@@ -68,8 +69,7 @@ class Overlay:
             raise DoesNotBuild(node, f"Its SQL does not build: {error}.") from error
         is_view = isinstance(node, Model) and node.materialized == "view"
         last_line = len(node.raw_sql.splitlines()) if isinstance(node, Model) else None
-        # dbt puts brackets around the SQL, except in a view on BigQuery.
-        if ends_in_semicolon(sql, dialect) and not (is_view and dialect == "bigquery"):
+        if ends_in_semicolon(sql, dialect) and (spelling_of(dialect).wraps_views or not is_view):
             raise DoesNotBuild(
                 node, "Its SQL ends in a semicolon, which dbt cannot build.", last_line
             )

@@ -25,6 +25,7 @@ from certification_pipeline.rules import rule
 from certification_pipeline.sql.parsing import UnparsedSql, parse_query
 from certification_pipeline.sql.queries import Query, quoted
 from certification_pipeline.warehouses.base import FLAGGED, Answers, Probe
+from certification_pipeline.warehouses.spelling import spelling_of
 
 KEY_ROWS = "n_records"
 """The column of a sample of bad keys that says how often each appears."""
@@ -152,8 +153,9 @@ def bad_keys(sandbox: Sandbox, side: Side, extent: Extent) -> Probe:
 
 
 def _sample_name(name: str, dialect: str) -> str:
-    """As a column of a sample. BigQuery allows no dot or bracket in one."""
-    return "".join(c if c.isalnum() else "_" for c in name) if dialect == "bigquery" else name
+    """As a column of a sample."""
+    plain = "".join(c if c.isalnum() else "_" for c in name)
+    return name if spelling_of(dialect).allows_any_name else plain
 
 
 def keys_text(sandbox: Sandbox, count: int) -> str:
