@@ -51,7 +51,7 @@ class Production:
                 scope: Scope = "window" if is_windowed else "model"
                 form = queries_for(asked.parsed, sandbox, side, scope)
                 # Where only the window of the model fits the cap, all of the table may not.
-                optional = not (is_windowed or tests.sides.is_whole)
+                optional = form.verdict.optional or not (is_windowed or tests.sides.is_whole)
                 verdict = Probe(form.verdict.sql, optional=optional)
                 forms.append((asked.test, replace(form, verdict=verdict, excused=None)))
         return cls(sandbox, any_row, bad_keys(sandbox, side, extent) if has_grain else None, forms)

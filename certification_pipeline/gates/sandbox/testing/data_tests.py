@@ -23,6 +23,7 @@ from certification_pipeline.gates.sandbox.testing.queries import (
     NotRun,
     ParsedTest,
     Queries,
+    is_anothers,
     parse_test,
     queries_for,
 )
@@ -41,6 +42,7 @@ from certification_pipeline.warehouses.base import Answer, Answers, Probe, Query
 
 Trouble = QueryError | Inconclusive | NotRun
 
+_TOO_DEAR = (Reason.PARTITION_FILTER_REQUIRED, Reason.MISSING_RESULT)
 _NO_ROWS = "Its `where` left no rows to test."
 _ONLY_THE_WINDOW = Inconclusive(
     Reason.OVER_CAP, "Only the whole model can decide it, and only the window could be built."
@@ -141,6 +143,9 @@ class DataTests:
         test, sandbox = asked.test, self.sandbox
         scope: Scope = asked.forms[0].scope if asked.forms else "model"
         result = DataTestResult(test=test.unique_id, name=test.name, scope=scope, status="error")
+        is_too_dear = isinstance(trouble, Inconclusive) and trouble.code in _TOO_DEAR
+        if is_too_dear and is_anothers(test, sandbox):
+            trouble = NotRun("It reads all of the model that declares it, and is judged with that.")
         if isinstance(trouble, NotRun):
             not_run = result.model_copy(update={"status": "not_run", "message": str(trouble)})
             return Evidence(tests=(not_run,), notes=(f"{title(test)} was not run. {trouble}",))

@@ -100,10 +100,15 @@ def queries_for(parsed: ParsedTest, sandbox: Sandbox, side: Side, scope: Scope) 
     return Queries(
         scope,
         failing,
-        Probe(_verdict(test, failing, sandbox.dialect), str(sample)),
+        Probe(_verdict(test, failing, sandbox.dialect), str(sample), is_anothers(test, sandbox)),
         Probe(str(_count(on(_rows_read(parsed, sandbox), lag)))) if is_narrowed else None,
         Probe(excused, optional=True) if excused else None,
     )
+
+
+def is_anothers(test: DataTest, sandbox: Sandbox) -> bool:
+    """It reads the model from another, such as a large fact, whose own runs judge it too."""
+    return test in sandbox.model.tests and not _is_own(test, sandbox)
 
 
 def _is_own(test: DataTest, sandbox: Sandbox) -> bool:
