@@ -1,5 +1,6 @@
 """Real dbt projects for tests."""
 
+import atexit
 from dataclasses import replace
 
 from certification_pipeline.project.workspace import open_working_tree
@@ -8,7 +9,10 @@ from certification_pipeline.warehouses import open_warehouse
 
 
 def read_only(workspace):
-    return open_warehouse(workspace.production_target(), workspace.policy.sandbox).compile_output()
+    warehouse = open_warehouse(workspace.production_target(), workspace.policy.sandbox)
+    atexit.register(warehouse.close)
+    warehouse.authorize(())
+    return warehouse.compile_output()
 
 
 def compiled(folder, connect=False, target=None):

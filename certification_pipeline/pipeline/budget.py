@@ -69,9 +69,12 @@ def allowance(ledger: Ledger | None, cap: int, limit: int) -> Iterator[Allowance
     held = ledger and ledger.reserve("bytes", cap, limit)
     if held and not held.amount:
         raise Inconclusive(Reason.DAILY_BUDGET, "Nothing is left of today's `daily_byte_budget`.")
-    yield (allowed := Allowance(held.amount if held else cap))
-    if ledger and held and allowed.billed is not None:
-        ledger.settle(held, allowed.billed)
+    allowed = Allowance(held.amount if held else cap)
+    try:
+        yield allowed
+    finally:
+        if ledger and held and allowed.billed is not None:
+            ledger.settle(held, allowed.billed)
 
 
 def daily_limit(project: Project, policy: Policy) -> int:

@@ -17,7 +17,7 @@ def test_the_page_stands_alone_and_users_text_stays_text(shop):
     shop.commit(message="FIN-7: <script>alert(1)</script>")
     page = shop.certify("run", "fct_orders", "--format", "html").stdout
     assert "FIN-7: &lt;script&gt;" in page
-    assert "It does not claim" in page
+    assert "What the label means" in page
     assert not [mark for mark in ("<script", "<link", "src=") if mark in page]
 
 

@@ -147,7 +147,7 @@ def test_a_certification_reads_the_commit_even_where_git_hides_an_edit(shop):
     shop.write(".git/info/exclude", "", "tests/ignored.sql\n")
     shop.write("tests/ignored.sql", "", "from {{ ref('fct_orders') }}")
     assert shop.orders()["fingerprint"] == committed
-    assert shop.orders("--keep-going")["fingerprint"] != committed
+    assert shop.orders("--keep-going", exit_code=1)["fingerprint"] != committed
 
 
 def test_a_remote_repository_is_certified_at_its_head_with_no_checkout(shop, tmp_path):

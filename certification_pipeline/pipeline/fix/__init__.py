@@ -5,13 +5,14 @@ The edits are tried on a copy of the project, and reach the user's files once db
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from certification_pipeline.errors import InputError
 from certification_pipeline.gates.catalog import PiiTracer
 from certification_pipeline.gates.static.inherited import is_placeholder
+from certification_pipeline.ledger import Ledger
 from certification_pipeline.pipeline.fix import files
 from certification_pipeline.pipeline.fix.data_tests import Syntax
 from certification_pipeline.pipeline.fix.draft import Draft
@@ -49,7 +50,10 @@ def fix(settings: Settings, request: FixRequest, progress: Progress = lambda _: 
         keys = [model.unique_id for model in models]
         above = workspace.project.ancestors(keys) & workspace.project.nodes.keys()
         seeds = [key for key in sorted(above) if workspace.project.nodes[key].kind == "seed"]
-        with authorise(workspace, {*keys, *above}) as warehouse:
+        with (
+            authorise(workspace, {*keys, *above}) as warehouse,
+            Ledger.of(settings) if settings.ledger else nullcontext() as ledger,
+        ):
             connection = None if isinstance(warehouse, Refusal) else warehouse.compile_output()
             project = workspace.compile([*keys, *seeds], connection)
             workspace.dbt.close()  # it may hold a lock on the database
@@ -58,7 +62,7 @@ def fix(settings: Settings, request: FixRequest, progress: Progress = lambda _: 
             pii = PiiTracer(project, policy, catalog_of(settings, project, policy))
             syntax, changed = Syntax(workspace), _changed(settings, workspace)
             drafter = Drafter(
-                project, policy, warehouse, syntax, pii, owner, request.accept, changed
+                project, policy, warehouse, syntax, pii, owner, request.accept, changed, ledger
             )
             drafts = list(drafter.drafts(models))
 

@@ -17,13 +17,16 @@ from certification_pipeline.gates.static.inherited import described_by, is_place
 from certification_pipeline.gates.static.known import known_grain
 from certification_pipeline.gates.static.required_tests import grain_tests
 from certification_pipeline.gates.static.subject import Subject
+from certification_pipeline.ledger import Ledger
 from certification_pipeline.overlay import DoesNotBuild
+from certification_pipeline.pipeline.budget import allowance, daily_limit
 from certification_pipeline.pipeline.fix import contract, files
 from certification_pipeline.pipeline.fix.candidate import Candidate
 from certification_pipeline.pipeline.fix.data_tests import Syntax
 from certification_pipeline.pipeline.fix.draft import Draft, Edit, listed
 from certification_pipeline.pipeline.fix.evidence import Evidence
 from certification_pipeline.pipeline.fix.spelling_out import spell_out
+from certification_pipeline.pipeline.sandbox import with_sandbox
 from certification_pipeline.pipeline.warehouse import Refusal
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
@@ -44,6 +47,8 @@ class Drafter:
     accept: bool
     changed: Collection[str]
     """The nodes whose code is not that of the policy's branch."""
+    ledger: Ledger | None
+    """It holds the day's budget."""
 
     def drafts(self, models: Sequence[Model]) -> Iterator[Draft]:
         """Dimensions go first, since a fact's foreign keys point at their grains."""
@@ -150,8 +155,20 @@ class Drafter:
             raise self.warehouse.why
         policy = self.policy.narrowed(model.is_meant_by)
         run = SandboxRun("rehearsal", uuid4().hex, datetime.now(UTC))
-        with self.warehouse.session(run.assignment(model, policy)) as session:
-            yield Sandbox(model, self._without_contracts, policy, run, self.warehouse, session)
+        ledger = self.ledger if self.warehouse.bills else None
+        with allowance(ledger, policy.sandbox.max_bytes_billed, self._daily_limit) as allowed:
+            policy = with_sandbox(policy, max_bytes_billed=allowed.cap)
+            with self.warehouse.session(run.assignment(model, policy)) as session:
+                try:
+                    yield Sandbox(
+                        model, self._without_contracts, policy, run, self.warehouse, session
+                    )
+                finally:
+                    allowed.billed = session.receipt().bytes_billed
+
+    @cached_property
+    def _daily_limit(self) -> int:
+        return daily_limit(self.project, self.policy)
 
     @cached_property
     def _without_contracts(self) -> Project:
