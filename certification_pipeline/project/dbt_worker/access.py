@@ -17,6 +17,10 @@ T = TypeVar("T")
 
 _COMMENTS = re.compile(r"/\*.*?\*/|(--|#)[^\n]*", re.DOTALL)
 _READS = re.compile(r"[\s(]*(select|with|from|values|describe|show|summarize|;|$)", re.IGNORECASE)
+# dbt says these of a unit test's fixture once it has read an input's columns, and no rows.
+_OF_A_FIXTURE = re.compile(
+    "in unit test fixture for|depends on a node named|Not able to get columns for unit test"
+)
 
 
 class Failure(Exception):
@@ -80,10 +84,7 @@ class Access(ExitStack):
         except Exception as error:
             if self._failed_sql is not None and not _only_reads(self._failed_sql):
                 raise Failure("writes", str(error)) from error
-            # dbt says this of a fixture once it has read the input's columns, and no rows.
-            own = "in unit test fixture for" in str(error) or "depends on a node named" in str(
-                error
-            )
+            own = _OF_A_FIXTURE.search(str(error))
             raise Failure("own_code" if own else "warehouse", str(error)) from error
 
     @contextmanager

@@ -25,9 +25,10 @@ _SWITCHES = {
 
 
 class Compiler:
-    def __init__(self, manifest: Any, config: Any) -> None:
+    def __init__(self, manifest: Any, config: Any, has_strict_flags: bool) -> None:
         self._manifest = manifest
         self._config = config
+        self._has_strict_flags = has_strict_flags
         for node in manifest.nodes.values():  # dbt keeps a file's byte-order mark
             node.raw_code = node.raw_code.removeprefix("\ufeff")
         for macro in manifest.macros.values():
@@ -58,6 +59,8 @@ class Compiler:
                 seed = access.attempt(partial(self._seed, node))
                 return {"seed": seed, "hooks": self._hooks(node, extra, access)}
             node = access.attempt(partial(self._node, node, extra))
+            if node.contract.enforced and self._has_strict_flags:
+                access.attempt(partial(self._heed_contract_warnings, node))
             return {"sql": node.compiled_code, "hooks": self._hooks(node, extra, access)}
         except Failure as failure:
             return {"failure": {"kind": failure.kind, "message": str(failure)}}
@@ -124,13 +127,9 @@ class Compiler:
         compiler = compilation.Compiler(self._config)
         test: Any = manifest.nodes[unique_id]
         sql = compiler.compile_node(test, manifest, {}, write=False).compiled_code
-        rows, expected = test.config.expected_rows, test.config.expected_sql
-        if not rows:
-            nothing = f"select * from (\n{sql}\n) as actual limit 0"
-            return {"sql": sql, "expected_sql": expected or nothing, "columns": None}
         context = generate_runtime_model_context(test, self._config, manifest)
         model = self._manifest.nodes[test.tested_node_unique_id]
-        if access.knows(model):
+        if access.knows(model) and not _may_retype(self._manifest.unit_tests[unique_id]):
             columns = self.adapter.get_columns_in_relation(model)
         else:
             empty = context["get_empty_subquery_sql"](sql)
@@ -138,13 +137,36 @@ class Compiler:
             describe = getattr(self.adapter, "get_columns_in_query", None)
             columns = (describe or self.adapter.get_column_schema_from_query)(empty)
         named = {column.name.lower(): column for column in columns}
-        expected = context["get_expected_sql"](
-            rows,
-            {name: column.data_type for name, column in named.items()},
-            {name: column.quoted for name, column in named.items()},
-        )
-        compared = [named[name.lower()].name for name in rows[0]]
+        expected = test.config.expected_sql or f"select * from (\n{sql}\n) as actual limit 0"
+        if rows := test.config.expected_rows:
+            expected = context["get_expected_sql"](
+                rows,
+                {name: column.data_type for name, column in named.items()},
+                {name: column.quoted for name, column in named.items()},
+            )
+        compared = [named[name.lower()].name for name in (rows[0] if rows else named)]
         return {"sql": sql, "expected_sql": expected.strip(), "columns": compared}
+
+    def _heed_contract_warnings(self, node: Any) -> None:
+        """The project's `flags` may make errors of them. The sandbox finds the other faults."""
+        context = self._context(node)
+        model = context["model"]
+        try:
+            context["get_empty_schema_sql"](model["columns"])
+            if node.config.materialized in ("table", "incremental"):
+                self.adapter.render_raw_columns_constraints(model["columns"])
+                self.adapter.render_raw_model_constraints(model["constraints"])
+        except Exception as error:
+            if type(error).__name__ == "EventCompilationError":
+                raise
+
+
+def _may_retype(unit_test: Any) -> bool:
+    """Whether its fixtures or overrides could give the model's columns other types."""
+    overrides = unit_test.overrides.to_dict() if unit_test.overrides else {}
+    overridden = {name for values in overrides.values() for name in values or ()}
+    has_sql = any(given.format == "sql" for given in unit_test.given)
+    return has_sql or bool(overridden - {"is_incremental"})
 
 
 def _hook(source: str, context: dict[str, Any], access: Access, before: bool) -> str | None:

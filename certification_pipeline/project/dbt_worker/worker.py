@@ -86,7 +86,7 @@ class Worker:
         for name in manifest.env_vars.keys() & self._environment.keys():  # a cached parse read them
             self._environment.read.add(self._environment[name])
         adapter = get_adapter_by_type(manifest.metadata.adapter_type)
-        self._compilers[key] = Compiler(manifest, adapter.config)
+        self._compilers[key] = Compiler(manifest, adapter.config, any(_verdict_flags().values()))
         return {"adapter_version": _adapter_version(adapter.type()), "flags": _verdict_flags()}
 
     def compile(
@@ -132,5 +132,4 @@ def _verdict_flags() -> dict[str, Any]:
     return {
         "warn_error": bool(flags.WARN_ERROR),
         "errors": [name for name in names if options.includes(name)],
-        "silenced": [name for name in names if options.silenced(name)],
     }
