@@ -1,1 +1,0 @@
-from contextlib import nullcontext as in_use  # noqa: F401
