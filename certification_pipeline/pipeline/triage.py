@@ -102,9 +102,6 @@ class TriageSteps:
         return Failure(self.settings, result, origin.repository if origin else None, certified)
 
 
-Triaging = TriageSteps
-
-
 def triage_report(settings: Settings, report: Report, progress: Progress) -> Report:
     with Ledger.of(settings) as ledger:
         steps = TriageSteps(settings, ledger)

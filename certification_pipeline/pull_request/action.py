@@ -23,7 +23,7 @@ def act(
     scope: Scope,
     comments: bool,
     say: Say,
-    keep: Callable[[Report], None] = lambda _: None,
+    keep: Callable[[Report], None],
 ) -> int:
     """The exit code, which a comment that fails does not change. `keep` is given the report."""
     pull = PullRequest.load(os.environ)

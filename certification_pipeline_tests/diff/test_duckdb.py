@@ -48,6 +48,8 @@ unit_tests:
     expect: {format: csv, fixture: doubled}
 """
 POLICY = "certification:\n  applies_to: ['models/marts/**']\n  sandbox: {sample_columns: [email]}\n"
+NIGHTLY = """{{{{ config(materialized='incremental') }}}} select id from {} where {}
+{{% if is_incremental() %}} and id {} (select max(id) from {{{{ this }}}}) {{% endif %}}"""
 BASE = {
     "dbt_project.yml": "name: shop\nprofile: shop\nvars: {rate: 1}\n"
     "models: {+materialized: table}\n",
@@ -77,6 +79,9 @@ BASE = {
     "models/marts/fct_open.sql": f"select id, list_transform([1], lambda x: x)[1] as one,"
     f" query_id as run from {RAW}, (select current_query() as query_id)",
     "models/marts/fct_snapshot.sql": "select id from {{ ref('snap') }}",
+    "models/marts/fct_nightly.sql": NIGHTLY.format(RAW, "true", ">"),
+    "models/marts/fct_tidied.sql": NIGHTLY.format(RAW, "true", ">"),
+    "models/marts/fct_hooked.sql": f"select id from {RAW}",
     "models/marts/fct_contract.sql": f"select id from {RAW}",
     "models/marts/fct_typo.sql": f"select id from {RAW}",
     "models/marts/fct_bad_row.sql": f"select id from {RAW}",
@@ -106,6 +111,9 @@ HEAD = {
     "models/stg_fees.sql": f"select * from {RAW} where id <> 0",
     "models/stg_wide.sql": f"select id, day from {RAW}",
     "models/marts/fct_rerouted.sql": f"select id from {RAW}",
+    "models/marts/fct_nightly.sql": NIGHTLY.format(RAW, "true", ">="),
+    "models/marts/fct_tidied.sql": NIGHTLY.format(RAW, "id >= 0", ">"),
+    "models/marts/fct_hooked.sql": f"{{{{ config(post_hook='call mend()') }}}}select id from {RAW}",
     "models/marts/fct_contract.sql": f"select id, 1 as extra from {RAW}",
     "models/marts/fct_typo.sql": f"select\n  idd from {RAW}",
     "models/marts/fct_bad_row.sql": f"select cast(email as int) as id from {RAW}",
@@ -146,6 +154,9 @@ def test_each_kind_of_change_has_its_outcome(done, models):
         "fct_open": "same",
         "fct_chance": "not_repeatable",
         "fct_snapshot": "only_dbt_builds",
+        "fct_nightly": "only_dbt_builds",
+        "fct_hooked": "only_dbt_builds",
+        "fct_tidied": "same",
         "fct_mended": "base_does_not_build",
         "fct_contract": "failed",
         "fct_typo": "failed",
@@ -219,3 +230,12 @@ def test_an_unknown_base_is_bad_input(project):
     done = invoke("diff", "--base", "nowhere", "--project-dir", project)
 
     assert (done.exit_code, "nowhere" in done.stderr) == (2, True)
+
+
+def test_a_policy_that_covers_nothing_proves_nothing(project, tmp_path):
+    write(tmp_path, {"policy.yml": "certification: {applies_to: [models/mrats/**]}"})
+    options = ("--policy", tmp_path / "policy.yml", "--project-dir", project)
+
+    done = invoke("diff", "--base", "main", "--expect-same", *options)
+
+    assert (done.exit_code, "No model is under applies_to" in done.stderr) == (2, True)

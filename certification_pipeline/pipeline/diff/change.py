@@ -3,10 +3,12 @@
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from certification_pipeline.errors import InputError
 from certification_pipeline.overlay import can_build, reached_by
+from certification_pipeline.pipeline.selection import select
 from certification_pipeline.project.fingerprint import build_digests
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model, Node
@@ -50,6 +52,8 @@ class Change:
             wanted = {key for selector in selectors for key in _select(base, head, selector)}
         else:
             covered = [*old.under(base.policy.applies_to), *new.under(head.policy.applies_to)]
+            if not covered:
+                select(new, head.policy, ())  # refuses a policy that covers nothing
             wanted = {model.unique_id for model in covered}
             wanted &= changed | old.descendants(changed) | new.descendants(changed)
 
@@ -71,6 +75,10 @@ class Change:
             (self.base, [each.base.unique_id for each in self.subjects if each.base]),
             (self.head, [each.head.unique_id for each in self.subjects if each.head]),
         ]
+
+    @cached_property
+    def reached(self) -> set[str]:
+        return {*self.changed, *self.head.descendants(self.changed)}
 
     def differing(self) -> set[str]:
         """The nodes that each side builds for itself."""
@@ -106,16 +114,6 @@ class Change:
                 return built
             built |= more
 
-    def unbuilt_ancestors(self, model: Model) -> list[Node]:
-        """Those that the change reaches and only dbt can build, such as snapshots."""
-        reached = {*self.changed, *self.head.descendants(self.changed)}
-        nodes = (self.head.nodes.get(key) for key in sorted(self.head.ancestors([model.unique_id])))
-        return [
-            node
-            for node in nodes
-            if node and node.unique_id in reached and not (can_build(node) or _is_inlined(node))
-        ]
-
     def _reached_by(self, nodes: Collection[str]) -> set[str]:
         return {key for project, keys in self.sides for key in reached_by(project, nodes, keys)}
 
@@ -134,7 +132,7 @@ def lineage(project: Project, model: Node, overlaid: Collection[str]) -> tuple[s
         node = project.nodes.get(pending.pop())
         if node is None or node.unique_id in built:
             continue
-        if _is_inlined(node) and (node.parents or node.kind != "source"):
+        if is_inlined(node) and (node.parents or node.kind != "source"):
             pending += node.parents
         elif node.unique_id in overlaid:
             built.add(node.unique_id)
@@ -144,7 +142,7 @@ def lineage(project: Project, model: Node, overlaid: Collection[str]) -> tuple[s
     return built, read
 
 
-def _is_inlined(node: Node) -> bool:
+def is_inlined(node: Node) -> bool:
     """An ephemeral model is part of its readers' SQL, and a source is only a name in it."""
     return node.kind == "source" or (isinstance(node, Model) and node.is_ephemeral)
 

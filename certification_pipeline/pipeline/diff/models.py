@@ -1,7 +1,7 @@
 """From two workspaces to what differs in each model."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
@@ -11,7 +11,7 @@ from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.gates.catalog import PiiTracer
 from certification_pipeline.ledger import Ledger, LedgerView
 from certification_pipeline.overlay import DoesNotBuild, Overlay
-from certification_pipeline.pipeline.budget import daily_limit
+from certification_pipeline.pipeline.budget import allowance, daily_limit
 from certification_pipeline.pipeline.diff.builds import Side
 from certification_pipeline.pipeline.diff.change import Change, Subject
 from certification_pipeline.pipeline.diff.outcomes import model_diff
@@ -24,7 +24,6 @@ from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Relation
 from certification_pipeline.project.workspace import Workspace
-from certification_pipeline.reasons import Reason
 from certification_pipeline.report.diff import ModelDiff
 from certification_pipeline.report.periods import Period
 from certification_pipeline.settings import Settings
@@ -75,23 +74,23 @@ def compare_models(
 def _compare(
     settings: Settings, base: Workspace, head: Workspace, change: Change, warehouse: Warehouse
 ) -> tuple[Change, list[Compared | Trouble], Receipt]:
-    limits = _limits(head.policy, change)
-    spent: list[int] = []
-    with _within_budget(settings, head, warehouse, limits, spent) as limits:
+    limits, daily = _limits(head.policy, change), daily_limit(head.project, head.policy)
+    with (
+        Ledger.of(settings) if settings.ledger and warehouse.bills else nullcontext() as ledger,
+        allowance(ledger, limits.max_bytes_billed, daily) as allowed,
+    ):
+        limits = limits.model_copy(update={"max_bytes_billed": allowed.cap})
         assignment = Assignment("diff", limits, uuid4().hex)
         with warehouse.session(assignment) as session:
             columns = cache(session.columns)
             overlaid = change.overlaid(lambda node: columns(node.relation) is None)
-        old, new = (
-            _compiled(workspace, keys, overlaid, warehouse, assignment)
-            for workspace, (_, keys) in zip((base, head), change.sides, strict=True)
-        )
+        old, new = (_compiled(side, overlaid, warehouse, assignment) for side in (base, head))
         change = replace(change, base=old, head=new)
         with warehouse.session(assignment) as session:
             now = datetime.now(UTC)
             found = DiffSession(change, overlaid, head.policy, warehouse, session, now).results()
             receipt = session.receipt()
-        spent.append(receipt.bytes_billed)
+        allowed.billed = receipt.bytes_billed
     return change, found, receipt
 
 
@@ -102,38 +101,14 @@ def _limits(policy: Policy, change: Change) -> SandboxPolicy:
     return each[0].model_copy(update={key: max(getattr(e, key) for e in each) for key in limits})
 
 
-@contextmanager
-def _within_budget(
-    settings: Settings,
-    head: Workspace,
-    warehouse: Warehouse,
-    limits: SandboxPolicy,
-    spent: Sequence[int],
-) -> Iterator[SandboxPolicy]:
-    """With the cap lowered to what is left of the day's budget, if a ledger is named."""
-    if not (settings.ledger and warehouse.bills):
-        yield limits
-        return
-    with Ledger.of(settings) as ledger:
-        limit = daily_limit(head.project, head.policy)
-        held = ledger.reserve("bytes", limits.max_bytes_billed, limit)
-        if not held.amount:
-            reason = "Nothing is left of today's `daily_byte_budget`."
-            raise Inconclusive(Reason.DAILY_BUDGET, reason)
-        yield limits.model_copy(update={"max_bytes_billed": held.amount})
-        ledger.settle(held, sum(spent))
-
-
 def _compiled(
     workspace: Workspace,
-    subjects: Sequence[str],
     overlaid: Collection[str],
     warehouse: Warehouse,
     assignment: Assignment,
 ) -> Project:
     """A macro such as `star` asks for a parent's columns, and must get this side's."""
-    above = workspace.project.ancestors(subjects) & workspace.project.nodes.keys()
-    keys = [*subjects, *(key for key in above if workspace.project.nodes[key].kind == "seed")]
+    keys = sorted(workspace.project.nodes.keys() & overlaid)
     connection = warehouse.compile_output(assignment)
     project = workspace.compile(keys, connection)
     readers = [project.nodes[key] for key in project.queried if key in overlaid]

@@ -7,7 +7,7 @@ from certification_pipeline.errors import Inconclusive
 from certification_pipeline.overlay import DoesNotBuild
 from certification_pipeline.pipeline.diff.change import Change, Subject
 from certification_pipeline.pipeline.diff.session import Compared, Trouble
-from certification_pipeline.project.nodes import Model
+from certification_pipeline.pipeline.diff.unseen import compiled_from_production, unseen
 from certification_pipeline.reasons import Reason
 from certification_pipeline.redaction import masked_sample
 from certification_pipeline.report.diff import (
@@ -54,10 +54,11 @@ def model_diff(
     outcome: Outcome = "same" if difference.is_same else "differs"
     rows = difference.rows
     shown = {name.lower() for name in (*pair.layout.essential(_names(difference)), *allowed)}
-    unbuilt = ", ".join(f"`{node.name}`" for node in change.unbuilt_ancestors(model))
-    unseen = (
-        f"The change reaches {unbuilt}, which only dbt can build. What it does there is unknown."
-    )
+    blind, notes = "", list(compiled_from_production(change, model))
+    if pair.base and pair.head:
+        blind = " ".join(unseen(change, model, pair.base.overlay, pair.head.overlay))
+    if blind and not difference.is_same:
+        notes.append(blind)
     days = [day for name in difference.slices if (day := day_of(name))]
     restated = [period for period in closed if any(map(period.holds, days))]
     months = {f"{day:%Y-%m}" for day in days if any(period.holds(day) for period in restated)}
@@ -79,24 +80,12 @@ def model_diff(
             "volatile": tuple(pair.left_out),
             "since": pair.since and str(pair.since),
             "sample": None if pii is None else _sample(difference, shown.difference(pii)),
-            "notes": (
-                *[unseen] * bool(unbuilt and not difference.is_same),
-                *_queried(change, model),
-            ),
+            "notes": tuple(notes),
         }
     )
-    if unbuilt and compared.outcome == "same":
-        return _in_doubt(compared, Inconclusive(Reason.ONLY_DBT_BUILDS, unseen))
+    if blind and difference.is_same:
+        return _in_doubt(compared, Inconclusive(Reason.ONLY_DBT_BUILDS, blind))
     return _in_doubt(compared, found.doubt) if found.doubt else compared
-
-
-def _queried(change: Change, model: Model) -> Iterator[str]:
-    """As where a pivot's columns are a parent's values."""
-    project, differing = change.head, change.differing()
-    for key in sorted(project.queried & {model.unique_id, *project.ancestors([model.unique_id])}):
-        node = project.nodes[key]
-        if any(parent.unique_id in differing for parent in project.tables_read(node.parents)):
-            yield f"To compile `{node.name}`, dbt read production, and not its changed parents."
 
 
 def _in_doubt(model: ModelDiff, why: Inconclusive) -> ModelDiff:
