@@ -25,7 +25,8 @@ WITH roles AS (
   SELECT * FROM pg_roles WHERE pg_has_role(session_user, oid, 'MEMBER')
     AND (rolname = session_user OR NOT (SELECT rolsuper FROM pg_roles WHERE rolname = session_user))
 ), schemas AS (
-  SELECT * FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'
+  SELECT *, EXISTS (SELECT FROM roles WHERE has_schema_privilege(roles.oid, n.oid, 'USAGE')) AS used
+  FROM pg_namespace AS n WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'
 ), writes (place, role, what) AS (
   SELECT 1, rolname, what FROM roles, LATERAL (VALUES
     (rolsuper, 'is a superuser'), (rolcreaterole, 'has CREATEROLE'),
@@ -47,7 +48,7 @@ WITH roles AS (
   SELECT 4, rolname, format('holds %s on %I.%I', privilege, nspname, relname)
   FROM roles, schemas JOIN pg_class AS c ON relnamespace = schemas.oid,
     unnest(ARRAY['INSERT', 'UPDATE', 'DELETE', 'TRUNCATE', 'TRIGGER', 'USAGE']) AS privilege
-  WHERE CASE
+  WHERE used AND CASE
     WHEN relkind = 'S' THEN CASE WHEN privilege IN ('UPDATE', 'USAGE')
       THEN has_sequence_privilege(roles.oid, c.oid, privilege) END
     WHEN relkind NOT IN ('r', 'p', 'v', 'f') OR privilege = 'USAGE' THEN FALSE

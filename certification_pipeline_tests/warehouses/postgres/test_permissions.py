@@ -49,6 +49,14 @@ def test_a_role_that_can_write_is_refused_whatever_role_it_takes(site, fees, rol
         pass
 
 
+def test_an_extensions_grant_in_a_schema_out_of_reach_is_no_way_to_write(site):
+    site.execute(
+        "create schema cron; create table cron.runs (); grant all on cron.runs to public", "certify"
+    )
+    with site.warehouse() as warehouse:
+        assert answer(warehouse, "table cron.runs").code == "access_denied"
+
+
 def test_the_profiles_role_and_search_path_hold(site, fees, role):
     with site.warehouse(user=role, role="reader", search_path=f"public, {SCHEMA}") as warehouse:
         found = answer(warehouse, "select count(*) as n, current_user::text as who from fees")

@@ -64,7 +64,7 @@ def test_the_story(site, tmp_path, monkeypatch):
     Story(demo, certify).tell()
 
     assert "7 certified" in shown[0]
-    for rule in ("production_differs", "restatement", "unknown_column", "data_test"):
+    for rule in ("production_differs", "restatement", "phantom_column", "data_test"):
         assert any(f"error    {rule} " in text for text in shown), rule
 
     monkeypatch.setenv("POSTGRES_USER", "builder")
