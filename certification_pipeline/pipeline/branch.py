@@ -12,6 +12,7 @@ from certification_pipeline.ledger.new_head import Commits
 from certification_pipeline.ledger.selection import SKETCH
 from certification_pipeline.policy import POLICY_FILE
 from certification_pipeline.project import sketch
+from certification_pipeline.project.export import SourceMissing
 from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.layout import BrokenProject
 from certification_pipeline.project.nodes import Model
@@ -82,7 +83,7 @@ def record_if_new(settings: Settings, head: SeenHead, ledger: Ledger) -> None:
         _record_unparsed(head, ledger, f"It has no {POLICY_FILE}.")
         return
     production = replace(settings, target=None, policy=None)
-    with suppress(BrokenProject), open_head(production, head, ledger):
+    with suppress(BrokenProject, SourceMissing), open_head(production, head, ledger):
         pass
 
 
@@ -95,7 +96,7 @@ def open_head(
         try:
             opening = open_commit(settings, head.origin.repository, head.commit)
             workspace = stack.enter_context(opening)
-        except BrokenProject as error:
+        except (BrokenProject, SourceMissing) as error:
             _record_unparsed(head, ledger, str(error))
             raise
         prints = fingerprints(workspace.project, workspace.policy)
