@@ -10,7 +10,7 @@ from certification_pipeline.audit.run_pages import RunPage, run_pages
 from certification_pipeline.audit.summary import FILE_NAME, Summary
 from certification_pipeline.audit.timeline import Dates, Stretch, across_renames, timeline
 from certification_pipeline.audit.verification import CheckedChain
-from certification_pipeline.ledger import Run
+from certification_pipeline.ledger import Head, Run, heads
 from certification_pipeline.ledger.answers import Label, Status, label_of
 from certification_pipeline.ledger.chain import PROJECT
 from certification_pipeline.ledger.closes import SignedClose, closes_in
@@ -53,6 +53,7 @@ class Export:
         self._states: dict[str, ModelState] = {}
         """After every event, also those that came after the audited dates."""
         self._closes: dict[str, SignedClose] = {}
+        self._head: Head | None = None
         self._runs: list[spreadsheet.Cells] = []
 
     def add(self, chain: CheckedChain) -> None:
@@ -61,7 +62,7 @@ class Export:
         with (self._folder / "events.jsonl").open("ab") as file:
             file.writelines(f"{body}\n".encode() for body in chain.bodies)
         if chain.subject == PROJECT:
-            self._closes = closes_in(chain.entries)
+            self._closes, (self._head, _) = closes_in(chain.entries), heads.replay(chain.entries)
             return
         self._states[chain.subject] = fold(chain.subject, chain.entries)
         stretches = timeline(chain.subject, chain.entries, self._dates)
@@ -91,6 +92,7 @@ class Export:
             "index.html",
             summary=summary,
             dates=self._dates,
+            head=self._head,
             models=models,
             is_partial=bool(self._only),
             periods=list(self._write_periods(summary)),

@@ -60,7 +60,7 @@ def run_pages(chain: CheckedChain) -> Iterator[RunPage]:
             sorted({ticket for commit in commits for ticket in commit.tickets}),
             holds.get(run.start.run_id),
             scores.get(run.start.fingerprint or ""),
-            last_change if is_renewal else None,
+            last_change if is_renewal and run.mode == "certification" else None,
         )
         if commits and run.verdict == "certified":
             last_change = page

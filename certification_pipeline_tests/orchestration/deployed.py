@@ -75,7 +75,7 @@ class Deployed:
         checks = (
             CHECKS if "catalog" in self.settings else CHECKS - {"catalog"}
         )  # else it is skipped
-        return {name for name in checks if not (self.shown(name) and self.shown(name).passed)}
+        return {name for name in checks if not getattr(self.shown(name), "passed", False)}
 
     def materialisations(self):
         return self.instance.fetch_materializations(KEY, limit=99).records

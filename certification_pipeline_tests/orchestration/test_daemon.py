@@ -21,19 +21,18 @@ from certification_pipeline_tests.support import BIN, ROOT, commit, git
 
 URN = dataset_urn("prod.main.fct_fees", "duckdb")
 TABLES = [
-    record
-    for name in ("stg_sales", "fct_fees")
-    for record in table(f"prod.main.{name}", platform="duckdb")
+    *table("prod.main.stg_sales", ("client_id", "day", "amount"), "duckdb"),
+    *table("prod.main.fct_fees", ("client_id", "day", "fee_usd", "loaded_at"), "duckdb"),
 ]
 
 
 class Unattended(Deployed):
     def until(self, is_true):
-        deadline = time.monotonic() + 300
+        deadline = time.monotonic() + 180
         while not is_true():
             is_alive = self.daemon.poll() is None and time.monotonic() < deadline
             assert is_alive, (self.says(), self.red(), self.log.read_text()[-4000:])
-            time.sleep(0.5)
+            time.sleep(1)
 
     def says(self, check="certified"):
         return shown.description if (shown := self.shown(check)) else ""
@@ -51,6 +50,7 @@ def ui(books, tmp_path):
         dg.DagsterInstance.from_config(str(tmp_path)) as instance,
         log.open("w") as output,
     ):
+        books.answer("run", "fct_fees", "--catalog", hub.url)
         ui = Unattended(books, instance, catalog=hub.url)
         settings = {"PROJECT_DIR": str(books.folder), "CATALOG": hub.url, "POLL_SECONDS": "3"}
         ui.hub, ui.log = hub, log
@@ -79,8 +79,7 @@ def test_dagster_shows_what_is_true_now(books, ui):
 
 def a_ticket_comes_late(books, ui):
     books.commit(FEES_SQL, "", "-- In dollars.\n", message="Say the unit")
-    ui.until(lambda: ui.shown() and "findings" in ui.shown().metadata)
-    assert "traceability" in ui.red()
+    ui.until(lambda: "cites no ticket" in ui.says("traceability"))
     ui.until(lambda: ui.hub.health(URN)["traceability"] == "FAILURE" and not ui.hub.tags(URN))
     [advice] = ui.shown("traceability").metadata["findings"].records
     [command] = (part for part in str(*advice.data.values()).split("`") if "git commit" in part)
