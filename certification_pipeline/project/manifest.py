@@ -309,8 +309,6 @@ def _constraint(constraint: raw.Constraint, on: raw.Column | None = None) -> Con
         on_column=on is not None,
         to=constraint.to,
         to_columns=column_list(constraint.to_columns),
-        warn_unenforced=constraint.warn_unenforced is not False,
-        warn_unsupported=constraint.warn_unsupported is not False,
     )
 
 

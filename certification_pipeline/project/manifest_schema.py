@@ -21,8 +21,6 @@ class Constraint(Fields):
     name: str | None = None
     to: str | None = None
     to_columns: tuple[str, ...] | None = None
-    warn_unenforced: bool | None = True
-    warn_unsupported: bool | None = True
 
 
 class ColumnConfig(Fields):

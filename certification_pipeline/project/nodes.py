@@ -41,8 +41,6 @@ class Constraint:
     to: str | None = None
     """What a foreign key points at, as written: `ref('dim_client')`."""
     to_columns: tuple[str, ...] = ()
-    warn_unenforced: bool = True
-    warn_unsupported: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -309,11 +307,6 @@ class Flags:
     warn_error: bool = False
     errors: frozenset[str] = frozenset()
     """The names of the warnings that `warn_error_options` makes errors."""
-    silenced: frozenset[str] = frozenset()
-
-    def fails_on(self, warning: str) -> bool:
-        """`warning` is dbt's name for it, such as `ConstraintNotEnforced`."""
-        return warning not in self.silenced and (self.warn_error or warning in self.errors)
 
     @property
     def warning_fails_test(self) -> bool:

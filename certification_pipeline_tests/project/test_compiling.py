@@ -257,7 +257,6 @@ def test_window_start_follows_a_models_overrides(project, ask):
 
 def test_the_projects_flags_say_that_a_warning_fails(project):
     assert project.flags.warning_fails_test
-    assert not project.flags.fails_on("ConstraintNotEnforced")
 
 
 def test_a_value_from_the_environment_is_masked(project):

@@ -14,16 +14,14 @@ PAYMENTS = """
 FEES = "SELECT id, day, {} AS fee FROM `acme-prod`.marts.stg_payments"
 STAGING = "select id, day, amount{} from {{{{ source('raw', 'payments') }}}}"
 MART = """\
-{% call set_sql_header(config) %}
-create temp function fee_of(amount numeric) as (amount / 50);
-{% endcall %}
-select id, day, fee_of(amount) as fee from {{ ref('stg_payments') }}
+select id, day, amount / 50 as fee from {{ ref('stg_payments') }}
 {% if is_incremental() %}where day >= _dbt_max_partition{% endif %}
 """
 PROPERTIES = """
 sources: [{name: raw, tables: [{name: payments}]}]
 models:
   - name: fct_fees
+    description: The fee that each payment earns.
     config:
       materialized: incremental
       incremental_strategy: insert_overwrite
@@ -42,18 +40,26 @@ unit_tests:
     overrides: {macros: {is_incremental: false}}
     given: [{input: ref('stg_payments'), rows: [{id: 7, amount: 100}]}]
     expect: {rows: [{id: 7, fee: 2}]}
+  - name: no_payment_no_fee
+    model: fct_fees
+    overrides: {macros: {is_incremental: false}}
+    given:
+      - input: ref('stg_payments')
+        format: sql
+        rows: select 1 id, current_date() day, 0.5 amount, 1 rate limit 0
+    expect: {rows: []}
 """
 POLICY = """
 certification:
   applies_to: [models/fct_*]
-  rules: {column_docs: off, description: off}
+  rules: {column_docs: off}
 """
 
 
 @pytest.fixture
 def folder(server, tmp_path):
     """Production as `dbt build` left it an hour ago."""
-    built = datetime.now(UTC) - timedelta(hours=1)
+    built = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=1)
     server.add_table("raw.payments", PAYMENTS.format(60), modified=built)
     server.add_table("marts.stg_payments", PAYMENTS.format(60), modified=built)
     build(server, "IF(id = 1, 0, amount / 50)", modified=built)
@@ -76,14 +82,11 @@ def build(server, fee, **options):
 
 def run(folder):
     done = invoke("run", "--project-dir", folder, "--format", "json")
+    assert done.stdout, done.stderr
     [result] = json.loads(done.stdout)["results"]
     findings = [each for gate in result["gates"] for each in gate.get("findings", ())]
-    print(json.dumps(result, indent=1))
-    return result | {"rules": {each["rule"] for each in findings}, "gate": result["gates"][-1]}
-
-
-def billed_statements(server):
-    return [each for job in server.jobs for each in job.children or [job] if each.billed]
+    [sandbox] = [gate["sandbox"] for gate in result["gates"] if gate["gate"] == "sandbox"]
+    return result | {"rules": {each["rule"] for each in findings}, "sandbox": sandbox}
 
 
 def test_a_table_is_certified_in_one_script_until_it_is_damaged(server, folder):
@@ -93,7 +96,10 @@ def test_a_table_is_certified_in_one_script_until_it_is_damaged(server, folder):
     assert {result["claims"][name] for name in claims} == {"held"}
     [script] = server.scripts
     assert script.temp_tables_left == []
-    assert result["gate"]["sandbox"]["bytes_billed"] == server.billed
+    billed = [each for job in server.jobs for each in job.children or [job] if each.billed]
+    # The newest partition, the build, its hook, all the tests, and the comparison.
+    assert len(billed) == 5
+    assert result["sandbox"]["bytes_billed"] == server.billed
 
     build(server, "IF(id = 1, 0, IF(id = 4, NULL, amount / 50))")
     result = run(folder)
@@ -110,7 +116,7 @@ def test_inputs_that_moved_after_the_build_are_read_as_they_were(server, folder)
 
 def test_a_rehearsal_builds_the_changed_parent_and_finds_each_fault(server, folder):
     git(folder, "switch", "--create", "rates")
-    mart = MART.replace("fee_of(amount)", "fee_of(amount) * rate").replace("day >=", "dya >=")
+    mart = MART.replace("amount / 50", "amount / 50 * rate").replace("day >=", "id >=")
     changes = {
         "models/stg_payments.sql": STAGING.format(", 2 as rate"),
         "models/fct_fees.sql": mart,
@@ -118,5 +124,10 @@ def test_a_rehearsal_builds_the_changed_parent_and_finds_each_fault(server, fold
     commit(folder, "FIN-2: Double the rate", changes)
     result = run(folder)
     assert result["rules"] == {"incremental_sql", "unit_test", "production_differs"}
-    assert result["gate"]["sandbox"]["overlaid"] == ["model.shop.stg_payments"]
+    assert result["sandbox"]["overlaid"] == ["model.shop.stg_payments"]
     assert len(server.scripts) == 1
+
+
+def test_waiting_for_a_table_bills_nothing(server, folder):
+    del server.storage.tables["acme-prod.marts.fct_fees"]
+    assert (run(folder)["verdict"], server.billed) == ("inconclusive", 0)

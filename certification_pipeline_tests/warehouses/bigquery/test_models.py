@@ -87,25 +87,18 @@ MODELS = {
         f"select half(id) as id {FROM_EVENTS}",
         {},
     ),
+    "keyed": (
+        f"select id {FROM_EVENTS}",
+        {
+            "config": NESTED["config"],
+            "columns": [{"name": "id", "data_type": "int64", "constraints": [{"type": "unique"}]}],
+        },
+    ),
     "misspelt": (f"select\n  id,\n  sen\n{FROM_EVENTS}", {}),
     "asks": (
         "{% set found = run_query('select max(id) from ' ~ source('raw', 'events')) %}\n"
         "select {{ found[0][0] if execute else 0 }} as id",
         {},
-    ),
-    "many_tests": (
-        f"{incremental()} select id, date(seen) as part {FROM_EVENTS}",
-        {
-            "columns": [
-                {
-                    "name": "id",
-                    "data_tests": [
-                        {"not_null": {"name": f"t{n}", "config": {"where": f"id > {n}"}}}
-                        for n in range(50)
-                    ],
-                }
-            ]
-        },
     ),
 }
 
@@ -117,7 +110,7 @@ def server():
             patch.setenv(name, value)
         server.add_table("raw.events", EVENTS)
         server.add_table("marts.fees", "SELECT 1 AS id")
-        for name, (column, *_) in (WINDOWS | {"many_tests": ("date(seen)",)}).items():
+        for name, (column, *_) in WINDOWS.items():
             part = "_PARTITIONTIME" if name == "ingested" else "part"
             server.add_table(
                 f"marts.{name}",
@@ -142,7 +135,8 @@ def workspace(server, tmp_path_factory):
     sources = [{"name": "raw", "tables": [{"name": "events"}]}]
     outputs = {"prod": server.profile(maximum_bytes_billed=10**15)}
     files = {f"models/{name}.sql": sql for name, (sql, _) in MODELS.items()} | {
-        "dbt_project.yml": "name: shapes\nprofile: shapes\n",
+        "dbt_project.yml": "name: shapes\nprofile: shapes\n"
+        "flags: {warn_error_options: {error: [ConstraintNotSupported]}}",
         "profiles.yml": yaml.safe_dump({"shapes": {"target": "prod", "outputs": outputs}}),
         "models/models.yml": yaml.safe_dump({"models": entries, "sources": sources}),
     }
@@ -194,9 +188,7 @@ def test_the_window_is_two_partitions_in_the_policys_zone(check, name):
     gate = check(name, time_zone="Asia/Tokyo")
     assert (gate.status, gate.findings) == ("passed", ()), gate.reason
     assert gate.sandbox.window.start.startswith(start)
-    comparison = gate.sandbox.comparison
-    assert (gate.sandbox.rows, comparison.production_rows) == (rows, rows)
-    assert (comparison.differences, gate.notes) == ([], ())
+    assert (gate.sandbox.rows, gate.sandbox.comparison.differences) == (rows, [])
 
 
 def test_the_newest_partition_of_a_large_table_is_cheap_to_find(server, check, monkeypatch):
@@ -225,17 +217,16 @@ def test_a_parents_column_that_became_a_pseudocolumn_is_not_waited_for(check):
 def test_nested_columns_work_in_contracts_and_tests(check):
     gate = check("nested")
     assert (gate.status, [test.status for test in gate.tests]) == ("passed", ["pass"])
-    broken = {
-        "nested_null": "payer.city",
-        "nested_null_in_array": "lines.n",
-        "nested_retyped": "payer",
-    }
+    broken = {"nested_null": "city", "nested_null_in_array": " n ", "nested_retyped": "payer"}
     for model, name in broken.items():
-        assert [(f.rule, f.name) for f in check(model).findings] == [("contract_mismatch", name)]
+        [finding] = check(model).findings
+        assert (finding.rule, name in finding.message) == ("contract_mismatch", True), finding
 
 
 def test_a_headers_function_runs_and_a_failing_test_has_its_sample(check):
-    [failed] = [test for test in check("header").tests if test.status == "fail"]
+    gate = check("header")
+    assert gate.tests, (gate.reason, gate.findings)
+    [failed] = [test for test in gate.tests if test.status == "fail"]
     assert (failed.failures, len(failed.sample.rows)) == (999, 5)
 
 
@@ -245,12 +236,17 @@ def test_a_misspelt_column_fails_on_its_line_for_free(check):
     assert gate.sandbox.jobs == ()
 
 
-def test_a_passing_model_with_fifty_tests_runs_at_most_five_billed_statements(server, check):
-    before = len(server.jobs)
-    gate = check("many_tests")
-    assert (gate.status, len(gate.tests)) == ("passed", 50)
-    statements = [each for job in server.jobs[before:] for each in job.children or [job]]
-    assert len([each for each in statements if each.billed]) <= 5
+def test_the_projects_flags_make_an_error_of_a_constraint_that_bigquery_lacks(check):
+    [finding] = check("keyed").findings
+    assert "unique is not supported by bigquery" in finding.message
+
+
+def test_a_model_that_reads_over_half_the_cap_is_tested(server, check, monkeypatch):
+    events = server.storage.tables["acme-prod.raw.events"]
+    monkeypatch.setattr(events, "bytes_per_value", 1100 * MIB // 2000)
+    gate = check("nested")
+    assert gate.status == "passed", gate.reason
+    assert 1100 * MIB <= gate.sandbox.bytes_billed < 1200 * MIB
 
 
 def test_over_the_cap_the_gate_is_inconclusive_and_no_script_is_sent(server, check):

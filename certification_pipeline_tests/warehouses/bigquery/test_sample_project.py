@@ -1,4 +1,4 @@
-"""The installed command, on the sample project, through dbt and the real clients."""
+"""`certify run` on the sample project, through dbt and the real clients."""
 
 import json
 import shutil
@@ -11,8 +11,9 @@ from certification_pipeline.ledger import Ledger
 from certification_pipeline.render import markdown, terminal
 from certification_pipeline.report import Report
 from certification_pipeline.settings import Settings
+from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.fakes.bigquery import READER, FakeBigQuery
-from certification_pipeline_tests.support import certify, commit
+from certification_pipeline_tests.support import commit
 
 ACCRUALS = "fct_fee_accrual_daily"
 
@@ -49,7 +50,7 @@ def run(folder, server, *arguments):
         "BIGQUERY_LOCATION": server.location,
         "DBT_ENV_SECRET_BIGQUERY_TOKEN": server.token,
     }
-    return certify("run", *arguments, cwd=folder, env=variables)
+    return invoke("run", *arguments, "--project-dir", folder, env=variables)
 
 
 def sandboxes(done):
@@ -61,7 +62,7 @@ def sandboxes(done):
 
 def test_every_model_certifies_with_one_script_each(folder, server):
     done = run(folder, server, "--format", "json")
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.exit_code == 0, done.stdout + done.stderr
     assert {result["verdict"] for result in json.loads(done.stdout)["results"]} == {"certified"}
     evidence = [gate["sandbox"] for gate in sandboxes(done).values()]
     assert len(server.scripts) == len(evidence) == 7
@@ -82,7 +83,7 @@ def test_the_fan_out_fails_with_the_same_counts_as_on_duckdb(folder, server):
 
     def seen(*arguments):
         done = run(folder, server, ACCRUALS, "--format", "json", *arguments)
-        assert done.returncode == 1, done.stdout + done.stderr
+        assert done.exit_code == 1, done.stdout + done.stderr
         gate = sandboxes(done)[ACCRUALS]
         tests = {test["test"]: (test["status"], test["failures"]) for test in gate["tests"]}
         comparison = gate["sandbox"]["comparison"]
@@ -96,7 +97,7 @@ def test_the_fan_out_fails_with_the_same_counts_as_on_duckdb(folder, server):
 
 def test_a_dry_run_prints_the_script_and_bills_and_records_nothing(folder, server):
     done = run(folder, server, ACCRUALS, "--dry-run")
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.exit_code == 0, done.stdout + done.stderr
     for words in ("CREATE TEMP TABLE", "-- Estimate: ", "back from today"):
         assert words in done.stdout
     assert server.jobs == []
