@@ -1,17 +1,13 @@
-"""Time and peak memory at the usual size, and at ten times it.
-
-python benchmarks/growth.py [NAME...]
-"""
+"""Time and peak memory at the usual size, and at ten times it."""
 
 import shutil
-import sys
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import work
-from measuring import BIN, Cost, cost, side_by_side
+from measuring import Cost, chosen, side_by_side
 
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.policy import default_policy
@@ -27,11 +23,10 @@ with dg.instance_for_test() as instance:
 """
 
 
-@cache
-def with_runs(runs: int) -> Path:
+@work.made_once
+def with_runs(folder: Path, runs: int) -> None:
     """Each model's real certification, recorded again and again."""
-    folder = shutil.copytree(work.built(), work.SCRATCH / f"runs-{runs}")
-    work.cold_run(folder)
+    work.cold_run(shutil.copytree(work.built(), folder))
     policy = default_policy()
     with Ledger.of(Settings(project_dir=folder)) as ledger:
         results = [ledger.runs(subject)[0].result for subject in ledger.states()]
@@ -44,23 +39,41 @@ def with_runs(runs: int) -> Path:
                 ledger.start_run(result.subject, policy=policy, **start)
                 ledger.finish_run(result)
     work.python(_TICK, cwd=folder)
-    return folder
 
 
 def tests(count: int) -> Cost:
-    return work.cold_run(work.built(1, tests=count))
+    return work.cold_run(work.built(1, count))
 
 
 def depth(count: int) -> Cost:
-    return work.cold_run(work.built(1, depth=count))
+    return work.cold_run(work.built(1, 10, count))
 
 
 def status(runs: int) -> Cost:
-    return cost(BIN / "certify", "status", cwd=with_runs(runs))
+    return work.certify("status", cwd=with_runs(runs))
 
 
 def tick(runs: int) -> Cost:
     return work.python(_TICK, cwd=with_runs(runs))
+
+
+def close(folder: Path) -> Cost:
+    closed = work.certify("close", work.month(2), cwd=folder)
+    work.certify("reopen", work.month(2), "--reason", "To close it again.", cwd=folder)
+    return closed
+
+
+def mutate(folder: Path) -> Cost:
+    return work.certify("mutate", "--max-mutants", 10, cwd=folder)
+
+
+FEES = {"rows": 100_000, "columns": 8, "periods": 2}
+
+
+def on_fees(command: Callable[[Path], Cost], grown: str, size: int) -> Cost:
+    folder = work.closed_fees(*(FEES | {grown: size}).values())
+    work.certify("check", cwd=folder)  # so that dbt and its parse are warm
+    return command(folder)
 
 
 MEASURES: dict[str, tuple[str, Callable[[int], Cost], int]] = {
@@ -70,11 +83,20 @@ MEASURES: dict[str, tuple[str, Callable[[int], Cost], int]] = {
     "commits": ("Commits, in traceability", work.traceability, 5000),
     "status": ("Ledger runs, in `status`", status, 10_000),
     "tick": ("Ledger runs, in a tick of each sensor", tick, 10_000),
+} | {
+    f"{name}_{grown}": (
+        f"{grown.replace('periods', 'closed periods').capitalize()}, in `{name}`",
+        partial(on_fees, command, grown),
+        size,
+    )
+    for name, command in (("diff", work.diff_of_fees), ("close", close), ("mutate", mutate))
+    for grown, size in FEES.items()
 }
 
 if __name__ == "__main__":
+    names = chosen(MEASURES, __doc__)
     print("| What grows | Usual | Cost | At ten times | Ratio of times |\n|---|---|---|---|---|")
-    for name in sys.argv[1:] or MEASURES:
+    for name in names:
         what, measure, size = MEASURES[name]
         usual, large = side_by_side(partial(measure, size), partial(measure, size * 10))
         ratio = large.seconds / usual.seconds

@@ -1,27 +1,32 @@
 """Times whole commands."""
 
+import argparse
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 BIN = Path(sys.executable).parent
+_runtime = tempfile.TemporaryDirectory(prefix="certify-bench-")
+RUNTIME = Path(_runtime.name)
+"""Holds the sockets of warm dbt processes, which end when those are removed."""
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", 3))
 ENV = {
     name: value
     for name, value in os.environ.items()
     if not name.startswith(("CERTIFY_", "DBT_", "DAGSTER_", "PYTHONDONTWRITEBYTECODE"))
-} | {"DO_NOT_TRACK": "1", "DAGSTER_DISABLE_TELEMETRY": "1"}
+} | {"DO_NOT_TRACK": "1", "DAGSTER_DISABLE_TELEMETRY": "1", "XDG_RUNTIME_DIR": str(RUNTIME)}
 
 
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
-    """The peak of the command's largest process."""
+    """The peak of the command's largest process. A fork of the warm dbt is not one of them."""
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
@@ -52,7 +57,17 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
-def side_by_side(*works: Callable[[], Cost], rounds: int = 3) -> list[Cost]:
+def side_by_side(*works: Callable[[], Cost]) -> list[Cost]:
     """Each work's median, taking turns so that a busy moment falls on all of them."""
-    costs = [[work() for work in works] for _ in range(rounds)]
+    costs = [[work() for work in works] for _ in range(ROUNDS)]
     return [Cost(*map(median, zip(*each, strict=True))) for each in zip(*costs, strict=True)]
+
+
+def chosen(rows: Collection[str], description: str) -> Collection[str]:
+    """The rows that the command line names, or all of them."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(rows))
+    named = parser.parse_args().rows
+    if unknown := set(named).difference(rows):
+        parser.error(f"There is no row {min(unknown)}. Choose from {', '.join(rows)}.")
+    return named or rows

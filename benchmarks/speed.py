@@ -1,23 +1,20 @@
-"""Whole commands, each beside a peer.
+"""Whole commands, each beside a peer. dbt-bouncer is installed into build/bouncer."""
 
-    python benchmarks/speed.py [NAME...]
-
-Times are medians of three rounds. dbt-bouncer is installed into build/bouncer. DIFF_ROWS sets the
-size of the diff.
-"""
-
+import json
 import os
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from itertools import count
 from pathlib import Path
+from time import time_ns
 
 import synthetic
 import work
 import yaml
-from measuring import BIN, Cost, cost, side_by_side
+from measuring import Cost, chosen, cost, side_by_side
+
+from certification_pipeline.demo.folder import DemoFolder
 
 HERE = Path(__file__).resolve().parent
 BOUNCER = HERE.parent / "build" / "bouncer"
@@ -41,67 +38,103 @@ def static() -> Rows:
     if not (BOUNCER / "bin" / "dbt-bouncer").exists():
         subprocess.run([sys.executable, "-m", "venv", BOUNCER], check=True)
         subprocess.run([BOUNCER / "bin/pip", "install", "-q", "dbt-bouncer==4.3.0"], check=True)
-    folder = work.manifest(2000).parent
+    folder = work.manifest(2000)
     config = yaml.safe_load((HERE / "dbt-bouncer.yml").read_text()) | {"dbt_artifacts_dir": "."}
     (folder / "dbt-bouncer.yml").write_text(yaml.safe_dump(config))
     costs = side_by_side(
         lambda: work.static_gate(2000), lambda: cost(BOUNCER / "bin/dbt-bouncer", "run", cwd=folder)
     )
-    yield "Static gate, 2,000 models", "dbt-bouncer 4.3.0", *costs
+    yield "Static gate, 2,000 models, a third with Jinja branches", "dbt-bouncer 4.3.0", *costs
+
+
+def _after_an_edit(folder: Path, *models: str) -> Cost:
+    with (folder / f"models/marts/{synthetic.FIRST}.sql").open("a") as file:
+        file.write(f"-- {time_ns()}\n")
+    synthetic.git(folder, "commit", "--quiet", "--all", "--message", "FIN-2 Edit")
+    return work.certify("run", *models, cwd=folder)
+
+
+def _runs(what: str, models: list[str], *peer: str) -> Rows:
+    folder = work.built(synthetic.BATCH)
+    cold, warm, theirs = side_by_side(
+        lambda: work.cold_run(folder, *models),
+        lambda: _after_an_edit(folder, *models),
+        lambda: work.cold_dbt(folder, *peer),
+    )
+    yield f"`run` of {what}, cold", f"`dbt {peer[0]}`", cold, theirs
+    yield f"`run` of {what} after an edit, warm", f"`dbt {peer[0]}`", warm, theirs
 
 
 def run_all() -> Rows:
-    folder = work.built()
-    costs = side_by_side(lambda: work.cold_run(folder), lambda: work.cold_dbt(folder, "build"))
-    yield "`run`, 40 models with ten tests each", "`dbt build`", *costs
+    return _runs("40 models", [], "build")
 
 
 def run_one() -> Rows:
-    folder, model = shutil.copytree(work.built(), work.SCRATCH / "edited"), synthetic.FIRST
-    edits = count()
+    return _runs("one model", [synthetic.FIRST], "compile", "--select", synthetic.FIRST)
+
+
+def diff_one() -> Rows:
+    folder, model = work.first_built(400), synthetic.FIRST
 
     def after_an_edit() -> Cost:
-        with (folder / f"models/marts/{model}.sql").open("a") as file:
-            file.write(f"-- {next(edits)}\n")
-        synthetic.git(folder, "commit", "--quiet", "--all", "--message", "FIN-2 Edit")
-        return cost(BIN / "certify", "run", model, cwd=folder)
+        with work.edited(folder / f"models/marts/{model}.sql", "* 1.0", f"* 1.{time_ns() % 10**6}"):
+            return work.certify(*work.DIFF, cwd=folder)
 
-    cold, warm, peer = side_by_side(
-        lambda: work.cold_run(folder, model),
-        after_an_edit,
-        lambda: work.cold_dbt(folder, "compile", "--select", model),
+    after_an_edit()
+    costs = side_by_side(after_an_edit, lambda: work.cold_dbt(folder, "compile", "--select", model))
+    yield "`diff` of one edited model in 400, warm", "`dbt compile`", *costs
+
+
+@work.made_once
+def sample(folder: Path) -> None:
+    DemoFolder(folder).build()
+
+
+def mutate() -> Rows:
+    folder, model, report = sample(), "fct_fee_accrual_daily", work.SCRATCH / "mutants.json"
+    command = ("mutate", model, "--max-mutants", 50, "--format", "json", "--output", report)
+    cold, warm, theirs = side_by_side(
+        lambda: work.certify(*command, cwd=work.cold(folder)),
+        lambda: work.certify(*command, cwd=folder),
+        lambda: work.cold_dbt(folder, "build", "--select", model),
     )
-    yield "`run`, one of them", "`dbt compile` of it", cold, peer
-    yield "The same after an edit, with state warm", "the cold run", warm, cold
+    assert len(json.loads(report.read_text())["models"][0]["mutants"]) == 50
+    yield "`mutate`, 50 mutants of a sample model, cold", "`dbt build`", cold, theirs
+    yield "`mutate`, 50 mutants of a sample model, warm", "`dbt build`", warm, theirs
+
+
+@work.made_once
+def unreconciled(folder: Path) -> None:
+    path = shutil.copytree(work.built(), folder) / "certification.yml"
+    policy = yaml.safe_load(path.read_text())
+    policy["certification"]["production"] = {"reconcile": "off"}
+    path.write_text(yaml.safe_dump(policy))
+    synthetic.git(folder, "commit", "--quiet", "--all", "--message", "FIN-2 Do not reconcile")
 
 
 def reconciling() -> Rows:
-    folder, off = work.built(), shutil.copytree(work.built(), work.SCRATCH / "unreconciled")
-    policy = yaml.safe_load((off / "certification.yml").read_text())
-    policy["certification"]["production"] = {"reconcile": "off"}
-    (off / "certification.yml").write_text(yaml.safe_dump(policy))
-    synthetic.git(off, "commit", "--quiet", "--all", "--message", "FIN-2 Do not reconcile")
+    folder, off = work.built(), unreconciled()
     costs = side_by_side(
         lambda: work.cold_run(folder), lambda: work.cold_run_with_no_comparison(off)
     )
     yield "`run`, 40 models", "The same, with no comparison to production", *costs
 
 
-def diff() -> Rows:
-    folder = shutil.copytree(work.changed_fees(DIFF_ROWS), work.SCRATCH / "built-twice")
+def diff_large() -> Rows:
+    folder = work.fees(DIFF_ROWS, 5)
 
     def built_twice() -> Cost:
         first, second = (work.cold_dbt(folder, "run") for _ in range(2))
         return Cost(first.seconds + second.seconds, max(first.megabytes, second.megabytes))
 
-    costs = side_by_side(lambda: work.cold_diff(DIFF_ROWS), built_twice)
-    yield f"`diff`, one changed model of {DIFF_ROWS:,} rows", "`dbt run` of it, twice", *costs
+    costs = side_by_side(lambda: work.diff_of_fees(work.cold(folder)), built_twice)
+    yield f"`diff` of one model of {DIFF_ROWS:,} rows, cold", "`dbt run` of it, twice", *costs
 
 
-def diff_memory() -> Rows:
-    sizes, beside = (DIFF_ROWS, DIFF_ROWS // 10), "a tenth of the rows"
-    yield "`diff`, with the peak of Python's heap", beside, *map(work.heap_of_diff, sizes)
-    yield "`diff`, with the peak of its largest process", beside, *map(work.cold_diff, sizes)
+def diff_heap() -> Rows:
+    folders = (work.cold(work.fees(rows, 5)) for rows in (DIFF_ROWS, DIFF_ROWS // 10))
+    costs = (work.diff_of_fees(folder, work.traced) for folder in folders)
+    yield "That `diff`, traced for the peak of Python's heap", "a tenth of the rows", *costs
 
 
 def traceability() -> Rows:
@@ -112,22 +145,38 @@ def traceability() -> Rows:
     yield "Traceability, 40 models over 5,000 commits", "`git log --name-only`", *costs
 
 
+@work.made_once
+def untested(folder: Path, models: int) -> None:
+    synthetic.project(folder, models, tests=0)
+
+
 def definitions() -> Rows:
-    folder = synthetic.project(work.SCRATCH / "definitions", 2000, tests=0)
+    folder = work.cold(untested(2000))
     first = work.python(_OURS + _LOAD, cwd=folder)
-    ours, bare = side_by_side(
+    for state in (folder / ".git/certify", *folder.glob(".certify/*/")):
+        if state.name != "parses":
+            shutil.rmtree(state)
+    parsed = work.python(_OURS + _LOAD, cwd=folder)
+    later, bare = side_by_side(
         lambda: work.python(_OURS + _LOAD, cwd=folder), lambda: work.python(_BARE + _LOAD)
     )
-    yield "Loading the definitions, 2,000 models, head on record", "bare assets", ours, bare
-    yield "The first load, in which dbt parses the project", "bare assets", first, bare
+    yield "Dagster's first load of 2,000 models, cold", "bare assets", first, bare
+    yield "The same with dbt's parse kept, and a new ledger", "bare assets", parsed, bare
+    yield "A later load", "bare assets", later, bare
 
 
-_ALL = (static, run_all, run_one, reconciling, diff, diff_memory, traceability, definitions)
-MEASURES = {each.__name__: each for each in _ALL}
+MEASURES = {
+    each.__name__: each
+    for each in (
+        *(run_one, run_all, diff_one, static, mutate),
+        *(reconciling, diff_large, diff_heap, traceability, definitions),
+    )
+}
 
 if __name__ == "__main__":
+    names = chosen(MEASURES, __doc__)
     print("| Work | Beside | Ours | Theirs | Ratio of times |\n|---|---|---|---|---|")
-    for name in sys.argv[1:] or MEASURES:
+    for name in names:
         for what, peer, ours, theirs in MEASURES[name]():
             ratio = ours.seconds / theirs.seconds
             print(f"| {what} | {peer} | {ours} | {theirs} | {ratio:.2f} |", flush=True)

@@ -31,27 +31,22 @@ _FILES = {
 
 _CHARGES = """
 create table charges as
-select range // 400 as account_id, current_date - 400 + (range % 400)::int as charge_date,
-    'region ' || range // 400 % 7 as region, (hash(range) % 1000000 / 100)::decimal(18, 2) as basis
+select range // 1000 as account_id, current_date - 999 + (range % 1000)::int as charge_date,
+    'region ' || range // 1000 % 7 as region, (hash(range) % 1000000 / 100)::decimal(18, 2) as basis
 from range({})"""
-_FEES_SQL = """select account_id, charge_date, region, basis,
-    (basis * case when region = 'region 0' then {} else 0.02 end)::decimal(18, 2) as fee
-from {{{{ source('main', 'charges') }}}}
-"""
-_FEES_YAML = """
-sources: [{name: main, tables: [{name: charges}]}]
-models:
-  - name: fct_fees
-    config: {meta: {grain: [account_id, charge_date]}}
-    columns: [{name: fee, config: {meta: {additivity: additive}}}]
-"""
+_FEE = "(basis * case when region = 'region 0' then 0.021 else {} end)::decimal(18, 2)"
+_BRANCH = """
+    {% if var('open_only', true) %}and entries.entry_status = 'open'
+    {% else %}and entries.region_id in (select region_id from {{ ref('stg_regions') }})
+    {% endif %}"""
+FEES = "models/marts/fct_fees.sql"
 
 
 def name_of(number: int) -> str:
     return f"fct_b{number // BATCH:03}_{number % BATCH:02}"
 
 
-def model_sql(name: str, depth: int = 1) -> str:
+def model_sql(name: str, depth: int = 1, branches: bool = False) -> str:
     """Its name is in its text, so that no cache serves one model's parse for another's."""
     names = ", ".join(COLUMNS)
     amounts = ",\n".join(
@@ -63,24 +58,31 @@ def model_sql(name: str, depth: int = 1) -> str:
         f",\nstep_{n + 1} as (select {names} from step_{n} where entry_id >= 0)"
         for n in range(depth)
     )
+    branch = _BRANCH if branches else ""
     return f"""with step_0 as (
     select entries.entry_id, entries.entry_date, entries.entry_status, regions.region,
 {amounts}
     from {{{{ ref('stg_entries') }}}} as entries
     inner join {{{{ ref('stg_regions') }}}} as regions on entries.region_id = regions.region_id
-    where regions.region != '{name}'
+    where regions.region != '{name}'{branch}
 ){steps}
 select {names} from step_{depth}
 """
 
 
-def _entry(name: str, tests: int) -> dict:
-    columns = {
-        column: {"name": column, "data_type": kind, "description": f"The {column} of an entry."}
-        | {"data_tests": []}
-        | ({"config": {"meta": {"additivity": "additive"}}} if kind == "double" else {})
-        for column, kind in COLUMNS.items()
+def _column(name: str, kind: str, *tests: str) -> dict:
+    column = {
+        "name": name,
+        "data_type": kind,
+        "description": f"The {name}.",
+        "data_tests": [*tests],
     }
+    is_amount = kind.startswith(("double", "decimal"))
+    return column | ({"config": {"meta": {"additivity": "additive"}}} if is_amount else {})
+
+
+def _entry(name: str, tests: int) -> dict:
+    columns = {column: _column(column, kind) for column, kind in COLUMNS.items()}
     statuses = {"accepted_values": {"arguments": {"values": ["open"]}}}
     wanted = [("entry_id", "unique"), ("entry_id", "not_null"), ("entry_status", statuses)]
     wanted += [
@@ -88,14 +90,13 @@ def _entry(name: str, tests: int) -> dict:
     ]
     for column, test in wanted[:tests]:
         columns[column]["data_tests"].append(test)
-    meta = {"owner": "finance@example.com", "grain": ["entry_id"]}
+    return _described(name, ["entry_id"], [*columns.values()])
+
+
+def _described(name: str, grain: list[str], columns: list[dict]) -> dict:
+    meta = {"owner": "finance@example.com", "grain": grain}
     config = {"contract": {"enforced": True}, "meta": meta}
-    return {
-        "name": name,
-        "description": "Entries.",
-        "config": config,
-        "columns": [*columns.values()],
-    }
+    return {"name": name, "description": "Entries.", "config": config, "columns": columns}
 
 
 def git(folder: Path, *arguments: str, text: str | None = None) -> None:
@@ -104,23 +105,35 @@ def git(folder: Path, *arguments: str, text: str | None = None) -> None:
 
 
 def project(folder: Path, models: int, tests: int = 10, depth: int = 1) -> Path:
+    """Every third model has a Jinja branch."""
     files = dict(_FILES)
-    for name in map(name_of, range(models)):
-        files[f"models/marts/{name}.sql"] = model_sql(name, depth)
+    for number, name in enumerate(map(name_of, range(models))):
+        files[f"models/marts/{name}.sql"] = model_sql(name, depth, branches=number % 3 == 0)
         files[f"models/marts/{name}.yml"] = yaml.safe_dump({"models": [_entry(name, tests)]})
     return _committed(folder, files)
 
 
-def changed_fees(folder: Path, rows: int) -> Path:
-    """One model of that many rows, with an uncommitted edit that moves a seventh of them."""
-    files = {path: text for path, text in _FILES.items() if not path.startswith("models/")}
-    sql = "models/marts/fct_fees.sql"
-    _committed(folder, files | {sql: _FEES_SQL.format(0.02), "models/_fees.yml": _FEES_YAML})
-    with duckdb.connect(folder / "prod.duckdb") as production:
+def fees(folder: Path, rows: int, columns: int) -> Path:
+    """One built model over a thousand days. Four of its columns are not fees."""
+    amounts = {f"fee_{n}": _FEE.format(f"0.0{n + 1}") for n in range(columns - 4)}
+    select = ",\n".join(f"    {sql} as {name}" for name, sql in amounts.items())
+    described = [
+        _column("account_id", "bigint", "not_null"),
+        _column("charge_date", "date", "not_null"),
+        _column("region", "varchar"),
+        *(_column(name, "decimal(18, 2)") for name in ("basis", *amounts)),
+    ]
+    model = _described("fct_fees", ["account_id", "charge_date"], described)
+    model["data_tests"] = [{"unique": {"column_name": "account_id || '/' || charge_date"}}]
+    sources = [{"name": "main", "tables": [{"name": "charges"}]}]
+    files = {path: text for path, text in _FILES.items() if not path.startswith("models/")} | {
+        FEES: f"select account_id, charge_date, region, basis,\n{select}\n"
+        "from {{ source('main', 'charges') }}\n",
+        "models/_fees.yml": yaml.safe_dump({"sources": sources, "models": [model]}),
+    }
+    with duckdb.connect(_committed(folder, files) / "prod.duckdb") as production:
         production.execute(_CHARGES.format(rows))
-    after_dbt("run", folder)
-    (folder / sql).write_text(_FEES_SQL.format(0.03))
-    return folder
+    return after_dbt(folder, "run")
 
 
 def _committed(folder: Path, files: dict[str, str]) -> Path:
@@ -133,8 +146,8 @@ def _committed(folder: Path, files: dict[str, str]) -> Path:
     return folder
 
 
-def after_dbt(command: str, folder: Path) -> Path:
-    cost(BIN / "dbt", command, cwd=folder)
+def after_dbt(folder: Path, *arguments: str) -> Path:
+    cost(BIN / "dbt", *arguments, cwd=folder)
     return folder
 
 

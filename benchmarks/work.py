@@ -1,16 +1,21 @@
 """The commands that the benchmarks time, and the inputs that they share."""
 
+import os
 import shutil
 import sys
-from functools import cache, partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import partial
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import synthetic
-from measuring import BIN, Cost, cost
+from measuring import BIN, RUNTIME, Cost, cost
 
 _scratch = TemporaryDirectory(prefix="certify-bench-")
-SCRATCH = Path(_scratch.name).resolve()
+SCRATCH = Path(os.environ.get("BENCH_DIR") or _scratch.name).resolve()
 
 # The command line would start dbt, whose parse would hide the gate.
 _TRACE = """
@@ -40,60 +45,104 @@ tracemalloc.start()
 assert not app(sys.argv[2:], standalone_mode=False)
 pathlib.Path(sys.argv[1]).write_text(str(tracemalloc.get_traced_memory()[1]))
 """
-_DIFF = ("diff", "--base", "main")
+DIFF = ("diff", "--base", "main")
+
+certify = partial(cost, BIN / "certify")
+python = partial(cost, sys.executable, "-c")
+_edits = count()
 
 
-@cache
-def built(models: int = synthetic.BATCH, tests: int = 10, depth: int = 1) -> Path:
-    folder = synthetic.project(SCRATCH / f"built-{models}-{tests}-{depth}", models, tests, depth)
-    return synthetic.after_dbt("build", folder)
+def made_once(make: Callable[..., object]) -> Callable[..., Path]:
+    """`make` fills a folder, which is named for its other arguments."""
+
+    def folder_of(*sizes: int) -> Path:
+        folder = SCRATCH / "-".join(map(str, (make.__name__, *sizes)))
+        if not (is_whole := folder.with_suffix(".done")).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            make(folder, *sizes)
+            is_whole.touch()
+        return folder
+
+    return folder_of
 
 
-@cache
-def changed_fees(rows: int) -> Path:
-    return synthetic.changed_fees(SCRATCH / f"fees-{rows}", rows)
+@made_once
+def built(folder: Path, models: int = synthetic.BATCH, tests: int = 10, depth: int = 1) -> None:
+    synthetic.after_dbt(synthetic.project(folder, models, tests, depth), "build")
 
 
-@cache
-def manifest(models: int) -> Path:
-    return synthetic.manifest(built(), models, SCRATCH / f"manifest-{models}")
+@made_once
+def first_built(folder: Path, models: int) -> None:
+    synthetic.after_dbt(synthetic.project(folder, models), "run", "--select", f"+{synthetic.FIRST}")
 
 
-@cache
-def with_history(commits: int) -> Path:
-    folder = shutil.copytree(built(), SCRATCH / f"history-{commits}")
-    synthetic.add_history(folder, commits)
-    return folder
+@made_once
+def manifest(folder: Path, models: int) -> None:
+    synthetic.manifest(built(), models, folder)
+
+
+@made_once
+def with_history(folder: Path, commits: int) -> None:
+    synthetic.add_history(shutil.copytree(built(), folder), commits)
+
+
+fees = made_once(synthetic.fees)
+
+
+@made_once
+def closed_fees(folder: Path, rows: int, columns: int, periods: int) -> None:
+    certify("run", cwd=synthetic.fees(folder, rows, columns))
+    for back in range(periods):
+        certify("close", month(back + 3), cwd=folder)
+
+
+def month(back: int) -> str:
+    today = datetime.now(UTC)
+    year, index = divmod(today.year * 12 + today.month - 1 - back, 12)
+    return f"{year}-{index + 1:02}"
+
+
+@contextmanager
+def edited(path: Path, old: str, new: str) -> Iterator[None]:
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new, 1))
+    try:
+        yield
+    finally:
+        path.write_text(text)
 
 
 def static_gate(models: int) -> Cost:
-    options = ("--manifest", manifest(models), "--gate", "static")
-    return cost(BIN / "certify", "check", *options, cwd=built())
+    options = ("--manifest", manifest(models) / "manifest.json", "--gate", "static")
+    return certify("check", *options, cwd=built())
 
 
 def cold_run(folder: Path, *models: str) -> Cost:
-    return cost(BIN / "certify", "run", *models, cwd=_cold(folder))
+    return certify("run", *models, cwd=cold(folder))
 
 
 def cold_run_with_no_comparison(folder: Path) -> Cost:
-    return python(_WITH_NO_COMPARISON, "run", cwd=_cold(folder))
+    return python(_WITH_NO_COMPARISON, "run", cwd=cold(folder))
 
 
-def cold_diff(rows: int) -> Cost:
-    return cost(BIN / "certify", *_DIFF, cwd=_cold(changed_fees(rows)))
+def diff_of_fees(folder: Path, command: Callable[..., Cost] = certify) -> Cost:
+    """The edit moves a seventh of the rows."""
+    with edited(folder / synthetic.FEES, "0.021", f"0.03{next(_edits)}"):
+        return command(*DIFF, cwd=folder)
 
 
-def heap_of_diff(rows: int) -> Cost:
+def traced(*arguments: str, cwd: Path) -> Cost:
     """With the peak of Python's own heap, which leaves out DuckDB's buffers in the same process."""
     peak = SCRATCH / "heap"
-    traced = python(_TRACING_THE_HEAP, peak, *_DIFF, cwd=_cold(changed_fees(rows)))
-    return Cost(traced.seconds, int(peak.read_text()) / 2**20)
+    seconds = python(_TRACING_THE_HEAP, peak, *arguments, cwd=cwd).seconds
+    return Cost(seconds, int(peak.read_text()) / 2**20)
 
 
-def _cold(folder: Path) -> Path:
-    """With no cache and no ledger."""
-    for state in (".certify", ".git/certify"):
-        shutil.rmtree(folder / state, ignore_errors=True)
+def cold(folder: Path) -> Path:
+    """With no cache, no ledger and no warm dbt."""
+    for state in (folder / ".certify", folder / ".git/certify", *RUNTIME.iterdir()):
+        shutil.rmtree(state, ignore_errors=True)
     return folder
 
 
@@ -104,6 +153,3 @@ def cold_dbt(folder: Path, *arguments: str) -> Cost:
 
 def traceability(commits: int) -> Cost:
     return python(_TRACE, built() / "target" / "manifest.json", cwd=with_history(commits))
-
-
-python = partial(cost, sys.executable, "-c")
