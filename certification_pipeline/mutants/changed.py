@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable
 from difflib import SequenceMatcher
 
-from certification_pipeline.mutants.lines import source_of, text_of
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
 
@@ -14,10 +13,10 @@ Earlier = Callable[[str], bytes | None]
 
 def changed_lines(model: Model, project: Project, earlier: Earlier) -> set[int]:
     """Those whose words are new, and those that use a macro or a Jinja variable whose text is."""
-    lines = source_of(model, project).split("\n")
+    lines = _text(model.raw_sql.encode()).split("\n")
     old, new = (
         [" ".join(line.split()) for line in each]
-        for each in (text_of(earlier(model.path)).split("\n"), lines)
+        for each in (_text(earlier(model.path)).split("\n"), lines)
     )
     blocks = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
     same = {start + n for _, start, size in blocks for n in range(size)}
@@ -44,4 +43,8 @@ def _with_their_calls(keys: Iterable[str], project: Project) -> list[str]:
 def _is_new(key: str, project: Project, earlier: Earlier) -> bool:
     macro = project.macros[key]
     is_ours = macro.package == project.name
-    return is_ours and text_of(macro.sql.encode()) not in text_of(earlier(macro.path))
+    return is_ours and _text(macro.sql.encode()) not in _text(earlier(macro.path))
+
+
+def _text(content: bytes | None) -> str:
+    return (content or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")

@@ -7,13 +7,10 @@ is traced to its call exactly, however many lines it has.
 import re
 from bisect import bisect_right
 from itertools import accumulate, islice, takewhile
-from pathlib import Path
 
 from jinja2 import Environment
 
 from certification_pipeline.mutants.code import Code, twins
-from certification_pipeline.project.graph import Project
-from certification_pipeline.project.nodes import Model
 from certification_pipeline.sql.source_lines import source_line
 
 _MARK = "\ue000{}-{}\ue001"
@@ -22,17 +19,8 @@ _CAPTURING = ("set", "call", "filter", "macro")
 """The text in these blocks becomes a value, which a mark would spoil."""
 
 
-def text_of(content: bytes | None) -> str:
-    return (content or b"").decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-
-
-def source_of(model: Model, project: Project) -> str:
-    """dbt's own copy lacks the blank lines at the top."""
-    return text_of(((project.root or Path()) / model.path).read_bytes())
-
-
 def with_marks(source: str) -> str:
-    tokens, pieces, captured = list(Environment().lex(source)), [], 0
+    tokens, pieces, captured = list(Environment().lex(source.removeprefix("\ufeff"))), [], 0
     for at, (line, kind, text) in enumerate(tokens):
         if kind == "data" and not captured:
             lines = enumerate(text.split("\n"), start=line)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from certification_pipeline.mutants.code import INLINED, Code, Edit, code_of, twins
-from certification_pipeline.mutants.lines import lines_of_tokens, source_of
+from certification_pipeline.mutants.lines import lines_of_tokens
 from certification_pipeline.mutants.operators import OPERATORS, Types
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import CompiledUnitTest, Model
@@ -65,8 +65,7 @@ def mutants_of(
     `marked` is as `lines_of_tokens` takes it.
     """
     code = code_of(project.compiled[model.unique_id], dialect)
-    source = source_of(model, project)
-    written = lines_of_tokens(code, source, marked)
+    written = lines_of_tokens(code, model.raw_sql, marked)
     free = set(code.own).difference(*_recursive_ctes(code))
     seen = set()
 
@@ -82,7 +81,7 @@ def mutants_of(
             lines = range(first.start, max(first.stop, last.stop))
             # What dbt read from production while it compiled may now be a literal.
             was_read = model.unique_id in project.queried and any(
-                literal not in source for literal in _LITERAL.findall(said[0])
+                literal not in model.raw_sql for literal in _LITERAL.findall(said[0])
             )
             old, new = (project.mask(_LITERAL.sub(MASK, s) if was_read else s) for s in said)
             name, wanted = operator.__name__, operator.__doc__ or ""

@@ -78,19 +78,19 @@ CASES = {
 }
 
 
-def project_of(folder, source, compiled=None, macros=(), **more):
-    (folder / "fees.sql").write_bytes(source.encode())
+def project_of(source, compiled=None, macros=(), **more):
     model = Model(
         KEY,
         "fees",
         Relation(None, None, "fees"),
         path="fees.sql",
+        raw_sql=source,
         unit_tests=(UnitTest("unit", "unit"),),
         macros=tuple(macro.unique_id for macro in macros[:1]),
     )
     known = {macro.unique_id: macro for macro in macros}
     sql = {KEY: compiled or source}
-    return Project("shop", "duckdb", {KEY: model}, macros=known, compiled=sql, root=folder, **more)
+    return Project("shop", "duckdb", {KEY: model}, macros=known, compiled=sql, **more)
 
 
 def mutants(project, operator=None, dialect="duckdb", marked=None):
@@ -100,9 +100,9 @@ def mutants(project, operator=None, dialect="duckdb", marked=None):
 
 @pytest.mark.parametrize("dialect", ["duckdb", "bigquery", "postgres"])
 @pytest.mark.parametrize("operator", [each.__name__ for each in OPERATORS])
-def test_each_operator_makes_its_edits_and_no_other_change(operator, dialect, tmp_path):
+def test_each_operator_makes_its_edits_and_no_other_change(operator, dialect):
     sql, edits = CASES[operator]
-    project = project_of(tmp_path, sql)
+    project = project_of(sql)
     found = mutants(project, operator, dialect)
     expected = edits.items() if isinstance(edits, dict) else edits
     assert sorted((each.original, each.mutated) for each in found) == sorted(expected)
@@ -112,7 +112,7 @@ def test_each_operator_makes_its_edits_and_no_other_change(operator, dialect, tm
         assert parse_query(planted, dialect) == parse_query(by_hand, dialect)
 
 
-def test_a_mutant_in_a_macro_is_at_the_call(tmp_path):
+def test_a_mutant_in_a_macro_is_at_the_call():
     lines = [
         "",
         "{% set rate %}7{% endset %}{% set about = {'a': {'b': 1}} -%}",
@@ -125,20 +125,20 @@ def test_a_mutant_in_a_macro_is_at_the_call(tmp_path):
         "  {% endfor %} '{{ rate }}', d + 1",
         "from t",
     ]
-    source = "\n".join(lines)
+    source = "\ufeff" + "\r\n".join(lines)
     sql, marked = (
         jinja2.Template(text).render(scaled="\n  abs(\n  {} * {}\n)\n".format)
-        for text in (source, with_marks(source))
+        for text in (source[1:], with_marks(source))
     )
-    project = project_of(tmp_path, "\ufeff" + "\r\n".join(lines), sql)
+    project = project_of(source, sql)
     found = {m.original: list(m.lines) for m in mutants(project, "arithmetic", marked=marked)}
     assert found == {"* 7": [4], "* 8": [5, 6], "- 2": [8], "- 3": [8], "+ 1": [9]}
 
 
-def test_a_unit_test_gets_the_edit_unless_it_overrides_that_code(tmp_path):
+def test_a_unit_test_gets_the_edit_unless_it_overrides_that_code():
     fixture = "with __dbt__cte__t as (select 2 * 3 as a)"
     unit = CompiledUnitTest(f"{fixture} select a * 5 from __dbt__cte__t where a > 0", "", None)
-    project = project_of(tmp_path, 'select a * 2 from "db"."t"', unit_tests={"unit": unit})
+    project = project_of('select a * 2 from "db"."t"', unit_tests={"unit": unit})
     tested = {
         each.mutated: " ".join(each.planted_in(project).unit_tests["unit"].sql.split())
         for each in mutants(project)
@@ -150,31 +150,31 @@ def test_a_unit_test_gets_the_edit_unless_it_overrides_that_code(tmp_path):
     }
 
 
-def test_what_could_never_end_is_not_mutated(tmp_path):
+def test_what_could_never_end_is_not_mutated():
     sql = (
         "with recursive n (i) as (select 1 union all select i + 1 from n where i < 9)"
         " select i * 2 from n"
     )
-    assert {each.mutated for each in mutants(project_of(tmp_path, sql))} == {"/ 2", "i", "i * 3"}
+    assert {each.mutated for each in mutants(project_of(sql))} == {"/ 2", "i", "i * 3"}
 
 
-def test_secrets_and_what_dbt_read_from_production_are_masked(tmp_path):
+def test_secrets_and_what_dbt_read_from_production_are_masked():
     source = "select a from t where b = '{{ client }}' and c = '{{ key }}' and d = 'x'"
     sql = source.replace("{{ client }}", "Acme").replace("{{ key }}", "hunter22")
     known = {"queried": {KEY}, "secrets": {"hunter22"}}
-    found = mutants(project_of(tmp_path, source, sql, **known), "filter_dropped")
+    found = mutants(project_of(source, sql, **known), "filter_dropped")
     assert [each.original for each in found] == ["b = ***", "c = ***", "d = 'x'"]
 
 
-def test_the_first_few_are_one_of_each_kind_whatever_their_order(tmp_path):
+def test_the_first_few_are_one_of_each_kind_whatever_their_order():
     sql = "select a + 1, b + 2, c + 3, d + 4, sum(e) from t where f < g"
-    found = mutants(project_of(tmp_path, sql))
+    found = mutants(project_of(sql))
     kinds = {each.operator for each in found}
     assert {each.operator for each in in_turn(found)[: len(kinds)]} == kinds
     assert in_turn(found) == in_turn(reversed(found))
 
 
-def test_a_line_has_changed_if_its_words_have_or_those_of_the_jinja_that_it_uses(tmp_path):
+def test_a_line_has_changed_if_its_words_have_or_those_of_the_jinja_that_it_uses():
     before = {
         "fees.sql": b"select\r\n a,\r\n {{ fee() }},\r\n b\r\nfrom {{ t }}",
         "macros.sql": b"fee calls rate\nrate is 1",
@@ -184,7 +184,7 @@ def test_a_line_has_changed_if_its_words_have_or_those_of_the_jinja_that_it_uses
         Macro("rate", "rate", "shop", "macros.sql", "rate is 2"),
     )
     project = project_of(
-        tmp_path, "select\n    a,\n {{ fee() }},\n b {% set t = 1 %}\nfrom {{ t }}", macros=macros
+        "select\n    a,\n {{ fee() }},\n b {% set t = 1 %}\nfrom {{ t }}", macros=macros
     )
     assert changed_lines(project.models[KEY], project, before.get) == {3, 4, 5}
     assert changed_lines(project.models[KEY], project, {}.get) == {1, 2, 3, 4, 5}

@@ -13,22 +13,21 @@ from certification_pipeline.gates.sandbox import SandboxRun
 from certification_pipeline.gates.sandbox.context import Sandbox
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.ledger.events import Scored
-from certification_pipeline.mutants import changed_lines, source_of, with_marks
-from certification_pipeline.pipeline.budget import daily_limit
+from certification_pipeline.mutants import changed_lines, with_marks
+from certification_pipeline.pipeline.budget import allowance, daily_limit
 from certification_pipeline.pipeline.checkout import Checkout, open_checkout
 from certification_pipeline.pipeline.gates import Progress
 from certification_pipeline.pipeline.mutate.scoring import Choice, parts_of, score, unscored
 from certification_pipeline.pipeline.reach import merge_base
 from certification_pipeline.pipeline.request import OpenWarehouse, RunRequest
-from certification_pipeline.pipeline.run import rehearsal_reasons, tables_named
+from certification_pipeline.pipeline.run import rehearsal_reasons
 from certification_pipeline.pipeline.sandbox import Job, Sandboxes, with_sandbox
-from certification_pipeline.pipeline.selection import catalog_of
+from certification_pipeline.pipeline.selection import catalog_of, select_tables
 from certification_pipeline.pipeline.warehouse import Refusal, authorise
 from certification_pipeline.project.fingerprint import changed_nodes
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.workspace import Workspace, open_working_tree
-from certification_pipeline.reasons import Reason
 from certification_pipeline.report.mutation import ModelMutation, Mutation
 from certification_pipeline.settings import Settings
 from certification_pipeline.warehouses import open_warehouse
@@ -52,9 +51,10 @@ def mutate(
     progress("Reading the project")
     if request.changed_since:
         return _of_changed_lines(settings, request, request.changed_since, progress)
-    run = RunRequest(request.models, at_head=request.at_head)
+    run = RunRequest(at_head=request.at_head)
     with Ledger.of(settings) as ledger, open_checkout(settings, run, ledger, progress) as checkout:
-        models = tables_named(checkout.workspace, run)
+        workspace = checkout.workspace
+        models = select_tables(workspace.project, workspace.policy, request.models)
         if checkout.rehearsal_reason:
             progress(f"No score will be recorded. {checkout.rehearsal_reason}")
         found = _scored(
@@ -85,7 +85,7 @@ def _of_changed_lines(
         }
         models = [
             model
-            for model in tables_named(workspace, RunRequest(request.models))
+            for model in select_tables(project, workspace.policy, request.models)
             if any(lines.get(part.unique_id) for part in parts_of(model, project))
         ]
         choice = Choice(request.max_mutants, lines)
@@ -145,22 +145,19 @@ def _in_a_session(
 ) -> ModelMutation:
     """Under the model's cap, or under what is left of the day's budget."""
     cap, limit = job.policy.sandbox.max_bytes_billed, daily_limit(job.project, job.policy)
-    held = ledger.reserve("bytes", cap, limit) if ledger and warehouse.bills else None
-    if held and not held.amount:
-        raise Inconclusive(Reason.DAILY_BUDGET, "Nothing is left of today's `daily_byte_budget`.")
-    policy = with_sandbox(job.policy, max_bytes_billed=held.amount if held else cap)
-    assignment = job.run.assignment(model, policy)
-    connection = warehouse.compile_output(assignment)
-    marked = {
-        part.unique_id: workspace.render(part, with_marks(source_of(part, job.project)), connection)
-        for part in parts_of(model, job.project)
-        if part.unique_id in job.project.compiled
-    }
-    with warehouse.session(assignment) as session:
-        sandbox = Sandbox(model, job.project, policy, job.run, warehouse, session)
-        found = score(sandbox, choice, marked)
-    if ledger and held:
-        ledger.settle(held, found.bytes_billed or 0)
+    with allowance(ledger if warehouse.bills else None, cap, limit) as allowed:
+        policy = with_sandbox(job.policy, max_bytes_billed=allowed.cap)
+        assignment = job.run.assignment(model, policy)
+        connection = warehouse.compile_output(assignment)
+        marked = {
+            part.unique_id: workspace.render(part, with_marks(part.raw_sql), connection)
+            for part in parts_of(model, job.project)
+            if part.unique_id in job.project.compiled
+        }
+        with warehouse.session(assignment) as session:
+            sandbox = Sandbox(model, job.project, policy, job.run, warehouse, session)
+            found = score(sandbox, choice, marked)
+        allowed.billed = found.bytes_billed or 0
     return found
 
 

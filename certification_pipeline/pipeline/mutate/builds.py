@@ -93,7 +93,7 @@ class Builder:
             candidate = replace(self.candidate, overlay=own)
             tests = DataTests.of(sandbox, candidate, sides), UnitTests.of(sandbox, candidate)
             asked = [*comparison.probes, *tests[0].probes, *tests[1].probes]
-            bare = {probe: replace(probe, sample=None) for probe in asked if not probe.optional}
+            bare = {probe: replace(probe, sample=None) for probe in asked}
             plan = Plan(tuple(own.tables.values()), tuple(dict.fromkeys(bare.values())))
             said = sandbox.session.run(plan)
             answers = {probe: said[each] for probe, each in bare.items() if each in said}
@@ -106,9 +106,10 @@ class Builder:
         model, session = self.sandbox.model, self.sandbox.session
         table = overlay.tables[model.unique_id]
         fields = session.describe(table, overlay.before(model.unique_id))
-        is_retyped = fields != tuple(self.candidate.fields.values())
-        if is_retyped and (faults := session.faults(table, fields)):
-            raise DoesNotBuild(model, faults[0].message)
+        if fields != tuple(self.candidate.fields.values()):
+            macros = {macro.name for macro in overlay.project.macros.values()}
+            if faults := session.faults(table, fields, macros):
+                raise DoesNotBuild(model, faults[0].message)
         return Rows(table.name, self.unchanged.fields if table.is_cast else fields)
 
     @property

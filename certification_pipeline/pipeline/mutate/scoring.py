@@ -125,7 +125,7 @@ def _control(builder: Builder) -> tuple[Built, set[str]]:
     volatile = {name for name, how in traced.items() if how is Volatility.EVERY_BUILD}
     control = builder.build(sandbox.project, 0, volatile)
     if failing := _names(control, "fail", "error"):
-        _require_results(control)
+        _require_results(control, ())
         reason = f"With no mistake planted, it fails {listed(failing)}."
         raise Inconclusive(Reason.FAILS_UNCHANGED, reason)
     if not control.difference.rows_before:
@@ -155,7 +155,7 @@ def _tried(
         built = builder.build(mutant.planted_in(sandbox.project), number, ignored)
         failing = [t.test for t in built.tests if t.status == "fail" and t.test in passing]
         if not failing:
-            _require_results(built)
+            _require_results(built, passing)
     except (DoesNotBuild, Inconclusive) as why:
         if isinstance(why, Inconclusive) and why.code not in _THE_MUTANTS_FAULT:
             raise
@@ -179,10 +179,12 @@ def _names(built: Built, *statuses: str) -> list[str]:
     return [test.name or test.test for test in built.tests if test.status in statuses]
 
 
-def _require_results(built: Built) -> None:
+def _require_results(built: Built, passing: Collection[str]) -> None:
     for test in built.tests:
         if code := Reason.of(test.reason_code):
             raise Inconclusive(code, f"The test {test.name} has no result. {test.message}")
+        if test.status == "not_run" and test.test in passing:
+            raise Inconclusive(Reason.OVER_CAP, f"The cap left no room for the test {test.name}.")
 
 
 def _moves(difference: Difference, pii: Collection[str]) -> dict[str, Decimal]:
