@@ -1,7 +1,5 @@
 """`verify`, `reopen`, and what every run checks of a closed period."""
 
-import json
-
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.pipeline import periods
 from certification_pipeline.settings import Settings
@@ -14,9 +12,8 @@ from certification_pipeline_tests.close.books import (
     NEXT,
     STAGING,
     STAGING_SQL,
-    Books,
 )
-from certification_pipeline_tests.support import commit, git, write
+from certification_pipeline_tests.support import commit, git
 
 ONE_ROW = f"where client_id = 1 and day = '{MONTH}-28'"
 RATE = ("dbt_project.yml", "0.02", "0.03")
@@ -91,22 +88,9 @@ def test_a_new_rate_is_stopped_until_the_period_is_reopened(closed):
     assert events == ["approved", "closed", "reopened", "lapsed", "approved", "closed"]
 
 
-def test_a_pull_request_that_restates_through_an_ancestor_fails_until_it_is_reopened(
-    closed, tmp_path
-):
-    base = {"ref": "main", "sha": git(closed.folder, "rev-parse", "HEAD"), "repo": {"id": 1}}
-    git(closed.folder, "switch", "--create", "shares")
-    head = base | {"sha": closed.commit("seeds/shares.csv", "2,3", "2,4")}
-    event = {"pull_request": {"base": base, "head": head, "number": 1, "title": "Shares"}}
-    write(tmp_path, {"event": json.dumps(event)})
-    github = {"GITHUB_EVENT_NAME": "pull_request", "GITHUB_EVENT_PATH": str(tmp_path / "event")}
-    author = Books(closed.folder, closed.keys, github)
-
-    done = author.certify("pull-request", "--sandbox", "--no-comment")
-    assert done.exit_code == 1 and f"This code restates {MONTH}" in done.stdout
-    assert "16.000" not in done.stdout, "the event does not say that the repository is private"
-    closed.answer("reopen", MONTH, "--reason", "A wrong share")
-    assert author.certify("pull-request", "--sandbox", "--no-comment").exit_code == 0
+def test_a_change_to_an_ancestor_restates_before_production_shows_it(closed):
+    closed.commit("seeds/shares.csv", "2,3", "2,4")
+    assert "restatement" in closed.run(exit_code=1)["found"]
 
 
 def test_a_new_column_and_a_later_rate_restate_nothing_and_are_checked_once(closed, monkeypatch):

@@ -1,6 +1,7 @@
 """`certify close`: the free checks, a rebuild of each model, and one record for them all."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -19,7 +20,7 @@ from certification_pipeline.overlay import DoesNotBuild
 from certification_pipeline.overlay.nodes import parents_first
 from certification_pipeline.pipeline import branch
 from certification_pipeline.pipeline.branch import SeenHead
-from certification_pipeline.pipeline.budget import Budget, daily_limit
+from certification_pipeline.pipeline.budget import allowance, daily_limit
 from certification_pipeline.pipeline.close import records
 from certification_pipeline.pipeline.close.head import (
     assignment_for,
@@ -27,12 +28,12 @@ from certification_pipeline.pipeline.close.head import (
     known_periods,
     look_up,
     of_production,
-    why_not_production,
 )
 from certification_pipeline.pipeline.close.names import period_named
 from certification_pipeline.pipeline.close.rebuild import Rebuild, Refused, Tied
 from certification_pipeline.pipeline.close.signatures import Signers, key_file
 from certification_pipeline.pipeline.gates import Progress
+from certification_pipeline.pipeline.mode import why_not_production
 from certification_pipeline.pipeline.periods import closed_as, compiled
 from certification_pipeline.pipeline.request import OpenWarehouse
 from certification_pipeline.pipeline.run import recorded_digests, versions_of
@@ -44,7 +45,7 @@ from certification_pipeline.reasons import Reason
 from certification_pipeline.report.periods import Close, ModelPeriod, Period, Periods
 from certification_pipeline.settings import Settings
 from certification_pipeline.warehouses import open_warehouse
-from certification_pipeline.warehouses.base import Field, QueryError, Warehouse
+from certification_pipeline.warehouses.base import Assignment, Field, QueryError, Session, Warehouse
 
 Stopped = Mapping[str, Refused | Inconclusive]
 """Why a model cannot close, by unique id."""
@@ -150,7 +151,7 @@ class _Closing:
             return f"It has no period column. {_NAME_ONE}"
         if run.relation != str(model.relation):
             return f"The profile leads to {model.relation}, and {run.relation} was certified."
-        return why_not_production(model, self.workspace, self.warehouse.database, run.database)
+        return why_not_production(model, self.workspace, self.warehouse.database, run)
 
     def _rebuilt(
         self, layouts: Mapping[str, Layout], progress: Progress
@@ -164,31 +165,43 @@ class _Closing:
         }
         project = compiled(workspace, jobs, warehouse.compile_output(next(iter(jobs.values()))))
         pii = PiiTracer(project, policy, catalog_of(self.settings, project, policy))
-        budget, keepers = Budget(self.ledger, daily_limit(project, policy)), self._keepers()
+        keepers = self._keepers()
         tied: dict[str, Tied] = {}
         stopped: dict[str, Refused | Inconclusive] = {}
-        for done, key in enumerate(jobs, start=1):
+        for done, (key, job) in enumerate(jobs.items(), start=1):
             model = project.models[key]
             progress(f"[{done}/{len(jobs)}] Rebuilding {model.label} from its sources")
-            earlier = recorded_digests(model, self.ledger)
-            with warehouse.session(jobs[key]) as session:
-                own = policy.narrowed(model.is_meant_by)
-                rebuild = Rebuild(
-                    model, self.period, project, own, warehouse, session, earlier, self.ledger.now()
-                )
-                try:
+            earlier, now = recorded_digests(model, self.ledger), self.ledger.now()
+            own = policy.narrowed(model.is_meant_by)
+            try:
+                with self._session(job, len(jobs)) as session:
+                    rebuild = Rebuild(
+                        model, self.period, project, own, warehouse, session, earlier, now
+                    )
                     tied[key] = rebuild.tied(_without_pii(layouts[key], model, pii), keepers)
-                except Refused as why:
-                    stopped[key] = why
-                except DoesNotBuild as error:
-                    stopped[key] = Refused(f"{error.node.name} cannot be rebuilt. {error}")
-                except (Inconclusive, QueryError) as trouble:
-                    stopped[key] = explained(trouble)
-                if billed := session.receipt().bytes_billed:
-                    budget.count(billed)
+            except Refused as why:
+                stopped[key] = why
+            except DoesNotBuild as error:
+                stopped[key] = Refused(f"{error.node.name} cannot be rebuilt. {error}")
+            except (Inconclusive, QueryError) as trouble:
+                stopped[key] = explained(trouble)
             if key in tied and tied[key].kept_history:
                 keepers.add(key)
         return tied, stopped
+
+    @contextmanager
+    def _session(self, job: Assignment, models: int) -> Iterator[Session]:
+        """Within the day's budget. The default one makes room for a close's own caps."""
+        policy, ledger = self.workspace.policy, self.ledger if self.warehouse.bills else None
+        room = 0 if policy.daily_byte_budget else models * (policy.close.max_bytes_billed or 0)
+        limit = daily_limit(self.workspace.project, policy) + room
+        with allowance(ledger, job.policy.max_bytes_billed, limit) as allowed:
+            limits = job.policy.model_copy(update={"max_bytes_billed": allowed.cap})
+            with self.warehouse.session(replace(job, policy=limits)) as session:
+                try:
+                    yield session
+                finally:
+                    allowed.billed = session.receipt().bytes_billed
 
     def _keepers(self) -> set[str]:
         states, closes = self.ledger.states(), self.ledger.closes()

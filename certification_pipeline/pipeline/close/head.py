@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from uuid import uuid4
 
 from certification_pipeline.errors import Inconclusive, InputError
@@ -15,7 +14,6 @@ from certification_pipeline.pipeline.branch import SeenHead
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.origin import Origin
-from certification_pipeline.project.workspace import Workspace
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report.periods import Period
 from certification_pipeline.settings import Settings
@@ -67,15 +65,3 @@ def explained(trouble: Inconclusive | QueryError) -> Inconclusive:
         advice = "For closing and verifying alone, set `close.max_bytes_billed`."
         return Inconclusive(trouble.code, f"{trouble} {advice}")
     return trouble
-
-
-def why_not_production(
-    model: Model, workspace: Workspace, database: str, recorded: str | None
-) -> str | None:
-    """`recorded` is the database that the model was last certified on."""
-    if named := workspace.policy.narrowed(model.is_meant_by).production.database:
-        as_a_file = str((workspace.target.base_dir / Path(named).expanduser()).resolve())
-        recorded = database if database in (named, as_a_file) else named
-    if recorded in (None, database):
-        return None
-    return f"The profile leads to {database}, and production is {recorded}."

@@ -22,10 +22,10 @@ from certification_pipeline.pipeline.close.head import (
     look_up,
     of_production,
     states_with,
-    why_not_production,
 )
 from certification_pipeline.pipeline.close.names import recorded_name, spelt
 from certification_pipeline.pipeline.close.signatures import Signers, is_genuine
+from certification_pipeline.pipeline.mode import why_not_production
 from certification_pipeline.pipeline.periods import closed_as
 from certification_pipeline.pipeline.request import OpenWarehouse
 from certification_pipeline.pipeline.warehouse import Refusal, authorise
@@ -112,9 +112,7 @@ def _read(
     if not run or run.relation != str(model.relation):
         # The model is gone, or the head or this profile names a table that nobody has certified.
         model = replace(model, relation=Relation(*periods[-1].record.relation))
-    if why := why_not_production(
-        model, workspace, warehouse.database, run.database if run else None
-    ):
+    if why := why_not_production(model, workspace, warehouse.database, run):
         return why
     try:
         with warehouse.session(assignment_for(model, workspace.policy, head.commit)) as session:
