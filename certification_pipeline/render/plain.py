@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 from io import StringIO
+from itertools import zip_longest
 
 from rich.console import Console, RenderableType
-from rich.table import Table
 from rich.text import Text
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -25,15 +25,19 @@ def lines(texts: Iterable[str]) -> str:
 
 def table(rows: Iterable[Sequence[str]]) -> list[str]:
     """The rows as lines, with their columns aligned."""
-    aligned = grid(rows)
-    return rendered([aligned]).splitlines() if aligned.rows else []
+    return [line.rstrip() for line in grid(rows).plain.splitlines()]
 
 
-def grid(rows: Iterable[Sequence[Cell]]) -> Table:
-    aligned = Table.grid(padding=(0, 2, 0, 0))
-    for row in rows:
-        aligned.add_row(*(text(cell) if isinstance(cell, str) else cell for cell in row))
-    return aligned
+def grid(rows: Iterable[Sequence[Cell]]) -> Text:
+    """rich's own table would take half a second for 2,000 rows."""
+    cells = [[text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    columns = zip_longest(*cells, fillvalue=Text())
+    widths = [max(cell.cell_len for cell in column) for column in columns]
+
+    def padded(cell: Text, width: int) -> Text:
+        return Text.assemble(cell, " " * (width - cell.cell_len))
+
+    return Text("\n").join(Text("  ").join(map(padded, row, widths)) for row in cells)
 
 
 def rendered(parts: Iterable[RenderableType], colour: bool = False) -> str:

@@ -32,6 +32,8 @@ class Digest(Record):
 
     def changed_columns(self, other: Self) -> list[str]:
         """Of those that both have. So a new column changes nothing."""
+        if self.columns == other.columns:
+            return []
         names = [name for name in self.columns if name in other.columns]
         if self.columns.keys() != other.columns.keys():
             names = [name for name in names if name != WHOLE_ROW]
