@@ -30,7 +30,7 @@ def serve(demo: DemoFolder, port: int) -> NoReturn:
         CERTIFY_DEMO_DIR=str(demo.path),
         CERTIFY_DAGSTER_URL=f"http://127.0.0.1:{port}",
         PYTHONWARNINGS="ignore",
-        CERTIFY_POLL_SECONDS="5",
+        CERTIFY_POLL_SECONDS="4",  # Dagster looks every 5 s, and skips a sensor that is not yet due
     )
     # In the background a shell ignores SIGINT, and Dagster would then ignore SIGTERM too.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
