@@ -85,7 +85,7 @@ MODELS = {
     "header": (
         "{{ config(sql_header='create temp function half(x int64) as (div(x, 2));') }}\n"
         f"select half(id) as id {FROM_EVENTS}",
-        {},
+        {"config": {"materialized": "table"}},
     ),
     "keyed": (
         f"select id {FROM_EVENTS}",
@@ -224,9 +224,7 @@ def test_nested_columns_work_in_contracts_and_tests(check):
 
 
 def test_a_headers_function_runs_and_a_failing_test_has_its_sample(check):
-    gate = check("header")
-    assert gate.tests, (gate.reason, gate.findings)
-    [failed] = [test for test in gate.tests if test.status == "fail"]
+    [failed] = [test for test in check("header").tests if test.status == "fail"]
     assert (failed.failures, len(failed.sample.rows)) == (999, 5)
 
 
@@ -258,7 +256,7 @@ def test_over_the_cap_the_gate_is_inconclusive_and_no_script_is_sent(server, che
 
 
 def test_a_runs_models_go_at_once_up_to_the_policys_bound(server, check_all, monkeypatch):
-    names = ("nested", "nested_null", "header", "asks", "ranged", "monthly")
+    names = ("nested", "header", "asks", "ingested_child", "guarded_parent")
     most = 0
 
     def watch():

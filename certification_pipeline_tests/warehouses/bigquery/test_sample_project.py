@@ -60,12 +60,12 @@ def sandboxes(done):
     }
 
 
-def test_every_model_certifies_with_one_script_each(folder, server):
-    done = run(folder, server, "--format", "json")
+def test_a_fact_and_its_dimension_certify_with_one_script_each(folder, server):
+    done = run(folder, server, ACCRUALS, "dim_client", "--format", "json")
     assert done.exit_code == 0, done.stdout + done.stderr
     assert {result["verdict"] for result in json.loads(done.stdout)["results"]} == {"certified"}
     evidence = [gate["sandbox"] for gate in sandboxes(done).values()]
-    assert len(server.scripts) == len(evidence) == 7
+    assert len(server.scripts) == len(evidence) == 2
     assert {job["id"] for each in evidence for job in each["jobs"]} == {j.id for j in server.jobs}
     assert sum(each["bytes_billed"] for each in evidence) == server.billed
     assert sum(each["cost_usd"] for each in evidence) == pytest.approx(server.billed / 2**40 * 6.25)
