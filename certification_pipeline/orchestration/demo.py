@@ -27,7 +27,7 @@ def rebuilding(demo: DemoFolder) -> dg.Definitions:
 
     job = job_of("demo_rebuild", rebuild_tables)
 
-    @dg.sensor(job=job, minimum_interval_seconds=5, default_status=dg.DefaultSensorStatus.RUNNING)
+    @dg.sensor(job=job, minimum_interval_seconds=4, default_status=dg.DefaultSensorStatus.RUNNING)
     def demo_deploy() -> dg.RunRequest | dg.SkipReason:
         """Rebuilds what the certifications wait for, so code that failed its tests is not built."""
         with Ledger.of(demo.settings) as ledger:
