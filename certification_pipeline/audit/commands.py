@@ -1,6 +1,7 @@
 """One pass over the ledger that verifies it and, if asked, exports it."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +15,7 @@ from certification_pipeline.ledger import Ledger, stored
 from certification_pipeline.ledger.chain import PROJECT
 from certification_pipeline.ledger.fold import fold
 from certification_pipeline.ledger.selection import known_models, select
+from certification_pipeline.project.graph import Project
 
 _EXPORTED = ("runs", "closes", "runs.csv", "timeline.csv", "events.jsonl", "index.html", FILE_NAME)
 
@@ -74,7 +76,8 @@ def chains_of(ledger: Ledger, selectors: Sequence[str]) -> set[str]:
     states = select(known_models(ledger, folded), selectors)
     if unknown := [state.name for state in states if state.subject not in folded]:
         raise InputError(f"The ledger has no events of {unknown[0]}, so there is nothing to audit.")
-    return {name.subject for state in states for name in (state, *state.formerly)}
+    former = (name.subject for state in states for name in state.formerly)
+    return {*former, *(state.subject for state in states)}
 
 
 def export(
@@ -101,11 +104,18 @@ def export(
             summary = verify(ledger, earlier or replaced, evidence.add)
             if replaced and not summary.intact:
                 return summary, False
-            evidence.finish(summary, known_models(ledger, {}).project)
+            evidence.finish(summary, _graph(ledger))
             _move(Path(scratch), folder)
     except OSError as error:
         raise InputError(f"Cannot export to {folder}: {error.strerror}.") from error
     return summary, True
+
+
+def _graph(ledger: Ledger) -> Project:
+    """It is no part of the record, so damage to it costs the export only its exposures."""
+    with suppress(ValueError, TypeError):
+        return known_models(ledger, {}).project
+    return Project("", "", {})
 
 
 def _export_in(folder: Path) -> Summary | None:

@@ -52,7 +52,7 @@ def run_pages(chain: CheckedChain) -> Iterator[RunPage]:
             scores[entry.event.fingerprint] = entry.event.score
     last_change = None
     for run in _runs(chain):
-        gate = run.result and run.result.gate("traceability")
+        gate = run.result.gate("traceability") if run.result else None
         commits = (gate and gate.commits) or ()
         is_renewal = gate is not None and gate.status == "passed" and not commits
         page = RunPage(

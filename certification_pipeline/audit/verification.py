@@ -4,15 +4,12 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
-
-from sqlalchemy import Row
 
 from certification_pipeline.ledger import Ledger, chain, heads, stored
 from certification_pipeline.ledger.chain import PROJECT, Body
 from certification_pipeline.ledger.events import BranchMoved, Entry
 from certification_pipeline.ledger.fold import FOLD_VERSION, fold
-from certification_pipeline.ledger.stored import StoredChain
+from certification_pipeline.ledger.stored import StoredChain, StoredEvent
 from certification_pipeline.report.base import Record
 
 _REBUILD = "Its events are intact: `certify audit --rebuild` restores it from them."
@@ -76,7 +73,7 @@ _Fault = tuple[int | None, str, str]
 def _walk(found: StoredChain) -> tuple[list[Entry], list[_Fault]]:
     entries: list[Entry] = []
     faults: list[_Fault] = []
-    before: Row[Any] | None = None
+    before: StoredEvent | None = None
     for row in found.rows:
         expected = before.position + 1 if before else 1
         if row.position > expected:
@@ -96,7 +93,7 @@ def _walk(found: StoredChain) -> tuple[list[Entry], list[_Fault]]:
     return entries, faults
 
 
-def _read(row: Row[Any]) -> tuple[Body | None, Entry | None]:
+def _read(row: StoredEvent) -> tuple[Body | None, Entry | None]:
     try:
         body = Body.model_validate_json(row.body)
         return body, body.entry()
@@ -104,7 +101,7 @@ def _read(row: Row[Any]) -> tuple[Body | None, Entry | None]:
         return None, None
 
 
-def _row_fault(row: Row[Any], body: Body | None, entry: Entry | None) -> _Fault | None:
+def _row_fault(row: StoredEvent, body: Body | None, entry: Entry | None) -> _Fault | None:
     event = f"Event {row.position} ({row.kind})"
     if body and (body.subject, body.position) != (row.subject, row.position):
         origin = f"event {body.position} of {body.subject}"

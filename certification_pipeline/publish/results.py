@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from typing import get_args
 
 from certification_pipeline.ledger.answers import label_of
 from certification_pipeline.ledger.events import Entry, RunFinished
@@ -10,7 +11,7 @@ from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.ledger.timeline import moments
 from certification_pipeline.publish.assertions import CheckResult, ResultType, described, millis
 from certification_pipeline.report import Result
-from certification_pipeline.report.claims import STATEMENTS, sentence
+from certification_pipeline.report.claims import STATEMENTS, ClaimState, sentence
 from certification_pipeline.report.mutation import score_sentence
 
 LABEL = "certified"
@@ -36,7 +37,7 @@ def label_description(state: ModelState, entries: Iterable[Entry], now: datetime
     if label.certified:
         until = label.expires_at and f" until {minute(label.expires_at)}, and not after that"
         said = [f"Certified{until} unless renewed." if until else "Certified."]
-        said += [sentence(label.claims, each) for each in ("held", "unchecked", "broken")]
+        said += [sentence(label.claims, each) for each in get_args(ClaimState)]
         if scope := _reconciled_scope(entries, label.run_id):
             said.append(f"The table was reconciled {scope}.")
     if label.closed_through:

@@ -224,6 +224,13 @@ def test_a_forged_stored_state_is_found_and_restored(story):
     assert audit(story, "--rebuild").exit_code == 0
 
 
+def test_a_damaged_head_is_named_and_still_exported(story, tmp_path):
+    tamper(story, "UPDATE certify_head SET fingerprints = 'junk'")
+    done = audit(story, "--output", tmp_path / "out")
+    assert done.exit_code == 1 and "state_differs  project" in done.stdout
+    assert "NOT intact" in (tmp_path / "out/index.html").read_text()
+
+
 @says("The answer comes from the events")
 @pytest.mark.parametrize(
     ("time", "code"),

@@ -192,7 +192,7 @@ def test_a_job_closes_a_period_and_a_change_to_it_shows(books, deployed):
     deployed.tick("mirror")
     assert deployed.red() == {"certified"}
     assert "since it was closed, in fee_usd" in str(deployed.shown().metadata["periods"])
-    [period] = deployed.overview("periods")
+    [period] = deployed.overview("closed periods")
     assert period.startswith(MONTH) and period.endswith("fct_fees: changed")
 
 

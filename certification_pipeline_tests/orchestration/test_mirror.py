@@ -135,11 +135,13 @@ def test_what_a_run_left_behind_is_corrected_in_turn_though_the_ledger_has_not_m
         assert ui.check("static_gates").passed
 
 
-def test_the_overview_says_why_a_model_has_no_label(story, ui):
-    story.ledger.hold(FEES, "controller@example.com", "Disputed")
+def test_the_overview_says_why_a_model_has_no_label_in_one_narrow_column(story, ui):
+    reason = "Disputed: models/marts/finance/fct_fee_accrual_daily.sql"
+    story.ledger.hold(FEES, "controller@example.com", reason)
     ui.tick()
     overview = ui.instance.get_latest_materialization_event(OVERVIEW.key).asset_materialization
-    assert "Disputed" in str(overview.metadata)
+    [[cell]] = (row.data.values() for row in overview.metadata["models"].records)
+    assert cell.replace("\n", "").endswith(reason) and max(map(len, cell.split())) <= 40
 
 
 def test_all_that_the_sandbox_saw_is_shown_but_its_sample_rows(story, ui):
