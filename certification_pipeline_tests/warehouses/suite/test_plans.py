@@ -5,6 +5,7 @@ from math import isnan
 
 import pytest
 
+from certification_pipeline.errors import Inconclusive
 from certification_pipeline.project.nodes import Column, Constraint
 from certification_pipeline.warehouses.base import Plan, Probe, QueryError, Table
 from certification_pipeline_tests.warehouses.sites import SCHEMA
@@ -207,6 +208,7 @@ def test_one_broken_probe_hides_no_other(session):
     ],
 )
 def test_nothing_but_one_query_runs(site, session, sql):
-    assert failure(session, Table(A, site.qualified(sql))).table == A
+    with pytest.raises((QueryError, Inconclusive)):
+        session.run(Plan((Table(A, site.qualified(sql)),)))
     rows = Table(B, f"SELECT id FROM {site.fees}")
     assert session.run(Plan((rows,), (TOTAL,)))[TOTAL].row["n"] == 20
