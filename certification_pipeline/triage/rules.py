@@ -11,10 +11,11 @@ from certification_pipeline.triage.case import Case, finding_text, result_text
 from certification_pipeline.triage.misspellings import bad_name, repair
 from certification_pipeline.triage.schema import MAX_EXCERPT, MAX_SUMMARY, shortened
 
-_PRODUCTION = {
-    *("production_grain", "production_empty", "production_test", "production_differs"),
-    *("stale_data", "closed_period_changed"),
-}
+_PRODUCTION = (
+    *("closed_period_changed", "production_empty", "stale_data", "production_grain"),
+    *("production_differs", "production_test"),
+)
+"""One fault in the table breaks several. The earlier a rule is here, the more it says of it."""
 _FOLLOW_FROM_OTHERS = {*_PRODUCTION, "restatement"}
 _CHANGED_FILE = re.compile(r"^\+\+\+ b/(.+)", re.MULTILINE)
 _ABOUT_SCHEMA = re.compile(r"Binder Error|Catalog Error|No matching signature|not found|Not found")
@@ -140,8 +141,7 @@ def restates_a_closed_period(case: Case) -> Triage | None:
 def production_is_wrong(case: Case) -> Triage | None:
     if not case.errors or any(error.rule not in _PRODUCTION for error in case.errors):
         return None
-    # Rebuilding the table, which the others advise, would not bring back what was signed.
-    first = max(case.errors, key=lambda error: error.rule == "closed_period_changed")
+    first = min(case.errors, key=lambda error: _PRODUCTION.index(error.rule))
     hooks = [finding for finding in case.result.findings if finding.rule == "unchecked_hook"]
     if hooks and first.rule == "production_differs":
         summary = f"A hook that the sandbox cannot run may be the cause. {hooks[0].message}"
