@@ -17,6 +17,7 @@ from certification_pipeline.errors import InputError
 
 _WARM_SECONDS = "CERTIFY_WARM_SECONDS"
 _PATIENCE_SECONDS = 90
+_MOST_WARM = 4
 
 # By its path, since the environment may not have this package. The working folder leaves
 # `sys.path`, or dbt would import a project's `dbt_*.py` as a plugin.
@@ -90,10 +91,8 @@ def fork(python: str, environment: Mapping[str, str], stderr: IO[str], adapter: 
     if sys.platform != "linux" or not int(seconds):  # elsewhere, system libraries break in a fork
         return None
     command = [python, *_WORKER, seconds]
-    early = {name: value for name, value in environment.items() if _READ_AT_START.fullmatch(name)}
-    if site.ENABLE_USER_SITE:
-        early["PYTHONUSERBASE"] = site.getuserbase()
     with suppress(OSError):
+        early = _read_at_start(environment)
         kind = repr([command, sorted(early.items()), _inherited()])
         address = _own_folder() / hashlib.sha256(kind.encode()).hexdigest()[:16]
         with suppress(OSError):
@@ -101,6 +100,15 @@ def fork(python: str, environment: Mapping[str, str], stderr: IO[str], adapter: 
         _start_warm(command, early, address)
         return Fork(address, adapter, stderr)
     return None
+
+
+def _read_at_start(environment: Mapping[str, str]) -> dict[str, str]:
+    """The only variables that the warm process gets. Code that is injected may read any."""
+    folders = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
+    if "LD_PRELOAD" in environment or any(Path(f, "sitecustomize.py").exists() for f in folders):
+        return dict(environment)
+    early = {name: value for name, value in environment.items() if _READ_AT_START.fullmatch(name)}
+    return early | ({"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {})
 
 
 def _inherited() -> list[object]:
@@ -126,7 +134,9 @@ def _own_folder() -> Path:
 
 def _start_warm(command: list[str], environment: Mapping[str, str], address: Path) -> None:
     """It is handed a socket that already listens, so there is nothing to wait for."""
-    address.unlink(missing_ok=True)
+    others = sorted(filter(Path.is_socket, address.parent.iterdir()), key=os.path.getmtime)
+    for replaced in (address, *others[: 1 - _MOST_WARM]):
+        replaced.unlink(missing_ok=True)  # which ends its process
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(address))
         listener.listen()

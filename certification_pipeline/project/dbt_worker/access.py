@@ -84,7 +84,7 @@ class Access(ExitStack):
         except Exception as error:
             if self._failed_sql is not None and not _only_reads(self._failed_sql):
                 raise Failure("writes", str(error)) from error
-            own = _OF_A_FIXTURE.search(str(error))
+            own = bool(_OF_A_FIXTURE.search(str(error)))
             raise Failure("own_code" if own else "warehouse", str(error)) from error
 
     @contextmanager

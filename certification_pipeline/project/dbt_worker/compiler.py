@@ -109,6 +109,8 @@ class Compiler:
         """The types that dbt would infer, and the cells as text, as the warehouse loads them."""
         if node.checksum.name == "path":  # how dbt marks a seed that is too large to hash
             raise ValueError(f"the seed is over the limit of {MAX_SEED_BYTES:,} bytes")
+        # A kept parse names the scratch folder of an earlier run.
+        node.root_path = self._config.load_dependencies()[node.package_name].project_root
         context = self._context(node)
         table = context["load_agate_table"]()
         declared = context.get("duckdb__seed_column_type", self.adapter.Column.translate_type)

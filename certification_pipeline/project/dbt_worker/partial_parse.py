@@ -13,13 +13,13 @@ from dbt.constants import DEFAULT_ENV_PLACEHOLDER
 from dbt.parser.manifest import ManifestLoader
 from dbt.parser.partial import PartialParsing
 
-_READ_AGAIN_ALONE = ("model", "singular_test", "seed", "analysis")
+_READ_AGAIN_ALONE = ("model", "singular_test", "analysis")
 
 
 def parse_with_care(parse: Callable[..., Any], environment: Mapping[str, str]) -> Any:
     """`parse` takes further flags, and gives the manifest."""
     read = ManifestLoader.read_manifest_for_partial_parse
-    choose = PartialParsing.get_parsing_files
+    choose: Any = PartialParsing.get_parsing_files
     before = []
 
     def read_unless_a_variable_changed(loader: Any) -> Any:

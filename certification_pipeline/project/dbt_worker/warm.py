@@ -1,4 +1,4 @@
-"""The warm process: loads dbt once, and forks for each run. It sees no project and no secret."""
+"""The warm process: loads dbt once, and forks for each run. It never sees a project."""
 
 import gc
 import os
@@ -31,13 +31,13 @@ def wait_for_a_run(idle_seconds: int, load_dbt: Callable[[], Any]) -> None:
     if os.fork():
         os._exit(0)  # so that it is no child of the run that started it
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    dbt, listener = load_dbt(), socket.socket(fileno=os.dup(0))
+    listener = socket.socket(fileno=os.dup(0))
     loaded: dict[str, int | None] = {}
     for line in _callers(listener, idle_seconds):
         adapter, streams, *_ = socket.recv_fds(line, 256, 3)
         if any(_changed_at(path) != then for path, then in loaded.items()):
             break  # the caller starts another
-        _warm_up(dbt, adapter.decode().strip())
+        _warm_up(load_dbt(), adapter.decode().strip())
         loaded |= {path: _changed_at(path) for path in _code() - loaded.keys()}
         if streams and not os.fork():
             listener.close()

@@ -49,7 +49,7 @@ class Worker:
             for prefix in "DBT_", "DBT_ENGINE_":
                 os.environ.pop(prefix + name, None)
         self._compilers: dict[str, Compiler] = {}
-        requires.set_flags = self._set_flags_of_a_build  # type: ignore[attr-defined, assignment]
+        requires.set_flags = self._set_flags_of_a_build  # type: ignore[attr-defined]
 
     def answer(self, do: str, **request: Any) -> dict[str, Any]:
         try:
