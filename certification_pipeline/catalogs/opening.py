@@ -69,7 +69,7 @@ def write_snapshot(
         raise InputError("A snapshot is made from a server. Give --catalog a DataHub URL.")
     store = ServerStore(Connection(url, policy.timeout_seconds))
     records = snapshot(store, platforms, queries, datetime.now(UTC))
-    tables = sum(record["aspectName"] == "schemaMetadata" for record in records)
+    tables = [record["aspectName"] for record in records].count("schemaMetadata")
     if not tables:
         of_platforms = f" of {', '.join(platforms)}" if platforms else ""
         raise Inconclusive(Reason.CATALOG_EMPTY, f"{store.info.source} has no table{of_platforms}.")

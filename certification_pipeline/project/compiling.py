@@ -64,7 +64,8 @@ class Compilation:
 
     def add_tests(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
-            for test in (*node.tests, *(node.unit_tests if isinstance(node, Model) else ())):
+            unit_tests = node.unit_tests if isinstance(node, Model) else ()
+            for test in node.tests + unit_tests:
                 if test.enabled and test.unique_id not in self._answers:
                     self._answers[test.unique_id] = self._compile(test.unique_id, node, node)
 

@@ -26,7 +26,7 @@ trials:
   semicolon: {tail: ;}
   semicolon_in_a_comment: {tail: "-- done;"}
   misspelt_column: {select: {qty: qyt}}
-  bad_cast: {select: {qty: "status::int"}}
+  bad_cast: {config: {materialized: table}, select: {qty: "status::int"}}
   column_twice: {select: {qty: "qty as qty, qty"}}
   undefined_macro: {select: {qty: "{{ no_such_macro() }}"}}
   missing_var: {select: {qty: "{{ var('nothing') if execute else 1 }}"}}
@@ -35,6 +35,13 @@ trials:
   which: {select: {id: "{{ 'null::int' if flags.WHICH == 'build' else 'id' }}"}}
   queries: {head: "{% set n = run_query('select 1')[0][0] if execute else 0 %}", select: {id: "id * {{ n }}"}}
   recursive: {head: "with recursive n(i) as (select 1 union all select i + 1 from n where i < 3)"}
+  two_statements: {tail: "; select 1"}
+  semicolon_then_a_comment: {tail: "; /* done */"}
+  our_own_names:
+    config: {contract: {enforced: false}}
+    select: {failures: "1", flagged: "true", n: "2", n_records: "3", slice: "4", '"order by"': "5"}
+    columns: {order by: {quote: true, data_tests: [not_null]}, n: {data_tests: [not_null]}}
+  ordered_and_limited: {tail: order by qty desc limit 3}
   incremental_misspelt: {<<: *incremental, tail: "{% if is_incremental() %} and dya > 0 {% endif %}"}
   ephemeral_parent:
     parent: ref('up_$')
@@ -60,6 +67,7 @@ trials:
   post_hook_breaks_a_test: {config: {materialized: table, post_hook: "update {{ this }} set id = 1"}}
   post_hook_misspelt: {config: {materialized: table, post_hook: "delete from {{ this }} where qyt = 0"}}
   documented: {config: {persist_docs: {relation: true, columns: true}}, entry: {description: "It's $$ fine."}}
+  granted: {config: {grants: {select: [nobody]}}}
 
   # Contracts and constraints
   type_alias: {<<: *contract, columns: {qty: {data_type: int4}, status: {data_type: string}}}
@@ -68,12 +76,16 @@ trials:
   bare_numeric: {<<: *contract, select: {price: "price::numeric"}, columns: {price: {data_type: numeric}}}
   column_lacking: {<<: *contract, columns: {extra: {data_type: int}}}
   column_surplus: {<<: *contract, select: {extra: "1"}}
+  no_type_aliases: {config: {contract: {enforced: true, alias_types: false}}, columns: {status: {data_type: text}}}
+  float_for_double: {<<: *contract, select: {price: "price::double"}, columns: {price: {data_type: float}}}
+  zone_differs: {<<: *contract, select: {day: "day::timestamptz"}, columns: {day: {data_type: timestamp}}}
   not_null_breaks: {config: &stored {materialized: table, contract: {enforced: true}}, columns: {note: {constraints: [{type: not_null}]}}}
   check_holds: {config: *stored, columns: {qty: {constraints: [{type: check, expression: qty > 0}]}}}
   check_breaks: {config: *stored, entry: {constraints: [{type: check, expression: qty > id}]}}
   check_without_a_contract: {config: {materialized: table, contract: {enforced: false}}, columns: {qty: {constraints: [{type: check, expression: qty < 0}]}}}
   primary_key: {config: *stored, entry: {constraints: [{type: primary_key, columns: [id, day]}]}}
   unique_breaks: {config: *stored, columns: {status: {constraints: [{type: unique}]}}}
+  key_into_no_key: {config: *stored, columns: {qty: {constraints: [{type: foreign_key, to: "ref('stg_orders')", to_columns: [id]}]}}}
 
   # Data tests
   nulls: {columns: {note: {data_tests: [not_null]}}}
@@ -86,6 +98,14 @@ trials:
   disabled: {columns: {note: {data_tests: [not_null: {config: {enabled: false}}]}}}
   test_of_no_column: {entry: {data_tests: [not_null: {arguments: {column_name: qyt}, config: {severity: warn}}]}}
   stores_failures: {columns: {qty: {data_tests: [not_null: {config: {store_failures: true}}]}}}
+  stores_failures_wrongly: {columns: {qty: {data_tests: [not_null: {config: {store_failures: true, store_failures_as: tabel}}]}}}
+  limit_zero: {columns: {note: {data_tests: [not_null: {config: {limit: 0}}]}}}
+  threshold_broken: {columns: {qty: {data_tests: [not_null: {config: {warn_if: "5"}}]}}}
+  wants_failures: {columns: {qty: {data_tests: [not_null: {config: {error_if: "= 0"}}]}}}
+  where_misspelt: {columns: {qty: {data_tests: [not_null: {config: {where: qyt > 0}}]}}}
+  values_of_another_type: {columns: {qty: {data_tests: [accepted_values: {arguments: {values: [one]}}]}}}
+  singular_of_two: {files: {tests/t_$.sql: "select id from {{ ref('$') }} except select id + 1 from {{ ref('stg_orders') }}"}}
+  singular_with_a_column_twice: {files: {tests/t_$.sql: "select id, id from {{ ref('$') }} where false -- none"}}
   accepted: {columns: {status: {data_tests: [accepted_values: {arguments: {values: [open, paid]}}]}}}
   not_accepted: {columns: {qty: {data_tests: [accepted_values: {arguments: {values: [1, 2], quote: false}}]}}}
   related: {columns: {qty: {data_tests: [relationships: {arguments: {to: "ref('stg_orders')", field: id}}]}}}
@@ -109,6 +129,16 @@ trials:
   row_twice: {unit: {given: [{input: "@", rows: [{id: 1}, {id: 1}]}], expect: {rows: [{id: 1}]}}}
   none_expected: {unit: {given: [{input: "@", rows: [{id: 1}]}], expect: {rows: []}}}
   none_given: {unit: {given: [{input: "@", rows: []}], expect: {rows: []}}}
+  seed_as_it_is: {parent: "ref('orders')", unit: {given: [{input: "@"}], expect: {rows: [{id: 1}, {id: 2}, {id: 3}]}}}
+  expected_of_another_type: {unit: {given: [{input: "@", rows: [{id: 1}]}], expect: {rows: [{id: one}]}}}
+  instants:
+    config: {contract: {enforced: false}}
+    select: {day: "day::timestamptz", note: qty > 1, status: "{'a': id}"}
+    unit: {given: [{input: "@", rows: [{id: 1, day: 2026-01-31, qty: 2}]}], expect: {rows: [{day: 2026-01-31, note: true}]}}
+  header_in_a_unit_test:
+    config: {materialized: table, sql_header: "create or replace temp macro m_$(x) as x;"}
+    select: {qty: m_$(qty)}
+    unit: {given: [{input: "@", rows: [{qty: 1}]}], expect: {rows: [{qty: 1}]}}
   input_not_given: {unit: {given: [], expect: {rows: [{id: 1}]}}}
   given_misspelt: {unit: {given: [{input: "@", rows: [{di: 1}]}], expect: {rows: [{id: 1}]}}}
   expected_misspelt: {unit: {given: [{input: "@", rows: [{id: 1}]}], expect: {rows: [{di: 1}]}}}
