@@ -1,6 +1,7 @@
 """How long after a commit the demo's Dagster withdraws the label, and has a verdict."""
 
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -16,7 +17,7 @@ from certification_pipeline.ledger import Ledger
 from certification_pipeline.ledger.standing import standing
 
 MODEL = "model.finance.fct_fee_accrual_daily"
-SETTLING_SECONDS = 45
+SETTLING_SECONDS = 20
 
 
 def until(is_so: Callable[[], object]) -> float:
@@ -33,13 +34,16 @@ def measure(demo: DemoFolder, verdict: str) -> None:
         def code() -> str:
             return standing(ledger.state(MODEL), ledger.now()).code
 
-        time.sleep(SETTLING_SECONDS)
+        time.sleep(SETTLING_SECONDS + random.uniform(0, 5))  # anywhere between two sensor ticks
         git(demo.path, "revert", "--no-commit", "HEAD")
         demo.commit("FIN-213: Undo the last change")
         start = time.monotonic()
         lapse = until(lambda: code() == "code_changed") - start
         end = until(lambda: code() == verdict) - start
-    print(f"The head was recorded after {lapse:.0f} s, and was {verdict} after {end:.0f} s.")
+    print(
+        f"The head was recorded after {lapse:.0f} s, and was {verdict} after {end:.0f} s.",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":
