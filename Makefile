@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO_DIR ?= certify-demo
 
-.PHONY: demo ui test lint bench docs
+.PHONY: demo ui test parity lint bench docs
 
 demo: .venv/.installed
 	$(BIN)/certify demo --dir $(DEMO_DIR)
@@ -12,6 +12,9 @@ ui: .venv/.installed
 
 test: .venv/.installed
 	$(BIN)/pytest -q -n auto --dist loadfile
+
+parity: .venv/.installed
+	PARITY_SEEDS="0 1 2 3" $(BIN)/pytest -q -n auto certification_pipeline_tests/parity
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
