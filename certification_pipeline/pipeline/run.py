@@ -32,6 +32,7 @@ from certification_pipeline.report import Mode, Report, Result
 from certification_pipeline.report.reconciliation import Digests
 from certification_pipeline.report.results import Hold
 from certification_pipeline.settings import Settings
+from certification_pipeline.words import counted
 
 __all__ = ["RunRequest", "results", "run", "run_models"]
 
@@ -92,7 +93,7 @@ def run_models(
                 link=request.link,
             )
 
-        progress(f"Compiling {len(models)} model{'s' * (len(models) != 1)}")
+        progress(f"Compiling {counted(len(models), 'model')}")
         sandboxes = None
         if warehouse:
             runs = {

@@ -6,6 +6,7 @@ from certification_pipeline.render import plain
 from certification_pipeline.render.html import render
 from certification_pipeline.render.markdown_text import code, fenced, folded, inline
 from certification_pipeline.report.mutation import ModelMutation, MutantResult, Mutation
+from certification_pipeline.words import counted
 
 MOST_SHOWN = 5
 _NOTHING = "No line of a model under the policy has changed, so nothing was mutated."
@@ -106,7 +107,7 @@ def _effect(mutant: MutantResult) -> str:
     if not (rows := mutant.rows_changed):
         return "It changes figures, and no test fails."
     moves = " and ".join(f"{name} by {move:+,f}" for name, move in mutant.totals.items())
-    changes = f"changes {rows:,} row{'s' * (rows != 1)}"
+    changes = f"changes {counted(rows, 'row')}"
     return f"It moves {moves}, and {changes}." if moves else f"It {changes}."
 
 

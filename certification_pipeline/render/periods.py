@@ -13,6 +13,7 @@ from certification_pipeline.report.periods import (
     Periods,
     Restatement,
 )
+from certification_pipeline.words import counted
 
 _HEADLINES = {
     "closed": "is closed",
@@ -87,10 +88,10 @@ def facts(model: ModelPeriod) -> Iterator[str]:
         yield from _moves(closed, model.now, model.changed_columns, "was closed at", "is now")
     else:
         totals = (f"{name} {total:,f}" for name, total in model.totals.items())
-        yield "; ".join([f"{model.rows:,} row{'s' * (model.rows != 1)}", *totals]) + "."
+        yield "; ".join([counted(model.rows, "row"), *totals]) + "."
     if kept := model.kept_history:
         yield (
-            f"Its rows of {len(kept.days):,} day{'s' * (len(kept.days) != 1)} are history that"
+            f"Its rows of {counted(len(kept.days), 'day')} are history that"
             " today's inputs no longer give. They closed on the match that a certification"
             f" recorded, on {kept.matched_at:%Y-%m-%d} or later."
         )

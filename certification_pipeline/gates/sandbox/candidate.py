@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox import parents
 from certification_pipeline.gates.sandbox.context import Fields, Sandbox
-from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting, finding, listed
+from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting, finding
 from certification_pipeline.overlay import DoesNotBuild, Overlay, can_build, error_text, reached_by
 from certification_pipeline.overlay.hooks import Effect
 from certification_pipeline.overlay.nodes import parents_first
@@ -21,6 +21,7 @@ from certification_pipeline.sql.parsing import UnparsedSql, parse_query
 from certification_pipeline.sql.queries import Query, quoted
 from certification_pipeline.sql.redirect import references
 from certification_pipeline.warehouses.base import Fault, Field, QueryError, Table, by_name
+from certification_pipeline.words import listed
 
 
 class Refused(Exception):

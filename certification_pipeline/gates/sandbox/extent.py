@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 
 from certification_pipeline.gates.sandbox.candidate import Candidate
 from certification_pipeline.gates.sandbox.context import Sandbox
-from certification_pipeline.gates.sandbox.evidence import Evidence, counted
+from certification_pipeline.gates.sandbox.evidence import Evidence
 from certification_pipeline.gates.sandbox.window import PartitionColumn, Partitions, TimeColumn
 from certification_pipeline.report.sandbox import WindowTested
 from certification_pipeline.sql.queries import table
+from certification_pipeline.words import counted
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from certification_pipeline.gates.sandbox import parents
 from certification_pipeline.gates.sandbox.candidate import Candidate, fields_of
 from certification_pipeline.gates.sandbox.context import Fields, Sandbox
-from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting, finding, listed
+from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting, finding
 from certification_pipeline.overlay import DoesNotBuild, error_text
 from certification_pipeline.project.yaml_lines import Location
 from certification_pipeline.reasons import Reason
@@ -15,6 +15,7 @@ from certification_pipeline.sql.parsing import UnparsedSql
 from certification_pipeline.sql.redirect import redirect
 from certification_pipeline.sql.source_lines import source_line
 from certification_pipeline.warehouses.base import PREFIX, QueryError, by_name
+from certification_pipeline.words import listed
 
 # dbt-bigquery declares this variable in the script around the model's SQL.
 _MAX_PARTITION = re.compile(r"\b_dbt_max_partition\b")

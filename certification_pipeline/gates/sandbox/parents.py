@@ -5,12 +5,13 @@ from contextlib import suppress
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.context import Fields, Sandbox, moved_column
-from certification_pipeline.gates.sandbox.evidence import Waiting, listed
+from certification_pipeline.gates.sandbox.evidence import Waiting
 from certification_pipeline.overlay import DoesNotBuild, Overlay, can_build
 from certification_pipeline.overlay.nodes import parents_first
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Node
 from certification_pipeline.warehouses.base import QueryError, Session, by_name
+from certification_pipeline.words import listed
 
 
 def missing_parents(project: Project, readers: Iterable[str], session: Session) -> set[str]:

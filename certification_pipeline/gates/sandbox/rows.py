@@ -9,13 +9,7 @@ from sqlglot import exp
 from certification_pipeline.compare import Rows, layout_of
 from certification_pipeline.compare.dialects import Kind
 from certification_pipeline.gates.sandbox.context import Fields, Sandbox
-from certification_pipeline.gates.sandbox.evidence import (
-    Evidence,
-    counted,
-    finding,
-    listed,
-    required,
-)
+from certification_pipeline.gates.sandbox.evidence import Evidence, finding, required
 from certification_pipeline.gates.sandbox.extent import Extent
 from certification_pipeline.gates.sandbox.sides import Side, Sides
 from certification_pipeline.project.yaml_lines import column_line, model_line
@@ -26,6 +20,7 @@ from certification_pipeline.sql.parsing import UnparsedSql, parse_query
 from certification_pipeline.sql.queries import Query, quoted
 from certification_pipeline.warehouses.base import FLAGGED, Answers, Probe
 from certification_pipeline.warehouses.spelling import spelling_of
+from certification_pipeline.words import counted, listed
 
 KEY_ROWS = "n_records"
 """The column of a sample of bad keys that says how often each appears."""

@@ -14,7 +14,6 @@ from certification_pipeline.compare import (
     volatile_columns,
 )
 from certification_pipeline.compare.dialects import DATES
-from certification_pipeline.gates.sandbox.evidence import listed
 from certification_pipeline.gates.sandbox.production.closed_figures import (
     layout_for,
     production_rows,
@@ -42,6 +41,7 @@ from certification_pipeline.warehouses.base import (
     Session,
     Warehouse,
 )
+from certification_pipeline.words import listed
 
 
 class Refused(Exception):

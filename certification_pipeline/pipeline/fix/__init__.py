@@ -28,6 +28,7 @@ from certification_pipeline.project.layout import BrokenProject
 from certification_pipeline.project.workspace import Workspace, open_working_tree
 from certification_pipeline.report.fix import Fixes, ModelFix
 from certification_pipeline.settings import Settings
+from certification_pipeline.words import counted
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def fix(settings: Settings, request: FixRequest, progress: Progress = lambda _: 
             project = workspace.compile([*keys, *seeds], connection)
             workspace.dbt.close()  # it may hold a lock on the database
 
-            progress(f"Asking the warehouse about {len(models)} model{'s' * (len(models) != 1)}")
+            progress(f"Asking the warehouse about {counted(len(models), 'model')}")
             pii = PiiTracer(project, policy, catalog_of(settings, project, policy))
             syntax, changed = Syntax(workspace), _changed(settings, workspace)
             drafter = Drafter(

@@ -11,7 +11,6 @@ from certification_pipeline.compare.dialects import DATES, NUMBERS, kind_of
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.candidate import Candidate, Refused, describe
 from certification_pipeline.gates.sandbox.context import Fields, Sandbox
-from certification_pipeline.gates.sandbox.evidence import listed
 from certification_pipeline.mutants import Mutant, in_turn, mutants_of, skeleton
 from certification_pipeline.overlay import DoesNotBuild
 from certification_pipeline.pipeline.mutate.builds import Builder, Built
@@ -21,6 +20,7 @@ from certification_pipeline.reasons import Reason
 from certification_pipeline.report.mutation import ModelMutation, MutantResult, Outcome
 from certification_pipeline.sql.parsing import UnparsedSql
 from certification_pipeline.warehouses.base import PREFIX, QueryError, by_name
+from certification_pipeline.words import listed
 
 Marked = Mapping[str, str | None]
 """By unique id, what dbt made of each part's file with marks in it."""

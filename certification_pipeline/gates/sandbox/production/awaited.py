@@ -14,12 +14,13 @@ from certification_pipeline.compare import (
 )
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.context import Sandbox
-from certification_pipeline.gates.sandbox.evidence import Evidence, listed
+from certification_pipeline.gates.sandbox.evidence import Evidence
 from certification_pipeline.overlay import DoesNotBuild, Overlay, can_build
 from certification_pipeline.project.nodes import Model, Node
 from certification_pipeline.report.digest import Digest
 from certification_pipeline.sql.queries import table
 from certification_pipeline.warehouses.base import Answers, Probe, QueryError
+from certification_pipeline.words import listed
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from certification_pipeline.compare.dialects import DATES
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.candidate import fields_of
 from certification_pipeline.gates.sandbox.context import Sandbox
-from certification_pipeline.gates.sandbox.evidence import Evidence, finding, listed
+from certification_pipeline.gates.sandbox.evidence import Evidence, finding
 from certification_pipeline.gates.sandbox.production.closed_figures import (
     Closed,
     Found,
@@ -28,6 +28,7 @@ from certification_pipeline.report.periods import Figures, PeriodCheck
 from certification_pipeline.rules import rule
 from certification_pipeline.sql.queries import Query
 from certification_pipeline.warehouses.base import Plan, QueryError, Table
+from certification_pipeline.words import listed
 
 
 @rule("sandbox")

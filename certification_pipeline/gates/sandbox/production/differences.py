@@ -6,13 +6,14 @@ from decimal import Decimal
 
 from certification_pipeline.compare import Difference, RowCounts, merged
 from certification_pipeline.gates.sandbox.context import Sandbox
-from certification_pipeline.gates.sandbox.evidence import counted, finding, listed
+from certification_pipeline.gates.sandbox.evidence import finding
 from certification_pipeline.gates.sandbox.samples import showable
 from certification_pipeline.project.yaml_lines import Location, column_line
 from certification_pipeline.redaction import masked_sample
 from certification_pipeline.report import Finding
 from certification_pipeline.report.sandbox import Comparison, Retyped, Sample, Total
 from certification_pipeline.rules import rule
+from certification_pipeline.words import counted, listed
 
 _TOTALS_SHOWN = 6
 _SIDE = "(table)"

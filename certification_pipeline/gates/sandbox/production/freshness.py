@@ -11,7 +11,7 @@ from sqlglot import exp
 from certification_pipeline.compare import Digester, Layout, Rows, day_of, layout_of
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.context import Sandbox
-from certification_pipeline.gates.sandbox.evidence import Evidence, counted
+from certification_pipeline.gates.sandbox.evidence import Evidence
 from certification_pipeline.gates.sandbox.extent import Extent
 from certification_pipeline.gates.sandbox.production.table import about_production
 from certification_pipeline.gates.sandbox.sides import Side
@@ -22,6 +22,7 @@ from certification_pipeline.rules import rule
 from certification_pipeline.sql.parsing import UnparsedSql
 from certification_pipeline.sql.queries import Query, table
 from certification_pipeline.warehouses.base import Answer, Answers, Probe, QueryError
+from certification_pipeline.words import counted
 
 _FRESH = Evidence(claims={"production_fresh": "held"})
 

@@ -10,7 +10,7 @@ from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox import parents
 from certification_pipeline.gates.sandbox.candidate import Candidate
 from certification_pipeline.gates.sandbox.context import Sandbox
-from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting, counted, listed
+from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting
 from certification_pipeline.gates.sandbox.extent import Extent
 from certification_pipeline.gates.sandbox.production import closed_periods, differences
 from certification_pipeline.gates.sandbox.production.differences import (
@@ -33,6 +33,7 @@ from certification_pipeline.report.digest import Digest
 from certification_pipeline.report.reconciliation import Digests, Reconciliation, SliceDigests
 from certification_pipeline.sql.queries import filtered
 from certification_pipeline.warehouses.base import Answers, Probe, QueryError
+from certification_pipeline.words import counted, listed
 
 
 class Reconciled(NamedTuple):

@@ -8,13 +8,7 @@ from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox import parents
 from certification_pipeline.gates.sandbox.candidate import Candidate
 from certification_pipeline.gates.sandbox.context import Sandbox
-from certification_pipeline.gates.sandbox.evidence import (
-    Evidence,
-    Waiting,
-    counted,
-    finding,
-    outcome_of,
-)
+from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting, finding, outcome_of
 from certification_pipeline.gates.sandbox.samples import shown_by
 from certification_pipeline.gates.sandbox.sides import Sides
 from certification_pipeline.gates.sandbox.testing.landing_lag import lag_of
@@ -39,6 +33,7 @@ from certification_pipeline.report.sandbox import DataTestResult, Scope
 from certification_pipeline.rules import rule
 from certification_pipeline.sql.queries import Query
 from certification_pipeline.warehouses.base import Answer, Answers, Probe, QueryError
+from certification_pipeline.words import counted
 
 Trouble = QueryError | Inconclusive | NotRun
 

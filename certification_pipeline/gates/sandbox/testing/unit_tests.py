@@ -8,7 +8,7 @@ from typing import Self
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.candidate import Candidate
 from certification_pipeline.gates.sandbox.context import Sandbox
-from certification_pipeline.gates.sandbox.evidence import Evidence, counted, finding, outcome_of
+from certification_pipeline.gates.sandbox.evidence import Evidence, finding, outcome_of
 from certification_pipeline.overlay import error_text
 from certification_pipeline.project.nodes import CompiledUnitTest, CompileFailure, Model, UnitTest
 from certification_pipeline.project.yaml_lines import unit_test_line
@@ -19,6 +19,7 @@ from certification_pipeline.rules import rule
 from certification_pipeline.sql.parsing import UnparsedSql
 from certification_pipeline.sql.queries import Query, quoted
 from certification_pipeline.warehouses.base import PREFIX, Answer, Answers, Probe, QueryError
+from certification_pipeline.words import counted
 
 MAX_ROWS = 20_000
 """Expected and actual rows together."""

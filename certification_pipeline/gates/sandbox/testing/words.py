@@ -1,7 +1,7 @@
 """A data test and its failure, in words that need no knowledge of dbt."""
 
-from certification_pipeline.gates.sandbox.evidence import counted, listed
 from certification_pipeline.project.nodes import DataTest
+from certification_pipeline.words import counted, listed
 
 
 def title(test: DataTest) -> str:
