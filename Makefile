@@ -28,7 +28,6 @@ bench: .venv/.installed
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/merge_to_verdict.py
-	$(BIN)/python benchmarks/mutation.py
 	$(BIN)/python benchmarks/postgresql.py
 
 docs: .venv/.installed
