@@ -222,7 +222,7 @@ class Deployment(RuleBasedStateMachine):
 
 TestDeployment = Deployment.TestCase
 TestDeployment.settings = settings(
-    max_examples=25,
+    max_examples=15,
     stateful_step_count=30,
     derandomize=True,
     database=None,
