@@ -1,6 +1,8 @@
 """The warm dbt process: whose it is, what a fork takes from its run, and when each ends."""
 
 import os
+import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -13,10 +15,11 @@ from certification_pipeline.errors import InputError
 from certification_pipeline.project import dbt_process
 from certification_pipeline.project.workspace import open_working_tree
 from certification_pipeline.settings import Settings
-from certification_pipeline_tests.support import write
+from certification_pipeline_tests.support import BIN, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a warm process")
 
+POLICY = "certification: {applies_to: ['models/**']}"
 FILES = {
     "dbt_project.yml": "{name: p, profile: p}",
     "profiles.yml": "p: {outputs: {default: {type: duckdb}}}",
@@ -87,6 +90,20 @@ def test_a_fork_is_killed_at_the_time_limit_and_the_next_model_compiles(settings
         assert not process.is_running()
     assert "no answer within 1 s" in project.compile_failures["model.p.endless"].message
     assert "model.p.area" in project.compiled
+
+
+@pytest.mark.parametrize(("number", "exit_code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_fork_ends_with_its_command_in_the_middle_of_a_compile(tmp_path, number, exit_code):
+    folder = write(tmp_path / "project", FILES | {"certification.yml": POLICY})
+    command = [BIN / "certify", "check", "endless", "--verbose"]
+    options = {"cwd": folder, "env": os.environ | {"TMPDIR": str(tmp_path)}, "text": True}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, **options) as process:
+        next(line for line in process.stderr if "dbt compile" in line)
+        (scratch,) = tmp_path.glob("certify-*/scratch")
+        (worker,) = working_in(scratch)
+        process.send_signal(number)
+        assert process.wait() == exit_code
+    until(lambda: not worker.is_running())
 
 
 def test_it_holds_no_secret_is_replaced_with_its_packages_and_ends_by_itself(
