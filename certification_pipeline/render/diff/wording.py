@@ -39,7 +39,8 @@ def not_same(diff: Diff) -> list[ModelDiff]:
 
 def detailed(diff: Diff) -> list[ModelDiff]:
     """The models of which there is more to say than the answer does."""
-    return [*not_same(diff), *(m for m in diff.having("same") if m.volatile or m.notes)]
+    others = (model for model in not_same(diff) if model.totals or any(facts(model)))
+    return [*others, *(m for m in diff.having("same") if m.volatile or m.notes)]
 
 
 def facts(model: ModelDiff) -> Iterator[str]:
