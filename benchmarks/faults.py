@@ -19,6 +19,8 @@ class Fault:
     sql: str = ""
     """Run on production."""
     outage: str = ""
+    after_a_close: bool = False
+    """Of last month."""
     message: str = "FIN-300: Change the model"
 
 
@@ -84,6 +86,8 @@ FAULTS = {
     "misspelt_cte_column": logic(
         "dim_date", "(year from calendar_date", "(year from calender_date"
     ),
+    "misspelt_in_the_incremental_form": logic(ACCRUALS, "where basis_date", "where basis_dat"),
+    "year_of_360_days": Fault("model_logic_bug", ACCRUALS, [("macros/fees.sql", "/ 365", "/ 360")]),
     "invented_column": logic(SCHEDULE, "max(annual_rate)", "max(basis_points)"),
     "inclusive_end_date": logic(ACCRUALS, "< discounts.valid_to", "<= discounts.valid_to"),
     "forgotten_end_date": logic(ACCRUALS, "and tiered.basis_date < discounts.valid_to", ""),
@@ -135,8 +139,20 @@ FAULTS = {
     "macro_changed_without_a_ticket": Fault(
         "standards_violation",
         ACCRUALS,
-        [("macros/fees.sql", "macro ", "macro  ")],
+        [("macros/fees.sql", " / 365", " / (365)")],
         message="Use UTF-8",
+    ),
+    "parent_changed_without_a_ticket": Fault(
+        "standards_violation",
+        INVOICE,
+        [staging("invoices", "select", "select all")],
+        message="Tidy",
+    ),
+    "closed_month_restated": Fault(
+        "standards_violation",
+        ACCRUALS,
+        [("dbt_project.yml", "largest_discount: 0.25", "largest_discount: 0.15")],
+        after_a_close=True,
     ),
     "invoice_loaded_twice": data(INVOICE, f"insert into {INVOICES} from {INVOICES} limit 3"),
     "amount_missing": data(INVOICE, f"update {INVOICES} set amount = null where client_id = 4"),
@@ -155,6 +171,19 @@ FAULTS = {
     "source_emptied": data(INVOICE, f"delete from {INVOICES}"),
     "production_has_duplicates": data(
         ACCRUALS, f"insert into finance_marts.{ACCRUALS} from finance_marts.{ACCRUALS}"
+    ),
+    "production_is_doubled": data(
+        ACCRUALS, f"update finance_marts.{ACCRUALS} set fee_usd = 2 * fee_usd"
+    ),
+    "production_is_negative": data(
+        ACCRUALS, f"update finance_marts.{ACCRUALS} set fee_usd = -fee_usd"
+    ),
+    "production_is_emptied": data(INVOICE, f"delete from finance_marts.{INVOICE}"),
+    "closed_month_edited": Fault(
+        "upstream_data_issue",
+        ACCRUALS,
+        sql=f"update finance_marts.{ACCRUALS} set fee_usd = fee_usd - 0.01 where client_id = 1",
+        after_a_close=True,
     ),
     "production_is_stale": data(
         BASIS, f"delete from finance_marts.{BASIS} where basis_date > current_date - 20"
@@ -194,6 +223,9 @@ FAULTS = {
     "real_status_left_out": wrong_test(
         INVOICE, (YAML, "[issued, paid, disputed]", "[issued, paid]")
     ),
+    "expected_fee_mistyped": wrong_test(
+        ACCRUALS, (YAML.replace("models.yml", "unit_tests.yml"), " fee_usd: 40}", " fee_usd: 400}")
+    ),
     "wrong_parent": wrong_test(
         INVOICE,
         (YAML, "ref('dim_client'), field: client_id", "ref('dim_account'), field: account_id"),
@@ -214,9 +246,6 @@ FAULTS = {
         BASIS,
         (YAML, GRAIN_TEST, f"{GRAIN_TEST}\n          config: {{where: year(basis_date) = 2000}}"),
     ),
-    "test_never_reads_the_model": wrong_test(
-        INVOICE, ("tests/assert_any.sql", "", "-- {{ ref('fct_invoice') }}\nselect 1 where false")
-    ),
     "database_locked": Fault("transient", INVOICE, outage="locked"),
     "database_being_replaced": Fault("transient", CLIENT, outage="missing"),
     "catalog_down": Fault("transient", ACCOUNT, outage="catalog"),
@@ -234,8 +263,5 @@ FAULTS = {
         limit("memory_limit_mb: 64"),
     ),
     "parent_being_rebuilt": transient(BASIS, "drop table finance_marts.dim_account"),
-    "parent_not_deployed_yet": transient(
-        CLIENT, "", staging("clients", "segment,", "segment, 1 as tier,")
-    ),
     "own_table_not_built_yet": transient(SCHEDULE, f"drop table finance_marts.{SCHEDULE}"),
 }
