@@ -10,6 +10,7 @@ from dbt import compilation
 from dbt.adapters.factory import get_adapter
 from dbt.context.providers import generate_runtime_model_context
 from dbt.parser.unit_tests import UnitTestManifestLoader
+from dbt_common.exceptions import CompilationError
 
 from .access import Access, Failure
 
@@ -71,6 +72,9 @@ class Compiler:
             node = deepcopy(node)
         elif node.extra_ctes_injected:
             return node
+        stored_as = getattr(node.config, "store_failures_as", None)
+        if stored_as not in (None, "ephemeral", "table", "view"):  # dbt finds it only in the build
+            raise CompilationError(f"`{stored_as}` is not a valid `store_failures_as`.")
         if getattr(node.config, "incremental_strategy", None) == "microbatch":
             _set_batch(node, extra["certify_incremental"])
         compiler = compilation.Compiler(self._config)
