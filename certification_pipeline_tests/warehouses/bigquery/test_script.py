@@ -3,10 +3,11 @@ from decimal import Decimal
 import pytest
 
 from certification_pipeline.project.nodes import Column, Relation
-from certification_pipeline.warehouses.base import CANDIDATE, Field, Probe, QueryError
+from certification_pipeline.warehouses.base import Field, Probe, QueryError
 from certification_pipeline.warehouses.bigquery import planning, script
 from certification_pipeline_tests.warehouses.bigquery.tools import (
     BODY,
+    CANDIDATE,
     FEES,
     PASSES,
     PLAN,

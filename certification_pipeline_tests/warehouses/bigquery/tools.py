@@ -10,8 +10,9 @@ from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.nodes import Relation
 from certification_pipeline.project.target import Target
 from certification_pipeline.warehouses import open_warehouse
-from certification_pipeline.warehouses.base import CANDIDATE, Assignment, Plan, Probe, Table
+from certification_pipeline.warehouses.base import Assignment, Plan, Probe, Table
 
+CANDIDATE = "certify__candidate"
 MIB = 2**20
 FEES = Relation("acme-prod", "marts", "fees")
 BODY = "SELECT id, fee FROM `acme-prod`.marts.fees"
