@@ -145,11 +145,11 @@ class Compiler:
         named = {column.name.lower(): column for column in columns}
         expected = test.config.expected_sql or f"select * from (\n{sql}\n) as actual limit 0"
         if rows := test.config.expected_rows:
-            expected = context["get_expected_sql"](
-                rows,
-                {name: column.data_type for name, column in named.items()},
-                {name: column.quoted for name, column in named.items()},
-            )
+            write = context["get_expected_sql"]
+            by_name = [{name: column.data_type for name, column in named.items()}]
+            if "column_name_to_quoted" in write.macro.macro_sql:  # which older adapters lack
+                by_name.append({name: column.quoted for name, column in named.items()})
+            expected = write(rows, *by_name)
         compared = [named[name.lower()].name for name in (rows[0] if rows else named)]
         return {"sql": sql, "expected_sql": expected.strip(), "columns": compared}
 
