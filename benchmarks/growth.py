@@ -29,7 +29,7 @@ def with_runs(folder: Path, runs: int) -> None:
     work.cold_run(shutil.copytree(work.built(), folder))
     policy = default_policy()
     with Ledger.of(Settings(project_dir=folder)) as ledger:
-        results = [ledger.runs(subject)[0].result for subject in ledger.states()]
+        results = [ledger.runs(key)[0].result.without_digests() for key in ledger.states()]
         # In one transaction, or the disk would be synced for each event.
         with ledger.database.write() as connection, patch.object(ledger.database, "write") as write:
             write().__enter__ = lambda _: connection
@@ -81,8 +81,8 @@ MEASURES: dict[str, tuple[str, Callable[[int], Cost], int]] = {
     "tests": ("Tests on one model, in `run`", tests, 50),
     "depth": ("CTE depth, in `run`", depth, 30),
     "commits": ("Commits, in traceability", work.traceability, 5000),
-    "status": ("Ledger runs, in `status`", status, 10_000),
-    "tick": ("Ledger runs, in a tick of each sensor", tick, 10_000),
+    "status": ("Ledger runs, in `status`", status, 1000),
+    "tick": ("Ledger runs, in a tick of each sensor", tick, 1000),
 } | {
     f"{name}_{grown}": (
         f"{grown.replace('periods', 'closed periods').capitalize()}, in `{name}`",
