@@ -14,3 +14,11 @@ def listed(words: Iterable[str], most: int = 6) -> str:
         every if len(every) <= most else [*every[: most - 1], f"{len(every) - most + 1} more"]
     )
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def some(names: Iterable[str], most: int = 5, separator: str = ", ") -> str:
+    """`a, b, c and 9 more`."""
+    every = list(names)
+    return separator.join(every[:most]) + (
+        f" and {len(every) - most:,} more" if every[most:] else ""
+    )

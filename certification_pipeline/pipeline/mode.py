@@ -8,6 +8,7 @@ from certification_pipeline.ledger.events import Outcome
 from certification_pipeline.policy import POLICY_FILE
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.workspace import Workspace
+from certification_pipeline.words import some
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,12 @@ class Circumstances:
 
 def why_a_rehearsal(run: Circumstances) -> str | None:
     at = f"at {run.checked_out[:8]}" if run.checked_out else "on a branch with no commit"
-    more = f" and {len(run.uncommitted) - 1} more" if run.uncommitted[1:] else ""
     reasons = (
         (
             run.checked_out != run.head,
             f"The checkout is {at}, and the head of `{run.branch}` is {run.head[:8]}.",
         ),
-        (run.uncommitted, f"There are uncommitted changes: {''.join(run.uncommitted[:1])}{more}."),
+        (run.uncommitted, f"There are uncommitted changes: {some(run.uncommitted, 1)}."),
         (run.other_policy, "--policy replaces the commit's policy."),
         (run.other_target, "--target replaces the policy's target."),
         (not run.has_policy, f"The commit has no {POLICY_FILE}."),

@@ -4,8 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from certification_pipeline.errors import Inconclusive
-
-MAX_NAMES_SHOWN = 5
+from certification_pipeline.words import some
 
 
 @dataclass
@@ -24,16 +23,11 @@ class Delivery:
     def lines(self) -> list[str]:
         lines = []
         if self.published:
-            lines.append(f"Published to {self.destination}: {_some(self.published)}.")
+            lines.append(f"Published to {self.destination}: {some(self.published)}.")
         if self.notified:
-            lines.append(f"Told the owners of {_some(self.notified)}.")
+            lines.append(f"Told the owners of {some(self.notified)}.")
         by_cause = defaultdict(list)
         for name, problem in self.undelivered:
             by_cause[f"{problem.reason} ({problem.code})"].append(name)
-        lines += [f"Not delivered for {_some(names)}: {why}" for why, names in by_cause.items()]
+        lines += [f"Not delivered for {some(names)}: {why}" for why, names in by_cause.items()]
         return lines or ["There was nothing to publish."]
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - MAX_NAMES_SHOWN
-    return ", ".join(names[:MAX_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

@@ -8,6 +8,7 @@ from certification_pipeline.pull_request.review import Review
 from certification_pipeline.render import markdown, mutation
 from certification_pipeline.render.diff import markdown as diff_markdown
 from certification_pipeline.render.markdown_text import code, fenced, folded, inline
+from certification_pipeline.words import some
 
 _MOST_NAMES = 50
 
@@ -62,6 +63,4 @@ def policy_notice(review: Review) -> str:
 
 
 def _names(subjects: Sequence[str]) -> str:
-    names = [code(subject.split(".", 2)[-1]) for subject in subjects]
-    more = f" and {len(names) - _MOST_NAMES:,} more" if names[_MOST_NAMES:] else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
+    return some((code(subject.split(".", 2)[-1]) for subject in subjects), _MOST_NAMES)

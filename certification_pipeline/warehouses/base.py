@@ -21,8 +21,6 @@ from certification_pipeline.report.sandbox import Access, Job, Script
 PREFIX = "certify__"
 """Starts each temp table's name. BigQuery would read a column of the same name as the whole row."""
 
-CANDIDATE = f"{PREFIX}candidate"
-
 FLAGGED = "flagged"
 """The boolean column by which a probe asks for its sample."""
 

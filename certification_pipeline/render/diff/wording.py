@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 
 from certification_pipeline.report.diff import ColumnChange, Diff, ModelDiff, PeriodTotal
+from certification_pipeline.words import counted, some
 
 MOST_ANSWERS = 8
 MOST_NAMES = 12
@@ -111,10 +112,6 @@ def month(total: PeriodTotal) -> str:
     return (total.period or "no month") + " (closed)" * total.closed
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _answer(model: ModelDiff, is_one_of_several: bool) -> str:
     if model.outcome == "failed":
         return f"{model.name} does not build. {model.reason}"
@@ -185,5 +182,4 @@ def _scale(figures: Iterable[Decimal]) -> int:
 
 
 def _listed(names: Sequence[str], separator: str = ", ") -> str:
-    more = f" and {len(names) - MOST_NAMES:,} more" if names[MOST_NAMES:] else ""
-    return separator.join(names[:MOST_NAMES]) + more
+    return some(names, MOST_NAMES, separator)

@@ -7,7 +7,7 @@ import pytest
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.target import Target
 from certification_pipeline.warehouses import open_warehouse
-from certification_pipeline.warehouses.base import CANDIDATE, Plan, Probe, QueryError, Table
+from certification_pipeline.warehouses.base import Plan, Probe, QueryError, Table
 from certification_pipeline_tests.warehouses.bigquery.tools import assignment
 
 ZONE = "current_setting('timezone')"
@@ -34,12 +34,12 @@ def session(database):
 def test_a_setting_holds_for_one_table_and_raises_no_limit(
     session, statement, value, inside, after
 ):
-    table = Table(CANDIDATE, f"select {value} as inside", setup=(statement,))
-    probe = Probe(f"select inside, {value} as after from {CANDIDATE}")
+    table = Table("certify__model", f"select {value} as inside", setup=(statement,))
+    probe = Probe(f"select inside, {value} as after from certify__model")
     assert session.run(Plan((table,), (probe,)))[probe].row == {"inside": inside, "after": after}
 
 
 def test_a_view_cannot_be_read_with_a_temp_macro(session):
     setup, config = ("create temp macro one() as 1",), {"materialized": "view"}
     with pytest.raises(QueryError, match="one"):
-        session.describe(Table(CANDIDATE, "select one() as n", setup=setup, config=config))
+        session.describe(Table("certify__model", "select one() as n", setup=setup, config=config))

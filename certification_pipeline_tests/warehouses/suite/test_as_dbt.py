@@ -9,7 +9,7 @@ from dataclasses import replace
 import yaml
 
 from certification_pipeline.project.manifest import load_manifest
-from certification_pipeline.warehouses.base import CANDIDATE, Plan, QueryError, Table
+from certification_pipeline.warehouses.base import Plan, QueryError, Table
 from certification_pipeline_tests.support import write
 from certification_pipeline_tests.warehouses.sites import SCHEMA
 
@@ -133,7 +133,7 @@ def test_the_warehouse_refuses_exactly_what_dbt_refuses(site, tmp_path):
     with site.session() as session:
         for model in project.models.values():
             table = Table(
-                CANDIDATE, model.raw_sql, constraints=model.constraints, config=model.config
+                "certify__model", model.raw_sql, constraints=model.constraints, config=model.config
             )
             table = replace(table, contract=model.columns) if model.contract_enforced else table
             with suppress(QueryError):
