@@ -23,6 +23,7 @@ MODELS = {
     "failing": FEES,
     "random_fee": FEES.replace("0.02", "random()"),
     "stamped": FEES.replace("client,", "client, uuid() as loaded,"),
+    "stamped_untested": FEES.replace("client,", "now() as loaded,"),
     "private": FEES,
     "overflowing": f"select id, cast(amount + 107 as tinyint) as fee from {ORDERS}",
     "contracted": f"select id, amount * 2 as fee from {ORDERS}",
@@ -173,6 +174,13 @@ def test_each_form_leads_with_the_most_money_and_holds_no_production_value(done,
         assert "Acme" not in form(report)
     assert "1,499" not in mutation.markdown(report.without_figures())
     assert [mutant["totals"] for mutant in models["private"]["mutants"]] == [{}] * 3
+
+
+def test_the_skeleton_expects_no_column_that_each_build_gives_anew(models):
+    [skeleton] = models["stamped_untested"]["skeletons"].values()
+    assert yaml.safe_load(skeleton)["unit_tests"][0]["expect"]["rows"] == [
+        {"id": None, "fee": None}
+    ]
 
 
 def test_the_skeleton_once_filled_in_catches_what_a_changed_line_let_through(

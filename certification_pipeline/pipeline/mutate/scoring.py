@@ -107,6 +107,7 @@ def _score(sandbox: Sandbox, choice: Choice, marked: Marked) -> ModelMutation:
         notes.append(f"The next mutant did not fit. {why.reason}")
     missed = {result.path for result in results if result.outcome == "missed"}
     names = {key: [field.name for field in fields.values()] for key, fields in columns.items()}
+    names[model.unique_id] = [n for n in names[model.unique_id] if n.lower() not in volatile]
     return ModelMutation(
         subject=model.unique_id,
         name=model.label,
