@@ -34,6 +34,7 @@ EDITS = {
     '* replace ("Fee, net"::decimal(20, 6) as "Fee, net") from t': ("same",),
     "* replace (share + 1e-15 as share) from t": ("same",),
     "* replace (share + 1e-4 as share) from t": ("changed", "share"),
+    '* replace ("Fee, net" + 1 as "Fee, net") from t': ("changed", "Fee, net"),
     SWAPPED: ("changed", "note"),
     "* replace (if(id = 2, null, note) as note) from t": ("changed", "note"),
     "* exclude (note) from t": ("changed", "note"),

@@ -35,6 +35,7 @@ from certification_pipeline.report.reconciliation import Digests, SliceDigests
 from certification_pipeline.sql.queries import filtered
 from certification_pipeline.warehouses.base import (
     Answers,
+    Field,
     Plan,
     Probe,
     QueryError,
@@ -53,6 +54,7 @@ class Tied:
     method: Method
     digest: Digest
     """Of production's rows."""
+    fields: Sequence[Field]
     overlay: Overlay
     sources: tuple[Source, ...]
     kept_history: KeptHistory | None
@@ -91,7 +93,7 @@ class Rebuild:
         if difference.slices:
             kept = self._kept_history(difference, method, keys)
         sources = tuple(count.read(answers, self.period) for count in counts)
-        return Tied(method, digest, build.overlay, sources, kept)
+        return Tied(method, digest, build.rows.fields, build.overlay, sources, kept)
 
     def _can_build(self, key: str) -> bool:
         """A seed that is too large to be a query is read from production."""

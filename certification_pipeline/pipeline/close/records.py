@@ -7,6 +7,7 @@ from pydantic_core import to_jsonable_python
 
 from certification_pipeline import yaml_text
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.gates.sandbox.production.closed_figures import as_spelt
 from certification_pipeline.gates.traceability import check_models
 from certification_pipeline.ledger.closes import SignedClose
 from certification_pipeline.ledger.periods import ClosedPeriod
@@ -121,7 +122,7 @@ def _restatement(last: ClosedPeriod, found: Tied, closes: Mapping[str, SignedClo
     columns = {*old.digest.changed_columns(found.digest), *lost} - {WHOLE_ROW}
     return Restatement(
         before=old.figures,
-        changed_columns=tuple(sorted(columns)),
+        changed_columns=as_spelt(sorted(columns), found.fields),
         reopening=last.reopening,
         changed_sources=tuple(
             s.subject for s in found.sources if has_moved(s.subject, s.digest, s.rows_in_period)

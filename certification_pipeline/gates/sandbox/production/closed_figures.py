@@ -54,13 +54,14 @@ class Found:
     digest: Digest
     lost: tuple[str, ...] = ()
     """The closed columns that it does not have."""
+    fields: Sequence[Field] = ()
 
     def equals(self, earlier: Digest) -> bool:
         return not self.lost and self.digest.matches(earlier)
 
     def changed_columns(self, earlier: Digest) -> tuple[str, ...]:
         changed = [*self.lost, *earlier.changed_columns(self.digest)]
-        return tuple(name for name in changed if name != WHOLE_ROW)
+        return as_spelt([name for name in changed if name != WHOLE_ROW], self.fields)
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,10 @@ class Reading:
         for at, (digester, alike) in enumerate(self._parts):
             days = digester.digests(row for row in rows if int(row["part"]) == at)
             digests |= {each: within(each.period, days, digester.layout) for each in alike}
-        return {each: Found(digests.get(each, Digest()), self._lost(each)) for each in self.periods}
+        return {
+            each: Found(digests.get(each, Digest()), self._lost(each), self.rows.fields)
+            for each in self.periods
+        }
 
     @cached_property
     def _parts(self) -> list[tuple[Digester, list[Closed]]]:
@@ -159,6 +163,12 @@ def spanning(rows: Rows, method: Method, periods: Sequence[Period], dialect: str
 
 def within(period: Period, days: Mapping[str, Digest], layout: Layout) -> Digest:
     return merged({name: day for name, day in days.items() if period.holds(day_of(name))}, layout)
+
+
+def as_spelt(names: Sequence[str], fields: Sequence[Field]) -> tuple[str, ...]:
+    """A digest knows its columns in lower case."""
+    spelt = {field.name.lower(): field.name for field in fields}
+    return tuple(spelt.get(name, name) for name in names)
 
 
 def layout_for(method: Method) -> Layout:
