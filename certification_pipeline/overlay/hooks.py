@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from certification_pipeline.project.nodes import Hook, Hooks, Relation
 from certification_pipeline.sql.parsing import UnparsedSql, parse
-from certification_pipeline.sql.queries import statements
+from certification_pipeline.sql.queries import statements, table
 from certification_pipeline.sql.redirect import references
 from certification_pipeline.warehouses.base import Warehouse
 
@@ -55,6 +55,20 @@ class Statement:
         """Whether it could make something that this SQL needs."""
         made = _MAKES.match(self.sql)
         return made[1].lower() in sql.lower() if made else self.effect is Effect.UNCHECKED
+
+    def as_a_query(self, this: Relation, dialect: str) -> str | None:
+        """One that is valid only if this is, where it only reads or indexes the model's table."""
+        try:
+            [tree] = parse(self.sql, dialect)
+        except (UnparsedSql, ValueError):
+            return None
+        if self.key != "post_hook" or not (own := references(tree, this)):
+            return None
+        if isinstance(tree, exp.Create) and isinstance(index := tree.this, exp.Index):
+            keys = (each.this.sql(dialect) for each in index.find_all(exp.Ordered))
+            return f"SELECT {', '.join(['1', *keys])} FROM {table(this, dialect)}"
+        reads_no_other = len(own) == len([*tree.find_all(exp.Table)])
+        return self.sql if isinstance(tree, exp.Query) and reads_no_other else None
 
     def __str__(self) -> str:
         words = " ".join(self.hook.source.split())

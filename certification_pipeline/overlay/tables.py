@@ -17,7 +17,7 @@ from certification_pipeline.sql.parsing import UnparsedSql
 from certification_pipeline.sql.queries import Query, ends_in_semicolon
 from certification_pipeline.sql.redirect import redirect
 from certification_pipeline.sql.source_lines import source_line
-from certification_pipeline.warehouses.base import PREFIX, QueryError, Table, Warehouse
+from certification_pipeline.warehouses.base import PREFIX, QueryError, Session, Table, Warehouse
 from certification_pipeline.warehouses.spelling import spelling_of
 
 
@@ -77,6 +77,19 @@ class Overlay:
         read = {str(relation).lower() for relation in parents - {node.relation}}
         names = {r: name for r, name in self.names.items() if str(r).lower() in read}
         return Query.of(self._redirected(node, str(query), names), dialect) if names else query
+
+    def check_hooks(self, node: Node, session: Session) -> None:
+        """Raises `DoesNotBuild` if a post-hook that the sandbox does not run would stop dbt."""
+        hooks, key = self.hooks(node), node.unique_id
+        for hook in hooks:
+            sql = hook.as_a_query(node.relation, self.warehouse.dialect)
+            if sql and not any(other.may_provide(sql) for other in hooks if other is not hook):
+                query = Table(f"{PREFIX}_hook", self._redirected(node, sql, self.names))
+                try:
+                    session.describe(query, [*self.before(key), self.tables[key]])
+                except QueryError as error:
+                    said = error_text(error, sql)
+                    raise DoesNotBuild(node, f"Its {hook} fails: {said}") from error
 
     def node_of(self, error: QueryError) -> Node:
         """The one whose table the warehouse could not build."""

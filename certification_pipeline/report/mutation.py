@@ -32,7 +32,7 @@ class Score(Record):
 
     def __str__(self) -> str:
         counted, untried = self.caught + self.missed, self.not_chosen + self.did_not_fit
-        said = "no planted mistake changes a figure"
+        said = "no planted mistake both builds and changes a figure"
         if counted:
             share = 100 * self.caught // counted / 100  # rounded down, so 1.00 means every one
             said = f"{share:.2f}, the tests catch {self.caught} of {counted} planted mistakes"

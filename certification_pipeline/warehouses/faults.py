@@ -122,6 +122,11 @@ def listed(value: Any) -> list[str]:
     return [str(each) for each in (value if isinstance(value, list | tuple) else [value]) if each]
 
 
+def edited_view(table: Table) -> list[Fault]:
+    message = "Its `post_hook` edits rows, and a view has none of its own."
+    return [Fault(message, "post_hook")] if table.is_view and table.edits else []
+
+
 def cause(error: QueryError) -> str:
     return " ".join(str(error).split())
 

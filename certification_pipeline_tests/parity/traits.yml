@@ -65,6 +65,10 @@ trials:
   pre_hook_broken: {config: {pre_hook: select nothing}}
   post_hook_edits: {config: {materialized: table, post_hook: "update {{ this }} set qty = 0"}}
   post_hook_breaks_a_test: {config: {materialized: table, post_hook: "update {{ this }} set id = 1"}}
+  post_hook_index: {config: {materialized: table, post_hook: "create index i_$ on {{ this }} (id, qty)"}}
+  post_hook_broken_index: {config: {materialized: table, post_hook: "create index i_$ on {{ this }} (qyt)"}}
+  post_hook_broken_query: {config: {materialized: table, post_hook: "select qyt from {{ this }}"}}
+  post_hook_edits_a_view: {config: {materialized: view, post_hook: "update {{ this }} set qty = 0"}}
   post_hook_misspelt: {config: {materialized: table, post_hook: "delete from {{ this }} where qyt = 0"}}
   documented: {config: {persist_docs: {relation: true, columns: true}}, entry: {description: "It's $$ fine."}}
   granted: {config: {grants: {select: [nobody]}}}

@@ -209,6 +209,10 @@ def table_by_table(sandbox: Sandbox, changed: Collection[str]) -> Iterator[Candi
             raise refusal(overlay, error, model) from error
         if faults := sandbox.session.faults(table, fields, macros):
             raise Refused(*(_finding_of(project, node, fault, model) for fault in faults))
+        try:
+            overlay.check_hooks(node, sandbox.session)
+        except DoesNotBuild as error:
+            raise Refused(build(error, model)) from error
         columns[key] = by_name(fields)
         yield Candidate(model, overlay, dict(columns))
 

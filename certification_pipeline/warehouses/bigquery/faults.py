@@ -37,6 +37,7 @@ def find(
         dry_runs.of(sql, {ROWS: no_rows})
 
     yield from list(_names(table, fields)) or _contract(table, fields, dry_runs)
+    yield from faults.edited_view(table)
     yield from faults.unknown_materialization(table, "bigquery", ("materialized_view",), macros)
     if config.get("materialized") == "view":
         for name in mentioned(Setup.of(table.setup).functions, table.sql):

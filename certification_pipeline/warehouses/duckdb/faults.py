@@ -45,6 +45,7 @@ def find(
         found += refusal("constraints", replace(table, config={}))
     if config.get("indexes"):
         found += refusal("indexes", replace(table, contract=()))
+    found += faults.edited_view(table)
     found += faults.unknown_materialization(table, "duckdb", ("external", "table_function"), macros)
     if config.get("materialized") in ("table", "incremental"):
         found += _shapes(config)

@@ -117,12 +117,28 @@ def test_a_post_hook_edits_the_candidate_before_its_tests(bench, edit):
         (f"comment on table {TABLE} is 'Fees'", []),
         (f"-- log it\ninsert into audit.log select count(*) from {TABLE}", []),
         (" ", []),
+        (f"create unique index if not exists i on {TABLE} (fee_id desc, (fee + 1))", []),
+        (f"select max(fee) from {TABLE}", []),
     ],
 )
 def test_other_hooks_are_reported_if_they_may_change_the_table(bench, hook, found):
     hooked(bench, post=[hook])
     gate = bench.check(NOT_NULL)
     assert (gate.status, rules(gate)) == ("passed", found)
+
+
+@pytest.mark.parametrize(
+    ("hook", "materialized", "rule"),
+    [
+        (f"create index i on {TABLE} (fea)", "table", "build"),
+        (f"select fea from {TABLE}", "table", "build"),
+        (f"delete from {TABLE}", "view", "invalid_config"),
+    ],
+)
+def test_a_post_hook_that_would_stop_dbt_fails_the_model(bench, hook, materialized, rule):
+    hooked(bench, post=[hook])
+    bench.model = {"materialized": materialized}
+    assert rules(bench.check(NOT_NULL)) == [rule]
 
 
 @pytest.mark.parametrize(
