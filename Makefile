@@ -11,7 +11,7 @@ ui: .venv/.installed
 	$(BIN)/certify demo --dir $(DEMO_DIR) --ui
 
 test: .venv/.installed
-	$(BIN)/pytest -q -n auto --dist loadfile
+	$(BIN)/pytest -q -n auto --dist loadfile --no-loadscope-reorder
 
 parity: .venv/.installed
 	PARITY_SEEDS="0 1 2 3" $(BIN)/pytest -q -n auto certification_pipeline_tests/parity

@@ -49,6 +49,12 @@ def _connect_to_loopback_only(self, address):
 socket.socket.connect = _connect_to_loopback_only
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that the workers end together."""
+    longest = ("test_daemon", "test_manual", "test_sample_project", "test_reconciliation")
+    items.sort(key=lambda item: item.path.stem not in longest)
+
+
 @pytest.fixture(autouse=True)
 def _live_tests_may_leave_the_machine(request, monkeypatch):
     if request.node.get_closest_marker("live"):

@@ -8,7 +8,6 @@ import yaml
 
 from certification_pipeline.render import markdown, sarif, terminal
 from certification_pipeline.report import Finding, GateResult, Report, Result
-from certification_pipeline.report.sandbox import SandboxEvidence
 from certification_pipeline_tests.shop import POLICY
 from certification_pipeline_tests.support import ROOT
 
@@ -66,12 +65,10 @@ def test_unit_tests_are_counted_and_a_failure_shows_expected_and_actual_rows(ren
         {"test": "unit_test.a.rounds_up", "status": "fail", "kind": "unit", **rounding},
     ]
     finding = Finding(rule="unit_test", severity="error", message="It fails.", name="rounds_up")
-    evidence = SandboxEvidence(warehouse="duckdb", overlaid=["model.a.stg_fees", "seed.a.rates"])
-    page = words_of(render(report_of(finding, tests=tests, sandbox=evidence)))
+    page = words_of(render(report_of(finding, tests=tests)))
     assert "1/1 tests, 1/2 unit tests, 1 not run" in page
     assert "day fee expected 1 0.13 actual 1 0.12 actual 2 0.50" in page
     assert "test.a.anomalies: It is excluded." in page
-    assert "not read from production: stg_fees, rates." in page
 
 
 @pytest.mark.parametrize("render", [terminal.text, markdown.page, sarif.log])

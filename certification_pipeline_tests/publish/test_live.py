@@ -51,7 +51,7 @@ def test_a_label_is_given_withdrawn_and_retired(place, tmp_path):
         """Whether the dataset has the tag, and how many assertions it shows."""
         delivery = publish(story.ledger, Settings(catalog=url), policy=POLICY)
         assert delivery.complete, delivery.lines()
-        dataset = Mark.of(story.state().published[delivery.destination]).dataset
+        dataset = Mark.of(story.state().delivery.published[delivery.destination]).dataset
         statuses = store.aspects("assertion", [a.urn for a in assertions_of(dataset)], ["status"])
         return (
             f"urn:li:tag:{POLICY.tag}" in str(store.aspects("dataset", [dataset], ["globalTags"])),
