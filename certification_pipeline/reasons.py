@@ -76,10 +76,7 @@ class Reason(StrEnum):
     # The sandbox
     WAITING_FOR_PRODUCTION = (
         "waiting_for_production",
-        _passing(
-            "Build the table that it names. Dagster runs the model again after that build, or"
-            " hourly."
-        ),
+        _passing("Build the table that it names. Dagster runs the model again after that build."),
     )
     NO_ROWS = "no_rows", Advice("The model returns nothing. Check its filters, then its inputs.")
     BROKEN_VIEW = (

@@ -11,9 +11,9 @@ from certification_pipeline.ledger import Ledger
 from certification_pipeline.ledger.closes import SignedClose
 from certification_pipeline.ledger.periods import ClosedPeriod
 from certification_pipeline.ledger.state import ModelState
+from certification_pipeline.pipeline.past import code_of
 from certification_pipeline.pipeline.warehouse import Refusal
 from certification_pipeline.project.dbt import Connection
-from certification_pipeline.project.fingerprint import build_digests
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
@@ -56,16 +56,6 @@ def with_closed_periods(
 
 def closed_as(period: ClosedPeriod, closes: Mapping[str, SignedClose]) -> Closed:
     return Closed(period.period, period.close, closes[period.close].record.model(period.subject))
-
-
-def code_of(workspace: Workspace, key: str) -> dict[str, str]:
-    """For a model and each ancestor, a digest of what decides its rows, with the policy's vars."""
-    project = workspace.project
-    variables = workspace.policy.dbt.model_dump_json(include={"vars"})
-    digests = build_digests(
-        project, sorted({key, *project.ancestors([key])} & project.nodes.keys())
-    )
-    return {node: code_digest([digest, variables]) for node, digest in digests.items()}
 
 
 def compiled(workspace: Workspace, keys: Collection[str], connection: Connection) -> Project:

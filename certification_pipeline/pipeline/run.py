@@ -3,10 +3,8 @@
 A run hands values forward: checkout, authorised warehouse, mode, compiled project, results, events.
 """
 
-import hashlib
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from uuid import uuid4, uuid5
@@ -19,17 +17,16 @@ from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.pipeline.checkout import Checkout, open_checkout
 from certification_pipeline.pipeline.gates import History, Progress, Runner
 from certification_pipeline.pipeline.mode import why_not_production
+from certification_pipeline.pipeline.past import with_their_past
 from certification_pipeline.pipeline.periods import with_closed_periods
 from certification_pipeline.pipeline.request import RunRequest
 from certification_pipeline.pipeline.sandbox import Sandboxes
 from certification_pipeline.pipeline.selection import catalog_of, select_tables, warnings_of
 from certification_pipeline.pipeline.warehouse import authorise
-from certification_pipeline.project.fingerprint import build_digests, fingerprints
-from certification_pipeline.project.graph import Project
+from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.workspace import Workspace
 from certification_pipeline.report import Mode, Report, Result
-from certification_pipeline.report.reconciliation import Digests
 from certification_pipeline.report.results import Hold
 from certification_pipeline.settings import Settings
 from certification_pipeline.words import counted
@@ -107,7 +104,7 @@ def run_models(
                 )
                 for key in keys
             }
-            runs |= _with_their_past(runs, workspace.project, states, ledger)
+            runs = with_their_past(runs, workspace, ledger)
             runs = with_closed_periods(runs, settings, workspace, warehouse, ledger)
             sandboxes = Sandboxes.compile(workspace, warehouse, request, runs)
         project = sandboxes.project if sandboxes else workspace.compile(keys)
@@ -187,42 +184,6 @@ def rehearsal_reasons(
             else "It is not under applies_to."
         )
     return reasons
-
-
-def _with_their_past(
-    runs: Mapping[str, SandboxRun],
-    project: Project,
-    states: Mapping[str, ModelState],
-    ledger: Ledger,
-) -> dict[str, SandboxRun]:
-    """With what reconciliation needs to tell which side moved."""
-    lineages = {
-        key: sorted({key, *project.ancestors([key])} & project.nodes.keys()) for key in runs
-    }
-    digests = build_digests(project, {key for lineage in lineages.values() for key in lineage})
-    return {
-        key: replace(
-            run,
-            code=hashlib.sha256(
-                " ".join(sorted(digests[k] for k in lineages[key])).encode()
-            ).hexdigest()[:32],
-            earlier=recorded_digests(project.models[key], ledger),
-            awaited=frozenset(states[key].schedule.awaits if run.certifies else ()),
-        )
-        for key, run in runs.items()
-    }
-
-
-def recorded_digests(model: Model, ledger: Ledger) -> list[Digests]:
-    """Of this very table, oldest first."""
-    gates = (
-        result.gate("sandbox")
-        for result in ledger.results(model.unique_id)
-        if result.relation == str(model.relation)
-    )
-    return [
-        gate.sandbox.digests for gate in gates if gate and gate.sandbox and gate.sandbox.digests
-    ][::-1]
 
 
 def versions_of(workspace: Workspace) -> dict[str, str]:

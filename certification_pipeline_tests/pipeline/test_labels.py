@@ -46,6 +46,12 @@ def test_losing_the_table_or_its_rows_withdraws_the_label(shop, loss, exit_code)
     assert shop.labels()[ORDERS] != "certified"
 
 
+def test_a_var_in_the_policy_is_code_whose_table_must_be_rebuilt(shop):
+    shop.orders()
+    shop.commit(POLICY, "", "  dbt: {vars: {rate: 3}}\n")
+    assert shop.orders(exit_code=3)["sandbox"]["reason_code"] == "waiting_for_production"
+
+
 def test_a_run_says_that_its_model_is_on_hold(shop):
     shop.orders()
     assert shop.certify("hold", "fct_orders", "--reason", "Under review").exit_code == 0

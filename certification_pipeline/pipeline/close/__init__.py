@@ -34,9 +34,10 @@ from certification_pipeline.pipeline.close.rebuild import Rebuild, Refused, Tied
 from certification_pipeline.pipeline.close.signatures import Signers, key_file
 from certification_pipeline.pipeline.gates import Progress
 from certification_pipeline.pipeline.mode import why_not_production
+from certification_pipeline.pipeline.past import recorded_digests
 from certification_pipeline.pipeline.periods import closed_as, compiled
 from certification_pipeline.pipeline.request import OpenWarehouse
-from certification_pipeline.pipeline.run import recorded_digests, versions_of
+from certification_pipeline.pipeline.run import versions_of
 from certification_pipeline.pipeline.selection import catalog_of, select
 from certification_pipeline.pipeline.warehouse import Refusal, authorise
 from certification_pipeline.project.nodes import Model

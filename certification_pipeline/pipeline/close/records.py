@@ -15,7 +15,7 @@ from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.overlay import Overlay
 from certification_pipeline.pipeline.branch import SeenHead
 from certification_pipeline.pipeline.close.rebuild import Tied
-from certification_pipeline.pipeline.periods import code_of
+from certification_pipeline.pipeline.past import code_of
 from certification_pipeline.project.files import PROJECT_FILE, VARS_FILE
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.variables import dbt_variables
