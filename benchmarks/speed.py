@@ -127,8 +127,11 @@ def diff_large() -> Rows:
         first, second = (work.cold_dbt(folder, "run") for _ in range(2))
         return Cost(first.seconds + second.seconds, max(first.megabytes, second.megabytes))
 
-    costs = side_by_side(lambda: work.diff_of_fees(work.cold(folder)), built_twice)
-    yield f"`diff` of one model of {DIFF_ROWS:,} rows, cold", "`dbt run` of it, twice", *costs
+    cold, warm, theirs = side_by_side(
+        lambda: work.diff_of_fees(work.cold(folder)), lambda: work.diff_of_fees(folder), built_twice
+    )
+    yield f"`diff` of one model of {DIFF_ROWS:,} rows, cold", "`dbt run` twice", cold, theirs
+    yield f"`diff` of one model of {DIFF_ROWS:,} rows, warm", "`dbt run` twice", warm, theirs
 
 
 def diff_heap() -> Rows:
