@@ -25,7 +25,9 @@ WAIVER = "waivers: [{model: fct, rule: owner, reason: r, approver: a, expires: 2
 
 
 def messages(before="", after="", **changes):
-    base, head = (Project("p", "duckdb", {m.unique_id: m}) for m in (MODEL, replace(MODEL, **changes)))
+    base, head = (
+        Project("p", "duckdb", {m.unique_id: m}) for m in (MODEL, replace(MODEL, **changes))
+    )
     policies = tuple(parse_policy((POLICY % text).encode()) for text in (before, after))
     return [each.message for each in weakened(base, head, policies)]
 
@@ -36,8 +38,14 @@ def messages(before="", after="", **changes):
         ({"contract_enforced": False}, "The contract is no longer enforced."),
         ({"constraints": ()}, "The constraint not_null(id) is dropped."),
         ({"unit_tests": ()}, "The unit test u is removed."),
-        ({"tests": (replace(TIES_OUT, raw_sql="select 1"),)}, "The test ties_out has its SQL edited."),
-        ({"tests": (replace(TIES_OUT, error_if="> 9"),)}, "The test ties_out is given `error_if: > 9`."),
+        (
+            {"tests": (replace(TIES_OUT, raw_sql="select 1"),)},
+            "The test ties_out has its SQL edited.",
+        ),
+        (
+            {"tests": (replace(TIES_OUT, error_if="> 9"),)},
+            "The test ties_out is given `error_if: > 9`.",
+        ),
         ({"path": "models/old/fct.sql"}, "The model leaves the policy."),
         ({"after": "static: {require_owner: false}"}, "The rule owner is turned off."),
         ({"before": WAIVER % 1, "after": WAIVER % 2}, "The rule owner is waived until 2027-01-02."),
@@ -55,4 +63,6 @@ def test_renames_and_stricter_settings_weaken_nothing():
     renamed = replace(TIES_OUT, unique_id="test.p.other", name="other")
     relaxed = f"{WAIVER % 1}, rules: {{owner: off}}, production: {{ignore_columns: [a]}}"
 
-    assert messages(relaxed, "valid_for_days: 7", unique_id="model.p.fct.v1", tests=(renamed,)) == []
+    assert (
+        messages(relaxed, "valid_for_days: 7", unique_id="model.p.fct.v1", tests=(renamed,)) == []
+    )

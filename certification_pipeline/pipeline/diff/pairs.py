@@ -32,7 +32,9 @@ class Pair:
     @property
     def left_out(self) -> list[str]:
         """The key, the period column and the measures are compared, whatever they hold."""
-        names = [field.name for field in self._rows[1].fields if field.name.lower() in self.volatile]
+        names = [
+            field.name for field in self._rows[1].fields if field.name.lower() in self.volatile
+        ]
         essential = self.layout.essential(names)
         return [name for name in names if name not in essential]
 
