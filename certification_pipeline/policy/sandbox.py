@@ -1,6 +1,7 @@
 """The `sandbox` section of the policy."""
 
 import re
+from datetime import date, datetime
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -10,6 +11,10 @@ from certification_pipeline.errors import did_you_mean
 from certification_pipeline.policy.base import Section, Text
 
 BIGQUERY_RESOURCE = re.compile(r"((?:[a-z\d.-]+\.[a-z]+:)?[a-z\d-]+)(?:\.(\w+)(?:\.([\w -]+))?)?")
+
+
+def today_in(zone: str, now: datetime) -> date:
+    return now.astimezone(ZoneInfo(zone)).date()
 
 
 def _resource(name: str) -> str:

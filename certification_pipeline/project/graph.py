@@ -55,6 +55,10 @@ class Project:
     """The values that `env_var` gave."""
 
     @cached_property
+    def macro_names(self) -> frozenset[str]:
+        return frozenset(macro.name for macro in self.macros.values())
+
+    @cached_property
     def models(self) -> dict[str, Model]:
         return {key: node for key, node in sorted(self.nodes.items()) if isinstance(node, Model)}
 

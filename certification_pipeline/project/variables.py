@@ -2,15 +2,15 @@
 
 from datetime import datetime, timedelta
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from certification_pipeline.policy import Policy
+from certification_pipeline.policy.sandbox import today_in
 from certification_pipeline.yaml_text import map_texts
 
 
 def dbt_variables(policy: Policy, now: datetime) -> dict[str, Any]:
     """The policy's `dbt.vars`, with their dates filled in."""
-    today = now.astimezone(ZoneInfo(policy.sandbox.time_zone)).date()
+    today = today_in(policy.sandbox.time_zone, now)
     dates = {
         "{today}": today,
         "{yesterday}": today - timedelta(days=1),

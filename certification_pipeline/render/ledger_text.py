@@ -1,7 +1,7 @@
 """What `status` and `history` print."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from certification_pipeline.ledger.answers import Label, Status
 from certification_pipeline.ledger.history import History, PastEvent, PastRun
@@ -9,8 +9,8 @@ from certification_pipeline.ledger.standing import minute
 from certification_pipeline.ledger.state import name_of
 from certification_pipeline.render.plain import lines, table
 from certification_pipeline.report.claims import CLAIMS, ClaimState, sentence
+from certification_pipeline.words import some
 
-_NAMES_SHOWN = 5
 _CLAIM_WORDS = {claim: claim.replace("_", " ") for claim in CLAIMS} | {
     "names": "names in the catalog",
     "production_fresh": "freshness",
@@ -55,9 +55,9 @@ def _remarks(model: Label) -> Iterator[str]:
             f"until {waiver.expires}: {waiver.reason}"
         )
     if behind := model.production_behind:
-        yield f"Production is behind the code. Rebuild {_some(map(name_of, behind))}."
+        yield f"Production is behind the code. Rebuild {some(map(name_of, behind))}."
     if model.awaits:
-        yield f"It is due a run on the rebuilt {_some(map(name_of, model.awaits))}."
+        yield f"It is due a run on the rebuilt {some(map(name_of, model.awaits))}."
 
 
 def _claims(models: Sequence[Label]) -> list[str]:
@@ -71,20 +71,14 @@ def _claims(models: Sequence[Label]) -> list[str]:
         for model in certified:
             gaps = (_CLAIM_WORDS[c] for c, state in model.claims.items() if state == "unchecked")
             names[", ".join(gaps)].append(model.name)
-        said = [f"Not checked for {_some(alike)}: {gaps}." for gaps, alike in names.items() if gaps]
+        said = [f"Not checked for {some(alike)}: {gaps}." for gaps, alike in names.items() if gaps]
     return [*filter(None, said), ""] if said else []
 
 
 def _run(run: PastRun) -> tuple[str, ...]:
-    cells = (run.mode, run.commit and run.commit[:8], run.started_by, _some(run.tickets))
+    cells = (run.mode, run.commit and run.commit[:8], run.started_by, some(run.tickets))
     return run.verdict, *(cell or "-" for cell in cells), run.reason or ""
 
 
 def _event(event: PastEvent) -> tuple[str, ...]:
     return event.kind, "-", "-", event.by or "-", "-", event.reason
-
-
-def _some(names: Iterable[str]) -> str:
-    every = list(names)
-    more = f" and {len(every) - _NAMES_SHOWN:,} more" if every[_NAMES_SHOWN:] else ""
-    return ", ".join(every[:_NAMES_SHOWN]) + more

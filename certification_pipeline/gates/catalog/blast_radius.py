@@ -8,6 +8,7 @@ from certification_pipeline.gates.catalog.subject import Breach, Facts, Subject,
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.rules import rule
+from certification_pipeline.words import counted
 
 MAX_NAMED = 200
 
@@ -46,7 +47,7 @@ def blast_radius(subject: Subject, facts: Facts) -> Iterator[Breach | Unchecked]
         if readers:
             listed = sorted(readers.values(), key=lambda r: (_KINDS.index(r.kind), r))
             counts = Counter(reader.kind for reader in listed)
-            summary = ", ".join(f"{n:,} {kind}{'s' * (n > 1)}" for kind, n in counts.items())
+            summary = ", ".join(counted(n, kind) for kind, n in counts.items())
             lines = [f"{kind} {name} ({by or 'no owner'})" for kind, name, by in listed[:MAX_NAMED]]
             lines += [f"and {len(listed) - MAX_NAMED:,} more"] * (len(listed) > MAX_NAMED)
             message = f"Downstream of {write.table[-1]}: {summary}."

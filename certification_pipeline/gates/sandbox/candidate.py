@@ -194,7 +194,6 @@ def table_by_table(sandbox: Sandbox, changed: Collection[str]) -> Iterator[Candi
     model, project, keys = sandbox.model, sandbox.project, to_overlay(sandbox, changed)
     parents.require_built(sandbox, keys)
     overlay, columns = Overlay(project, sandbox.warehouse), {}
-    macros = {macro.name for macro in project.macros.values()}
     for node in (each for each in parents_first(project, keys) if each.unique_id in keys):
         key = node.unique_id
         try:
@@ -207,7 +206,7 @@ def table_by_table(sandbox: Sandbox, changed: Collection[str]) -> Iterator[Candi
             if sandbox.production(node) is None and _reads_itself(node, table, sandbox.dialect):
                 raise Waiting({key: parents.not_built(node)}) from error
             raise refusal(overlay, error, model) from error
-        if faults := sandbox.session.faults(table, fields, macros):
+        if faults := sandbox.session.faults(table, fields, project.macro_names):
             raise Refused(*(_finding_of(project, node, fault, model) for fault in faults))
         try:
             overlay.check_hooks(node, sandbox.session)

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from zoneinfo import ZoneInfo
 
 from certification_pipeline.gates.sandbox.production.closed_figures import Closed, Recoded
 from certification_pipeline.policy import Policy
+from certification_pipeline.policy.sandbox import today_in
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model, Node, Relation
 from certification_pipeline.report import Mode
@@ -62,7 +62,7 @@ class Sandbox:
 
     @property
     def today(self) -> date:
-        return self.run.now.astimezone(ZoneInfo(self.policy.sandbox.time_zone)).date()
+        return today_in(self.policy.sandbox.time_zone, self.run.now)
 
     def production(self, node: Node) -> Fields | None:
         """The columns of the node's production table, or None if it has none."""

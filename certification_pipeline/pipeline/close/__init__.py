@@ -9,7 +9,7 @@ from pathlib import Path
 from certification_pipeline.compare import Layout, layout_of
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.gates.catalog import PiiTracer
-from certification_pipeline.gates.sandbox.production.closed_figures import production_rows, today_in
+from certification_pipeline.gates.sandbox.production.closed_figures import production_rows
 from certification_pipeline.identity import current_user
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.ledger.closes import SignedClose
@@ -40,6 +40,7 @@ from certification_pipeline.pipeline.request import OpenWarehouse
 from certification_pipeline.pipeline.run import versions_of
 from certification_pipeline.pipeline.selection import catalog_of, select
 from certification_pipeline.pipeline.warehouse import Refusal, authorise
+from certification_pipeline.policy.sandbox import today_in
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.workspace import Workspace
 from certification_pipeline.reasons import Reason

@@ -54,7 +54,6 @@ class Side:
         self._overlaid = overlaid
         self._differing = differing
         self._shared = shared
-        self._macros = {macro.name for macro in overlay.project.macros.values()}
 
     def build(self, model: Model) -> Build:
         """Raises `DoesNotBuild` or `Inconclusive`. Costs nothing."""
@@ -65,7 +64,7 @@ class Side:
         *parents, own = self._tables(node)
         try:
             fields = self._session.describe(own, parents)
-            if faults := self._session.faults(own, fields, self._macros):
+            if faults := self._session.faults(own, fields, self._overlay.project.macro_names):
                 raise DoesNotBuild(node, faults[0].message)
             if own.is_cast:
                 fields = self._session.describe_contract(own.contract)

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 from certification_pipeline.compare import (
     Difference,
@@ -18,6 +17,7 @@ from certification_pipeline.pipeline.diff.builds import Build, Side
 from certification_pipeline.pipeline.diff.change import Change, Subject
 from certification_pipeline.pipeline.diff.pairs import Pair
 from certification_pipeline.policy import Policy
+from certification_pipeline.policy.sandbox import today_in
 from certification_pipeline.project.nodes import Model, Relation
 from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.base import (
@@ -169,7 +169,7 @@ class DiffSession:
         model = _model(pair)
         settings = self._policy.narrowed(model.is_meant_by).sandbox
         days = _DAYS.get(model.partitioning.granularity if model.partitioning else "", 1)
-        today = self._now.astimezone(ZoneInfo(settings.time_zone)).date()
+        today = today_in(settings.time_zone, self._now)
         back = min(days * settings.partitions_to_test - 1, (today - date.min).days - 1)
         return pair.windowed(today - timedelta(back))
 

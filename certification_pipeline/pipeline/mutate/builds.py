@@ -106,10 +106,9 @@ class Builder:
         model, session = self.sandbox.model, self.sandbox.session
         table = overlay.tables[model.unique_id]
         fields = session.describe(table, overlay.before(model.unique_id))
-        if fields != tuple(self.candidate.fields.values()):
-            macros = {macro.name for macro in overlay.project.macros.values()}
-            if faults := session.faults(table, fields, macros):
-                raise DoesNotBuild(model, faults[0].message)
+        is_retyped = fields != tuple(self.candidate.fields.values())
+        if is_retyped and (faults := session.faults(table, fields, overlay.project.macro_names)):
+            raise DoesNotBuild(model, faults[0].message)
         return Rows(table.name, self.unchanged.fields if table.is_cast else fields)
 
     @property

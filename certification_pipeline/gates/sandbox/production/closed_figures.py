@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
@@ -11,6 +11,7 @@ from certification_pipeline.compare import Digester, Layout, Rows, day_of, merge
 from certification_pipeline.compare.answers import answer_to
 from certification_pipeline.compare.dialects import DATES
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.policy.sandbox import today_in
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model, Node
 from certification_pipeline.report.digest import WHOLE_ROW, Digest
@@ -174,7 +175,3 @@ def as_spelt(names: Sequence[str], fields: Sequence[Field]) -> tuple[str, ...]:
 def layout_for(method: Method) -> Layout:
     parts = method.additive, method.semi_additive
     return Layout(method.key, method.period_column, method.time_zone, *parts)
-
-
-def today_in(zone: str, now: datetime) -> date:
-    return now.astimezone(ZoneInfo(zone)).date()
