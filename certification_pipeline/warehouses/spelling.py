@@ -26,6 +26,8 @@ class Spelling:
     """By the name of a `compare.dialects.Kind`, where a cast does not give the stated form."""
     allows_any_name: bool = True
     """Whether a quoted column's name may hold a dot or a bracket."""
+    nests_columns: bool = False
+    """Whether dbt takes `parent.child` in a contract for a field of a struct."""
     wraps_views: bool = True
     """Whether dbt puts brackets around a view's SQL, as it does around a table's."""
     keeps_ctes: bool = False

@@ -19,5 +19,6 @@ SPELLING = Spelling(
         "GEOGRAPHY": "ST_ASTEXT({0})",
     },
     allows_any_name=False,
+    nests_columns=True,
     wraps_views=False,
 )
