@@ -1,5 +1,6 @@
 """Keeps every test, and every process that it starts, on this machine and off its credentials."""
 
+import gc
 import ipaddress
 import os
 import re
@@ -14,13 +15,15 @@ for name in list(os.environ):
     if re.match(SERVICES, name):
         del os.environ[name]
 
-_home = tempfile.TemporaryDirectory(prefix="certify-tests-home-")
+if "TESTS_HOME" not in os.environ:  # workers inherit it, and so share one warm dbt process
+    _home = tempfile.TemporaryDirectory(prefix="certify-tests-home-")
+    os.environ["TESTS_HOME"] = _home.name
 os.environ.setdefault("XDG_CACHE_HOME", os.path.expanduser("~/.cache"))  # noqa: PTH111
 os.environ.pop("XDG_CONFIG_HOME", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # without bytecode, each subprocess starts slowly
 os.environ.update(
-    HOME=_home.name,
-    XDG_RUNTIME_DIR=_home.name,  # the warm dbt process ends when its socket goes
+    HOME=os.environ["TESTS_HOME"],
+    XDG_RUNTIME_DIR=os.environ["TESTS_HOME"],  # the warm dbt process ends when its socket goes
     DAGSTER_DISABLE_TELEMETRY="1",
     DATAHUB_TELEMETRY_ENABLED="false",
     DBT_SEND_ANONYMOUS_USAGE_STATS="false",
@@ -34,6 +37,8 @@ os.environ.update(
     GIT_COMMITTER_NAME="Test Author",
     GIT_COMMITTER_EMAIL="author@example.com",
 )
+
+gc.set_threshold(50_000)
 
 _connect = socket.socket.connect
 
@@ -53,6 +58,11 @@ def pytest_collection_modifyitems(items):
     """The longest files go first, so that the workers end together."""
     longest = ("test_daemon", "test_manual", "test_sample_project", "test_reconciliation")
     items.sort(key=lambda item: item.path.stem not in longest)
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # or each full collection walks every library that any test imports
 
 
 @pytest.fixture(autouse=True)

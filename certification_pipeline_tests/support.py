@@ -2,11 +2,15 @@
 
 import gzip
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
+
+from certification_pipeline_tests.real_dbt import dbt as dbt
 
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLE = ROOT / "dbt_project"
@@ -17,6 +21,18 @@ BIN = Path(sys.executable).parent
 needs_public_data = pytest.mark.skipif(
     not PUBLIC_DATA.is_dir(), reason="the public data sets are not beside this checkout"
 )
+
+
+def once(name, make):
+    """A folder that `make` fills once in a test run, whichever worker asks first. Only copy it."""
+    folder = Path(os.environ["TESTS_HOME"], name).resolve()
+    with FileLock(f"{folder}.lock"):
+        if not (made := Path(f"{folder}.made")).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make(folder)
+            made.touch()
+    return folder
 
 
 def gunzip(source, folder):
@@ -48,12 +64,6 @@ def commit(folder, message, files=None):
     git(folder, "add", "--all")
     git(folder, "commit", "--quiet", "--allow-empty", "--message", message)
     return git(folder, "rev-parse", "HEAD")
-
-
-def dbt(folder, *arguments, check=True):
-    done = subprocess.run([BIN / "dbt", *arguments], cwd=folder, capture_output=True, text=True)
-    assert not check or done.returncode == 0, done.stdout + done.stderr
-    return done
 
 
 def certify(*arguments, cwd=None, env=None):

@@ -93,9 +93,11 @@ def fork(python: str, environment: Mapping[str, str], stderr: IO[str], adapter: 
     command = [python, *_WORKER, seconds]
     with suppress(OSError):
         early = _read_at_start(environment)
-        kind = repr([command, sorted(early.items()), _inherited()])
+        interpreter = Path(python).parent, Path(python).resolve()  # `python3` is `python` too
+        kind = repr([interpreter, command[1:], sorted(early.items()), _inherited()])
         address = _own_folder() / hashlib.sha256(kind.encode()).hexdigest()[:16]
         with suppress(OSError):
+            os.utime(address)  # the one that was used least recently is the first to go
             return Fork(address, adapter, stderr)
         _start_warm(command, early, address)
         return Fork(address, adapter, stderr)

@@ -50,14 +50,14 @@ def wait_for_a_run(idle_seconds: int, load_dbt: Callable[[], Any]) -> None:
 def _callers(listener: socket.socket, idle_seconds: int) -> Iterator[socket.socket]:
     """Until none has come for that long, or its socket has been removed or replaced."""
     address = listener.getsockname()
-    ours, last_call = _changed_at(address), time.monotonic()
+    ours, last_call = _inode(address), time.monotonic()
     listener.settimeout(1)
     while True:
         try:
             yield listener.accept()[0]
             last_call = time.monotonic()
         except TimeoutError:
-            if not ours or _changed_at(address) != ours:
+            if not ours or _inode(address) != ours:
                 return
             if time.monotonic() - last_call > idle_seconds:
                 return Path(address).unlink(missing_ok=True)
@@ -103,6 +103,12 @@ def _code() -> set[str]:
     """What is loaded, and the folders that installing or removing a package changes."""
     modules = (getattr(module, "__dict__", {}).get("__file__") for module in sys.modules.values())
     return {sys.executable, *filter(os.path.isabs, sys.path), *filter(None, modules)}
+
+
+def _inode(path: str) -> int | None:
+    with suppress(OSError):
+        return Path(path).stat().st_ino
+    return None
 
 
 def _changed_at(path: str) -> int | None:
