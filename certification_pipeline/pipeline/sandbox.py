@@ -1,8 +1,8 @@
 """Compiles for the sandbox gate, and runs it on each model that the free gates let through."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from certification_pipeline import logs
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates import sandbox
 from certification_pipeline.gates.catalog import PiiTracer
-from certification_pipeline.gates.sandbox import SandboxRun
+from certification_pipeline.gates.sandbox import Preview, SandboxRun
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.overlay import reached_by
 from certification_pipeline.pipeline.budget import Budget, daily_limit
@@ -77,40 +77,51 @@ class Sandboxes:
     ) -> Iterator[tuple[Model, Gates]]:
         """Each model with the sandbox's result among the others, as soon as it has it."""
         pii = PiiTracer(self.project, runner.policy, runner.catalog)
-
-        def prepared(model: Model, gates: Gates) -> Job | GateResult:
-            if stopped := self._stopped_by(model, gates):
-                return stopped
-            return runner.guarded("sandbox", self.job, model, pii)
-
-        jobs = {model.unique_id: prepared(model, gates) for model, gates in earlier}
         budget = Budget(ledger, daily_limit(self.project, runner.policy)) if ledger else None
 
-        def finish(judged: tuple[Model, Gates]) -> tuple[Model, Gates]:
-            model, gates = judged
-            job = jobs[model.unique_id]
-            result = (
-                self._unrun(model, job, budget)
-                if isinstance(job, GateResult)
-                else runner.guarded("sandbox", self._check, model, job, budget)
-            )
-            return model, tuple(sorted([*gates, result], key=lambda gate: GATES.index(gate.gate)))
+        def previewed(model: Model, gates: Gates) -> Preview | GateResult:
+            stopped = self._stopped_by(model, gates)
+            return stopped or runner.guarded("sandbox", self._preview, model, self.project)
 
+        def compiled(model: Model, seen: Preview | GateResult) -> Job | GateResult:
+            if isinstance(seen, GateResult):
+                return seen
+            return runner.guarded("sandbox", self.job, model, pii, seen)
+
+        def checked(model: Model, job: Job | GateResult) -> GateResult:
+            if isinstance(job, GateResult):
+                return self._unrun(model, job, budget)
+            return runner.guarded("sandbox", self._check, model, job, budget)
+
+        models, free = [model for model, _ in earlier], [gates for _, gates in earlier]
+        # This thread talks to dbt, while others wait for the warehouse.
+        with self._threads(len(models)) as in_threads:
+            previews = in_threads(previewed, models, free)
+            results = in_threads(checked, models, map(compiled, models, previews))
+            for model, gates, result in zip(models, free, results, strict=True):
+                yield model, tuple(sorted([*gates, result], key=lambda g: GATES.index(g.gate)))
+
+    @contextmanager
+    def _threads(self, models: int) -> Iterator[Callable[..., Iterator[Any]]]:
+        """A `map` that keeps the warehouse as busy as it may be."""
         warehouse = self.warehouse
-        if (
-            isinstance(warehouse, Refusal)
-            or self.request.one_at_a_time
-            or 1 in (warehouse.concurrency, len(jobs))
-        ):
-            yield from map(finish, earlier)
+        if isinstance(warehouse, Refusal) or self.request.one_at_a_time or models == 1:
+            yield map
             return
         with ThreadPoolExecutor(warehouse.concurrency) as pool:
             try:
-                yield from pool.map(finish, earlier)
+                yield pool.map
             except BaseException:
                 pool.shutdown(wait=False, cancel_futures=True)
                 warehouse.cancel()
                 raise
+
+    def _preview(self, model: Model, project: Project) -> Preview:
+        run = self.runs[model.unique_id]
+        return sandbox.preview(model, project, self._policy(model), self._authorised(), run)
+
+    def _policy(self, model: Model) -> Policy:
+        return self.workspace.policy.narrowed(model.is_meant_by)
 
     def _connection(self, node: Node) -> Mapping[str, Any]:
         """What dbt runs to compile a node counts against the cap of a model that needs it."""
@@ -120,8 +131,7 @@ class Sandboxes:
         return self._authorised().compile_output(self._assignment(self.project.models[payer]))
 
     def _assignment(self, model: Model) -> Assignment:
-        policy = self.workspace.policy.narrowed(model.is_meant_by)
-        return self.runs[model.unique_id].assignment(model, policy)
+        return self.runs[model.unique_id].assignment(model, self._policy(model))
 
     @property
     def _may_connect(self) -> bool:
@@ -154,24 +164,23 @@ class Sandboxes:
             reason_code=Reason.EARLIER_GATE,
         )
 
-    def job(self, model: Model, pii: PiiTracer) -> Job:
+    def job(self, model: Model, pii: PiiTracer, seen: Preview | None = None) -> Job:
         """Tests are compiled last, as in `dbt build`, so that they see the candidate's columns."""
-        warehouse, project = self._authorised(), self.project
-        policy, run = self.workspace.policy.narrowed(model.is_meant_by), self.runs[model.unique_id]
+        project, policy, run = self.project, self._policy(model), self.runs[model.unique_id]
+        seen = seen or self._preview(model, project)
         try:
             run = replace(run, pii_columns=frozenset(pii.columns(model)))
         except Inconclusive:  # with the catalog out, nobody knows what must be masked
             policy = with_sandbox(policy, sample_rows=0)
         connection = self._connection(model) if self._may_connect else None
         with logs.step(f"Compile the tests of {model.label}"):
-            seen = sandbox.preview(model, project, policy, warehouse, run)
             # A macro such as `star` asks for a parent's columns, and must get the branch's.
             for _ in range(len(seen.nodes) - 1):
                 others = {r: names for r, names in seen.columns.items() if r != model.relation}
                 earlier, project = project, self.workspace.compile(seen.nodes, connection, others)
                 if all(project.compiled.get(k) == earlier.compiled.get(k) for k in seen.nodes):
                     break
-                seen = sandbox.preview(model, project, policy, warehouse, run)
+                seen = self._preview(model, project)
             tested = [
                 *(project.nodes[k] for k in seen.nodes),
                 *project.inlined_parents(model.parents),

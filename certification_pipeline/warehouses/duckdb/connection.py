@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from typing import Any
 
 import duckdb
@@ -24,6 +25,7 @@ Row = dict[str, Any]
 
 # A PIVOT with no list of values is one query that DuckDB runs in several steps.
 _QUERIES = (StatementType.SELECT, StatementType.MULTI)
+_LEAVE_NO_TRACE = (*_QUERIES, StatementType.CREATE, StatementType.INSERT, StatementType.DROP)
 _BEFORE_ANY_ROW = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 _NOT_THE_QUERYS_FAULT = (duckdb.IOException, duckdb.InternalException, duckdb.FatalException)
 _POLL_SECONDS = 0.1
@@ -33,22 +35,37 @@ class BrokenConstraint(QueryError):
     pass
 
 
+def open_database(profile: Profile, memory_limit_mb: int) -> duckdb.DuckDBPyConnection:
+    """It is sealed by its first `Connection`."""
+    database = duckdb.connect(profile.path, config=profile.config(memory_limit_mb))
+    with ExitStack() as on_error:
+        on_error.callback(database.close)
+        for name, path in profile.attached.items():
+            database.execute(f"ATTACH {string(path)} AS {quoted(name)} (READ_ONLY)")
+        on_error.pop_all()
+    return database
+
+
 class Connection:
-    def __init__(self, profile: Profile, policy: SandboxPolicy, cancelled: threading.Event) -> None:
+    """Its temp tables, macros and variables are its own."""
+
+    def __init__(
+        self,
+        database: duckdb.DuckDBPyConnection,
+        profile: Profile,
+        policy: SandboxPolicy,
+        cancelled: threading.Event,
+    ) -> None:
         self._policy = policy
         self._cancelled = cancelled
         self._deadline = time.monotonic() + policy.timeout_seconds
+        self._duckdb = database.cursor()
+        for key, value in profile.settings.items():
+            self._duckdb.execute(f"SET {key} = {string(value)}")
         # In the main thread, DuckDB would turn Ctrl-C into an error of the query.
         self._worker = ThreadPoolExecutor(1)
-        self._duckdb = duckdb.connect(profile.path, config=profile.config(policy.memory_limit_mb))
-        try:
-            for name, path in profile.attached.items():
-                self._duckdb.execute(f"ATTACH {string(path)} AS {quoted(name)} (READ_ONLY)")
-            for key, value in profile.settings.items():
-                self._duckdb.execute(f"SET {key} = {string(value)}")
-        except duckdb.Error:
-            self.close()
-            raise
+        self.left_a_trace = False
+        """Whether the database's next connection could be affected, as by a global setting."""
 
     def query(self, sql: str) -> list[Row]:
         return self.execute(sql, _QUERIES)
@@ -85,7 +102,8 @@ class Connection:
         statements = self._duckdb.extract_statements(sql)
         if len(statements) != 1 or (types and statements[0].type not in types):
             raise QueryError("It is not a single query.", saw_data=False)
-        cursor = self._duckdb.execute(sql)
+        self.left_a_trace |= statements[0].type not in _LEAVE_NO_TRACE
+        cursor = self._duckdb.execute(statements[0])
         names = [column[0] for column in cursor.description or ()]
         return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
@@ -111,6 +129,7 @@ class Connection:
                 " database's own tables. Load that data into a table upstream.",
             )
         if isinstance(error, _NOT_THE_QUERYS_FAULT):
+            self.left_a_trace = True  # DuckDB may refuse all further work
             reason = f"DuckDB failed with {type(error).__name__}."
             return Inconclusive(Reason.WAREHOUSE_ERROR, reason)
         kind = BrokenConstraint if isinstance(error, duckdb.ConstraintException) else QueryError

@@ -1,8 +1,8 @@
-"""What all sessions of a run share: one copy of production, and the means to stop."""
+"""What all sessions of a run share: one open copy of production, and the means to stop."""
 
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from certification_pipeline.project.target import Target
 from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.base import Assignment, Receipt
 from certification_pipeline.warehouses.duckdb import setup
-from certification_pipeline.warehouses.duckdb.connection import Connection
+from certification_pipeline.warehouses.duckdb.connection import Connection, open_database
 from certification_pipeline.warehouses.duckdb.copying import copy_at_rest
 from certification_pipeline.warehouses.duckdb.profile import Profile, is_file, not_a_file
 from certification_pipeline.warehouses.duckdb.session import DuckDBSession
@@ -38,6 +38,9 @@ class DuckDB:
         self._cancelled = threading.Event()
         self._cleanup = ExitStack()
         self._is_copied = False
+        self._one_at_a_time = threading.RLock()  # each session has the whole memory limit
+        self._open: dict[int, duckdb.DuckDBPyConnection] = {}
+        """At most one, by its memory limit. Opening it costs more than a small model's tests."""
 
     @property
     def database(self) -> str:
@@ -53,7 +56,8 @@ class DuckDB:
 
     def authorize(self, relations: Collection[Relation]) -> None:
         self._take_copy()
-        self._connect(self._policy).close()
+        with self._connection(self._policy):
+            pass
         if (wanted := self._production.names.get("database")) and not self._copy.opens(wanted):
             raise not_a_file(f"The database `{wanted}`")
 
@@ -61,13 +65,14 @@ class DuckDB:
     def session(self, assignment: Assignment) -> Iterator[DuckDBSession]:
         if not self._is_copied:
             self._take_copy()
-        with closing(self._connect(assignment.policy)) as connection:
+        with self._connection(assignment.policy) as connection:
             yield DuckDBSession(connection, self._copy)
 
     def cancel(self) -> None:
         self._cancelled.set()
 
     def close(self) -> None:
+        self._close_database()
         self._cleanup.close()
 
     @cached_property
@@ -76,6 +81,7 @@ class DuckDB:
 
     def _take_copy(self) -> None:
         self._is_copied = False
+        self._close_database()
         self._production.require_files()
         for name, path in self._production.databases.items():
             if is_file(path):
@@ -84,10 +90,29 @@ class DuckDB:
                     copy_at_rest(Path(path).resolve(), copy, self._cancelled)
         self._is_copied = True
 
+    @contextmanager
+    def _connection(self, policy: SandboxPolicy) -> Iterator[Connection]:
+        with self._one_at_a_time:
+            connection = self._connect(policy)
+            try:
+                yield connection
+            finally:
+                connection.close()
+                if connection.left_a_trace:
+                    self._close_database()
+
+    def _close_database(self) -> None:
+        while self._open:
+            self._open.popitem()[1].close()
+
     def _connect(self, policy: SandboxPolicy) -> Connection:
         try:
-            return Connection(self._copy, policy, self._cancelled)
+            if (limit := policy.memory_limit_mb) not in self._open:
+                self._close_database()
+                self._open[limit] = open_database(self._copy, limit)
+            return Connection(self._open[limit], self._copy, policy, self._cancelled)
         except duckdb.Error as error:
+            self._close_database()
             cause = str(error)
             for name, copy in self._copy.databases.items():
                 cause = cause.replace(copy, self._production.databases[name])

@@ -4,21 +4,31 @@ from contextlib import closing
 
 import pytest
 
+from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.target import Target
 from certification_pipeline.warehouses import open_warehouse
-from certification_pipeline.warehouses.base import Plan, Probe, QueryError, Table
-from certification_pipeline_tests.warehouses.bigquery.tools import assignment
+from certification_pipeline.warehouses.base import Assignment, Plan, Probe, QueryError, Table
 
 ZONE = "current_setting('timezone')"
 
 
 @pytest.fixture
-def session(database):
+def warehouse(database):
     output = {"type": "duckdb", "path": database.name, "settings": {"TimeZone": "Europe/Oslo"}}
     warehouse = open_warehouse(Target("finance", "prod", output, database.parent), SandboxPolicy())
-    with closing(warehouse), warehouse.session(assignment()) as opened:
+    with closing(warehouse):
+        yield warehouse
+
+
+@pytest.fixture
+def session(warehouse):
+    with warehouse.session(limited()) as opened:
         yield opened
+
+
+def limited(**limits):
+    return Assignment("model.finance.fees", SandboxPolicy(**limits), "run")
 
 
 @pytest.mark.parametrize(
@@ -43,3 +53,30 @@ def test_a_view_cannot_be_read_with_a_temp_macro(session):
     setup, config = ("create temp macro one() as 1",), {"materialized": "view"}
     with pytest.raises(QueryError, match="one"):
         session.describe(Table("certify__model", "select one() as n", setup=setup, config=config))
+
+
+def test_a_session_leaves_nothing_for_the_next(warehouse):
+    """The first is stopped before it can take its setting back."""
+    setup = ("set global default_order = 'desc'", "create macro one() as 1")
+    endless = Table("certify__model", "select sum(range) from range(1000000000000)", setup=setup)
+    with warehouse.session(limited(timeout_seconds=1)) as first, pytest.raises(Inconclusive):
+        first.run(Plan((endless,)))
+    with warehouse.session(limited()) as second:
+        second.run(Plan((Table("certify__kept", "select one()", setup=setup[1:]),), keep=True))
+    probes = [
+        Probe("select range as least from range(3) order by 1 limit 1"),
+        Probe("select one()"),
+        Probe("from certify__kept"),
+    ]
+    with warehouse.session(limited()) as third:
+        ordered, macro, table = third.run(Plan((), tuple(probes))).values()
+    assert ordered.row == {"least": 0}
+    assert isinstance(macro, QueryError)
+    assert isinstance(table, QueryError)
+
+
+def test_each_session_has_its_own_memory_limit(warehouse):
+    probe = Probe("select current_setting('memory_limit') as memory")
+    for megabytes in (64, 128, 64):
+        with warehouse.session(limited(memory_limit_mb=megabytes)) as session:
+            assert session.run(Plan((), (probe,)))[probe].row == {"memory": f"{megabytes}.0 MiB"}
