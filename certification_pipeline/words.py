@@ -16,6 +16,15 @@ def listed(words: Iterable[str], most: int = 6) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
+def in_backticks(names: Iterable[str]) -> str:
+    """All of them, each as code, with commas between."""
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
 def some(names: Iterable[str], most: int = 5, separator: str = ", ") -> str:
     """`a, b, c and 9 more`."""
     every = list(names)
