@@ -33,6 +33,14 @@ STATEMENTS: dict[Claim, str] = {
     "closed_periods": "its closed periods are as they were closed",
 }
 
+GATE_CHECKS = {
+    "static_gates": f"Checks that {STATEMENTS['standards']}.",
+    "catalog": f"Checks that {STATEMENTS['names']}.",
+    "sandbox": f"Checks that {STATEMENTS['data_tests']}, and looks at the production table.",
+    "traceability": f"Checks that {STATEMENTS['tickets']}.",
+}
+"""Each gate's name and description in Dagster and DataHub."""
+
 _OPENINGS: dict[ClaimState, str] = {
     "held": "The run showed that",
     "broken": "It is not so that",
