@@ -24,7 +24,7 @@ def answer_to(probe: Probe, answers: Answers) -> Answer:
     """Raises the probe's trouble, if it had any."""
     answer = answers.get(probe)
     if answer is None:
-        raise Inconclusive(Reason.MISSING_RESULT, "The warehouse did not answer the comparison.")
+        raise Inconclusive(Reason.MISSING_RESULT, "The warehouse gave no result.")
     if not isinstance(answer, Answer):
         raise answer
     return answer

@@ -10,7 +10,7 @@ from typing import Any
 from certification_pipeline.compare.answers import answer_to, sums_in
 from certification_pipeline.compare.dialects import NUMBERS
 from certification_pipeline.compare.difference import Difference, RowCounts, SampleRow
-from certification_pipeline.compare.differing_rows import Column, DifferingRows
+from certification_pipeline.compare.differing_rows import DifferingRows, SharedColumn
 from certification_pipeline.compare.digests import Digester
 from certification_pipeline.compare.layout import Layout, Rows
 from certification_pipeline.compare.slices import slice_name, slice_sql
@@ -97,7 +97,7 @@ class Comparison:
         return self.layout.within([self.before, self.after], self.dialect, self.ignored)
 
     @cached_property
-    def _columns(self) -> list[Column]:
+    def _columns(self) -> list[SharedColumn]:
         left_out = {name.lower() for name in self.ignored}
         key = {self.after[name] for name in self._layout.key}
         tolerances = {
@@ -111,7 +111,7 @@ class Comparison:
             if name in self.before.by_name and name not in left_out:
                 allowed = tolerances.get(name)
                 values = alike(self.before[name], new, self.dialect, is_exact=not allowed)
-                columns.append(Column(new.name, f"c{at}", values, new in key, allowed))
+                columns.append(SharedColumn(new.name, f"c{at}", values, new in key, allowed))
         return columns
 
     @cached_property

@@ -17,7 +17,7 @@ from certification_pipeline.warehouses.spelling import Spelling
 
 
 @dataclass(frozen=True)
-class Column:
+class SharedColumn:
     """One that both sides have. Queries call it by its position."""
 
     name: str
@@ -50,7 +50,7 @@ class Column:
 class DifferingRows:
     sources: tuple[str, str]
     slices: tuple[str, str]
-    columns: Sequence[Column]
+    columns: Sequence[SharedColumn]
     spelling: Spelling
 
     def counts(self) -> str:
@@ -84,11 +84,11 @@ class DifferingRows:
         )
 
     @property
-    def _key(self) -> list[Column]:
+    def _key(self) -> list[SharedColumn]:
         return [column for column in self.columns if column.is_key]
 
     @property
-    def compared(self) -> list[Column]:
+    def compared(self) -> list[SharedColumn]:
         """Those in which a pair of rows can differ."""
         return [column for column in self.columns if self._key and not column.is_key]
 
@@ -102,21 +102,21 @@ class DifferingRows:
         is_unique = f"NOT ({repeats})" if self._key else "FALSE"
         return f"WITH certify__key AS (SELECT {is_unique} AS is_unique)"
 
-    def _differing(self, shown: Sequence[Column]) -> str:
+    def _differing(self, shown: Sequence[SharedColumn]) -> str:
         if not self._key:
             return self._as_multisets(shown, "TRUE")
         by_key = self._by_key(shown, "(SELECT is_unique FROM certify__key)")
         as_multisets = self._as_multisets(shown, "(SELECT NOT is_unique FROM certify__key)")
         return f"{by_key}\nUNION ALL\n{as_multisets}"
 
-    def _side(self, at: int, columns: Sequence[Column], condition: str = "TRUE") -> str:
+    def _side(self, at: int, columns: Sequence[SharedColumn], condition: str = "TRUE") -> str:
         values = "".join(f", {column.values[at].sql} AS {column.alias}" for column in columns)
         return (
             f"SELECT {2 * at - 1} AS surplus, {self.slices[at]} AS slice{values}\n"
             f"FROM {self.sources[at]} AS {ROW} WHERE {condition}"
         )
 
-    def _by_key(self, shown: Sequence[Column], condition: str) -> str:
+    def _by_key(self, shown: Sequence[SharedColumn], condition: str) -> str:
         flags = {c.alias: c.differs(f"b.{c.alias}", f"a.{c.alias}") for c in self.compared}
         pair = ["b.slice AS was_in", "a.slice AS is_in"]
         pair += [
@@ -135,7 +135,7 @@ class DifferingRows:
             f"WHERE {chained(['removed', 'added', *(f'd{alias}' for alias in flags)], '+')} > 0"
         )
 
-    def _as_multisets(self, shown: Sequence[Column], condition: str) -> str:
+    def _as_multisets(self, shown: Sequence[SharedColumn], condition: str) -> str:
         both = "\nUNION ALL\n".join(self._side(at, self.columns, condition) for at in (0, 1))
         names = _names(self.columns, "slice")
         rows = (
@@ -179,5 +179,5 @@ class DifferingRows:
         )
 
 
-def _names(columns: Sequence[Column], *more: str) -> str:
+def _names(columns: Sequence[SharedColumn], *more: str) -> str:
     return ", ".join([*more, *(column.alias for column in columns)])

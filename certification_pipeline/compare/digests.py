@@ -17,7 +17,7 @@ from functools import cached_property, reduce
 from typing import Any
 
 from certification_pipeline.compare.answers import answer_to, sums_in, sums_sql
-from certification_pipeline.compare.dialects import Kind
+from certification_pipeline.compare.dialects import Kind, kind_of
 from certification_pipeline.compare.layout import Layout, Rows
 from certification_pipeline.compare.slices import day_of, key_text, month_of, slice_name, slice_sql
 from certification_pipeline.compare.values import ROW, Value, joined_text
@@ -109,7 +109,7 @@ class Digester:
         count, *sums = sums_in(row)
         totals, columns = {}, {}
         for name, total in zip(self._layout.summed, sums, strict=False):
-            is_float = self.rows.has(name, [Kind.FLOAT], self.dialect)
+            is_float = kind_of(self.rows[name].type, self.dialect) is Kind.FLOAT
             totals[name] = Decimal(f"{_FLOAT_DIGITS.normalize(total):f}") if is_float else total
         for name, number in zip(names, map(int, sums[len(totals) :]), strict=True):
             is_float = name in self._columns and self._columns[name].kind is Kind.FLOAT

@@ -6,12 +6,7 @@ from typing import Self
 
 from sqlglot import exp
 
-from certification_pipeline.compare.dialects import (
-    DATES,
-    NUMBERS,
-    Kind,
-    kind_of,
-)
+from certification_pipeline.compare.dialects import DATES, NUMBERS, Kind, kind_of
 from certification_pipeline.sql.queries import quoted
 from certification_pipeline.warehouses.base import Field
 from certification_pipeline.warehouses.spelling import Spelling, spelling_of

@@ -12,6 +12,7 @@ from certification_pipeline.sql.parsing import UnparsedSql, parse
 from certification_pipeline.sql.queries import statements, table
 from certification_pipeline.sql.redirect import references
 from certification_pipeline.warehouses.base import Warehouse
+from certification_pipeline.words import shortened
 
 _CHANGES_NO_ROW = re.compile(
     r"(grant|revoke|comment|analy[sz]e|vacuum|(force\s+)?checkpoint|begin|commit|assert|export)\b"
@@ -71,8 +72,7 @@ class Statement:
         return self.sql if isinstance(tree, exp.Query) and reads_no_other else None
 
     def __str__(self) -> str:
-        words = " ".join(self.hook.source.split())
-        return f"`{self.key}` ({words if len(words) <= 120 else words[:119] + '…'})"
+        return f"`{self.key}` ({shortened(' '.join(self.hook.source.split()), 120)})"
 
 
 def statements_of(hooks: Hooks, this: Relation, warehouse: Warehouse) -> Iterator[Statement]:

@@ -195,25 +195,27 @@ def table_by_table(sandbox: Sandbox, changed: Collection[str]) -> Iterator[Candi
     parents.require_built(sandbox, keys)
     overlay, columns = Overlay(project, sandbox.warehouse), {}
     for node in (each for each in parents_first(project, keys) if each.unique_id in keys):
-        key = node.unique_id
         try:
-            overlay = overlay.plus([key])
-            table = overlay.tables[key]
-            fields = fields_of(sandbox, node, table, overlay.before(key))
-        except DoesNotBuild as error:
-            raise Refused(build(error, model)) from error
-        except QueryError as error:
-            if sandbox.production(node) is None and _reads_itself(node, table, sandbox.dialect):
-                raise Waiting({key: parents.not_built(node)}) from error
-            raise refusal(overlay, error, model) from error
-        if faults := sandbox.session.faults(table, fields, project.macro_names):
-            raise Refused(*(_finding_of(project, node, fault, model) for fault in faults))
-        try:
+            overlay = overlay.plus([node.unique_id])
+            columns[node.unique_id] = _accepted_fields(sandbox, overlay, node)
             overlay.check_hooks(node, sandbox.session)
         except DoesNotBuild as error:
             raise Refused(build(error, model)) from error
-        columns[key] = by_name(fields)
         yield Candidate(model, overlay, dict(columns))
+
+
+def _accepted_fields(sandbox: Sandbox, overlay: Overlay, node: Node) -> Fields:
+    """What the node's SQL returns, if its contract and config accept that."""
+    model, project, table = sandbox.model, sandbox.project, overlay.tables[node.unique_id]
+    try:
+        fields = fields_of(sandbox, node, table, overlay.before(node.unique_id))
+    except QueryError as error:
+        if sandbox.production(node) is None and _reads_itself(node, table, sandbox.dialect):
+            raise Waiting({node.unique_id: parents.not_built(node)}) from error
+        raise refusal(overlay, error, model) from error
+    if faults := sandbox.session.faults(table, fields, project.macro_names):
+        raise Refused(*(_finding_of(project, node, fault, model) for fault in faults))
+    return by_name(fields)
 
 
 def _finding_of(project: Project, node: Node, fault: Fault, model: Model) -> Finding:

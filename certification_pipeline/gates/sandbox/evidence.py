@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
+from certification_pipeline.compare.answers import answer_to
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.overlay import error_text
 from certification_pipeline.project.yaml_lines import Location
@@ -95,17 +96,10 @@ def finding(
     )
 
 
-def outcome_of(probe: Probe, answers: Answers) -> Answer | QueryError | Inconclusive:
-    missing = Inconclusive(Reason.MISSING_RESULT, "The warehouse gave no result.")
-    return answers.get(probe) or missing
-
-
 def required(probe: Probe, answers: Answers, about: str) -> Answer:
     """The answer to one of the gate's own probes, without which it cannot go on."""
-    answer = outcome_of(probe, answers)
-    if isinstance(answer, QueryError):
-        reason = f"The check of {about} failed: {error_text(answer, probe.sql)}"
-        raise Inconclusive(Reason.WAREHOUSE_ERROR, reason)
-    if isinstance(answer, Inconclusive):
-        raise answer
-    return answer
+    try:
+        return answer_to(probe, answers)
+    except QueryError as error:
+        reason = f"The check of {about} failed: {error_text(error, probe.sql)}"
+        raise Inconclusive(Reason.WAREHOUSE_ERROR, reason) from None

@@ -13,7 +13,7 @@ from certification_pipeline.gates.sandbox.candidate import (
     table_by_table,
     to_overlay,
 )
-from certification_pipeline.gates.sandbox.context import Fields, Sandbox, SandboxRun
+from certification_pipeline.gates.sandbox.context import Fields, Sandbox, SandboxRun, moved_column
 from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting
 from certification_pipeline.gates.sandbox.extent import find_extent
 from certification_pipeline.gates.sandbox.incremental import incremental_sql
@@ -96,12 +96,8 @@ def _steps(sandbox: Sandbox) -> Iterator[Evidence]:
         lack = parents.not_built(model)
         yield Evidence(table_missing=True)
     elif not absent_from_grain(sandbox, candidate.fields):
-        moved = (
-            {model.partitioning.column}
-            if model.partitioning and model.partitioning.ingestion_time
-            else set()
-        )
-        if absent := [name for name in absent_from_grain(sandbox, built) if name not in moved]:
+        absent = absent_from_grain(sandbox, built)
+        if absent := [name for name in absent if name.lower() != moved_column(model)]:
             lack = parents.lacks(model, absent)
     if lack and sandbox.run.certifies:
         raise Waiting({model.unique_id: lack})

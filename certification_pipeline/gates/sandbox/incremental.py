@@ -46,9 +46,8 @@ def incremental_sql(sandbox: Sandbox, candidate: Candidate) -> Evidence:
             return Evidence.note(unchecked)
         return Evidence.doubt(Reason.NOT_COMPILED, unchecked)
     sql = project.incremental.get(model.unique_id)
-    if sql in (None, project.compiled[model.unique_id]):
+    if sql is None or sql == project.compiled[model.unique_id]:
         return Evidence()
-    assert sql is not None
     try:
         fields, evidence = _described(sandbox, candidate, sql)
     except DoesNotBuild as error:

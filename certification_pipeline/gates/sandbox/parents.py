@@ -53,9 +53,8 @@ def lags(sandbox: Sandbox, keys: Iterable[str], overlaid: Collection[str]) -> di
     overlay, lagging = Overlay(sandbox.project, sandbox.warehouse), {}
     for node in filter(can_build, parents_first(sandbox.project, keys)):
         key = node.unique_id
-        with suppress(
-            DoesNotBuild, QueryError, Inconclusive
-        ):  # its own parents may be out of reach
+        # Its own parents may be out of reach.
+        with suppress(DoesNotBuild, QueryError, Inconclusive):
             extended = overlay.plus([key])
             fields = sandbox.session.describe(extended.tables[key], extended.before(key))
             if key in overlaid:

@@ -9,7 +9,7 @@ from certification_pipeline.gates.sandbox.context import Sandbox
 from certification_pipeline.gates.sandbox.evidence import Evidence
 from certification_pipeline.gates.sandbox.extent import Extent
 from certification_pipeline.gates.sandbox.production.awaited import Awaited
-from certification_pipeline.gates.sandbox.production.freshness import Freshness
+from certification_pipeline.gates.sandbox.production.freshness import FreshnessCheck
 from certification_pipeline.gates.sandbox.production.reconciliation import Reconciler
 from certification_pipeline.gates.sandbox.production.second_look import look_again
 from certification_pipeline.gates.sandbox.production.table import Production, production_empty
@@ -56,7 +56,7 @@ def _run(
     probes = [*rows.probes, *tests.probes, *unit_tests.probes, *awaited.probes]
     if built := sides.production:
         production = Production.of(sandbox, built, extent, tests)
-        freshness = Freshness.of(sandbox, built, extent)
+        freshness = FreshnessCheck.of(sandbox, built, extent)
         reconciler = Reconciler.of(sandbox, candidate, sides, extent)
         probes += [*production.probes, *freshness.probes, *reconciler.probes]
 

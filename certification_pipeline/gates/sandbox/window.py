@@ -2,27 +2,18 @@
 
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Literal, Self
+from typing import Self
 from zoneinfo import ZoneInfo
 
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 
+from certification_pipeline.compare.dialects import DATES, Kind, kind_of
 from certification_pipeline.gates.sandbox.context import Fields
 from certification_pipeline.project.nodes import Partitioning
 from certification_pipeline.sql.queries import quoted
 from certification_pipeline.warehouses.spelling import spelling_of
 
-Kind = Literal["DATE", "DATETIME", "TIMESTAMPTZ", "BIGINT"]
-
-_TYPE = exp.DataType.Type
-_KINDS: dict[object, Kind] = {
-    **dict.fromkeys(exp.DataType.INTEGER_TYPES, "BIGINT"),
-    **dict.fromkeys((_TYPE.DATETIME, _TYPE.TIMESTAMP, _TYPE.TIMESTAMPNTZ), "DATETIME"),
-    **dict.fromkeys((_TYPE.TIMESTAMP_S, _TYPE.TIMESTAMP_MS, _TYPE.TIMESTAMP_NS), "DATETIME"),
-    _TYPE.DATE: "DATE",
-    _TYPE.TIMESTAMPTZ: "TIMESTAMPTZ",
-}
+_TYPES = {Kind.DATE: "DATE", Kind.DATETIME: "DATETIME", Kind.INSTANT: "TIMESTAMPTZ"}
 _STEPS = {"hour": timedelta(hours=1), "day": timedelta(days=1)}
 _MONTHS = {"month": 1, "year": 12}
 _ORIGIN = datetime.combine(date(1, 1, 1), time())
@@ -54,14 +45,15 @@ class TimeColumn:
         else:
             years, month = divmod(number * _MONTHS[self.granularity], 12)
             start = _ORIGIN.replace(year=years + 1, month=month + 1)
-        if self.kind == "DATE":
+        if self.kind is Kind.DATE:
             return str(start.date())
         # East of UTC, the first local midnight of year 1 is before the first valid instant.
         in_zone = start.replace(tzinfo=ZoneInfo(self.zone) if start.year > 1 else UTC)
-        return str(in_zone if self.kind == "TIMESTAMPTZ" else start)
+        return str(in_zone if self.kind is Kind.INSTANT else start)
 
     def literal(self, number: int) -> str:
-        return f"{exp.DataType.build(self.kind).sql(self.dialect)} '{self.first_value(number)}'"
+        data_type = exp.DataType.build(_TYPES[self.kind]).sql(self.dialect)
+        return f"{data_type} '{self.first_value(number)}'"
 
     def since(self, number: int) -> str:
         """That partition, the later ones, and rows that have none."""
@@ -74,7 +66,7 @@ class TimeColumn:
 
     def number_sql(self) -> str:
         spelling, local = spelling_of(self.dialect), self.sql
-        if self.kind == "TIMESTAMPTZ":
+        if self.kind is Kind.INSTANT:
             zone = exp.Literal.string(self.zone).sql(self.dialect)
             local = spelling.wall_clock.format(local, zone=zone)
         day, year = (
@@ -134,8 +126,8 @@ class Partitions:
         ours = _column(by, candidate, dialect, zone)
         if by.ingestion_time and isinstance(ours, TimeColumn):
             # dbt moves the column's value, read as UTC, into this pseudocolumn.
-            moved = replace(ours, sql="_PARTITIONTIME", kind="TIMESTAMPTZ", zone="UTC")
-            ours = replace(ours, zone="UTC") if ours.kind == "TIMESTAMPTZ" else ours
+            moved = replace(ours, sql="_PARTITIONTIME", kind=Kind.INSTANT, zone="UTC")
+            ours = replace(ours, zone="UTC") if ours.kind is Kind.INSTANT else ours
             return cls(ours, moved if production else None)
         theirs = _column(by, production, dialect, zone)
         alike = ours and theirs and ours.granularity == theirs.granularity
@@ -155,15 +147,11 @@ def _column(by: Partitioning, fields: Fields, dialect: str, zone: str) -> Partit
     field = fields.get(by.column.lower())
     if not field:
         return None
-    try:
-        kind = _KINDS.get(exp.DataType.build(field.type, dialect=dialect).this)
-    except SqlglotError:
-        return None
-    name = quoted(field.name, dialect)
-    if kind == "BIGINT":
+    name, kind = quoted(field.name, dialect), kind_of(field.type, dialect)
+    if kind is Kind.INTEGER:
         span = by.integer_range
         return RangeColumn(name, *span) if span and span[2] > 0 else None
-    if not kind or by.granularity not in (*_STEPS, *_MONTHS):
+    if kind not in DATES or by.granularity not in (*_STEPS, *_MONTHS):
         return None
-    has_no_hours = kind == "DATE" and by.granularity == "hour"
+    has_no_hours = kind is Kind.DATE and by.granularity == "hour"
     return TimeColumn(name, dialect, kind, "day" if has_no_hours else by.granularity, zone)

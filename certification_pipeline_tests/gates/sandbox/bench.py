@@ -1,6 +1,6 @@
 """A model, its tests and its production, made by hand so that no test waits for dbt."""
 
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -90,7 +90,7 @@ class Bench:
         self.production(PRODUCTION)
 
     def production(self, sql):
-        with duckdb.connect(self.folder / "prod.duckdb") as connection:
+        with duckdb.connect(self.folder / "prod.duckdb", config={"threads": 1}) as connection:
             return connection.execute(sql).fetchall()
 
     def incremental(self):
@@ -118,4 +118,5 @@ class Bench:
         policy = Policy(applies_to=["**"], sandbox=self.policy, production=self.production_policy)
         target = Target("billing", "prod", {"type": "duckdb", "path": "prod.duckdb"}, self.folder)
         run = sandbox.SandboxRun(self.mode, "run", now, pii_columns=self.pii, **run)
-        return sandbox.check(model, project, policy, self.warehouse(target, policy.sandbox), run)
+        with closing(self.warehouse(target, policy.sandbox)) as warehouse:
+            return sandbox.check(model, project, policy, warehouse, run)

@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 
-from certification_pipeline_tests.support import CASES, certify, commit, dbt, git
+from certification_pipeline_tests.commands import invoke
+from certification_pipeline_tests.support import CASES, commit, dbt, git
 
 ODD_TESTS = """
 models:
@@ -54,8 +55,8 @@ def results(changed):
         return {path: hashlib.sha256(path.read_bytes()).digest() for path in kept}
 
     before = files()
-    done = certify("run", "--format", "json", cwd=changed)
-    assert done.returncode == 1, done.stderr
+    done = invoke("run", "--format", "json", "--project-dir", changed)
+    assert done.exit_code == 1, done.stderr
     assert files() == before
     assert git(changed, "status", "--porcelain") == ""
     return {result["subject"]: result for result in json.loads(done.stdout)["results"]}

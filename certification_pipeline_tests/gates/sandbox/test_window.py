@@ -1,5 +1,6 @@
 import pytest
 
+from certification_pipeline.compare.dialects import Kind
 from certification_pipeline.gates.sandbox.window import TimeColumn
 from certification_pipeline.project.nodes import Partitioning
 from certification_pipeline.warehouses.duckdb import DuckDB
@@ -156,7 +157,7 @@ def test_a_key_in_the_window_may_not_appear_before_it(bench):
 
 
 def test_east_of_utc_no_bound_lies_before_the_year_one(bench):
-    column = TimeColumn("at", "bigquery", "TIMESTAMPTZ", "day", "Asia/Tokyo")
+    column = TimeColumn("at", "bigquery", Kind.INSTANT, "day", "Asia/Tokyo")
     assert column.since(0) == "at >= TIMESTAMP '0001-01-01 00:00:00+00:00' OR at IS NULL"
 
 

@@ -5,13 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
-from certification_pipeline.compare import (
-    Digester,
-    Layout,
-    Rows,
-    merged,
-    volatile_columns,
-)
+from certification_pipeline.compare import Digester, Layout, Rows, merged, volatile_columns
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.context import Sandbox
 from certification_pipeline.gates.sandbox.evidence import Evidence

@@ -16,8 +16,7 @@ from certification_pipeline.gates.sandbox.extent import Extent
 from certification_pipeline.gates.sandbox.production.table import about_production
 from certification_pipeline.gates.sandbox.sides import Side
 from certification_pipeline.gates.sandbox.window import TimeColumn
-from certification_pipeline.project.nodes import Freshness as Declared
-from certification_pipeline.project.nodes import Node
+from certification_pipeline.project.nodes import Freshness, Node
 from certification_pipeline.rules import rule
 from certification_pipeline.sql.parsing import UnparsedSql
 from certification_pipeline.sql.queries import Query, table
@@ -28,7 +27,7 @@ _FRESH = Evidence(claims={"production_fresh": "held"})
 
 
 @dataclass(frozen=True)
-class Freshness:
+class FreshnessCheck:
     """By the newest partition, else by the period column, else by what the sources declare."""
 
     sandbox: Sandbox
@@ -140,7 +139,7 @@ def stale_data(sandbox: Sandbox, problem: str, *, blocks: bool = True) -> Eviden
     return Evidence(findings=(found,), claims={"production_fresh": "broken"})
 
 
-def _loaded_at(source: Node, declared: Declared, dialect: str) -> Probe | None:
+def _loaded_at(source: Node, declared: Freshness, dialect: str) -> Probe | None:
     """None where dbt would ask the table's metadata."""
     if not (declared.loaded_at_query or declared.loaded_at_field):
         return None

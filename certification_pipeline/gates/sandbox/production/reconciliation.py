@@ -13,12 +13,12 @@ from certification_pipeline.gates.sandbox.context import Sandbox
 from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting
 from certification_pipeline.gates.sandbox.extent import Extent
 from certification_pipeline.gates.sandbox.production import closed_periods, differences
+from certification_pipeline.gates.sandbox.production.bounds import Bounds
 from certification_pipeline.gates.sandbox.production.differences import (
     production_behind,
     production_differs,
     volatile_column,
 )
-from certification_pipeline.gates.sandbox.production.scope import Scope
 from certification_pipeline.gates.sandbox.production.slices import (
     Cause,
     Explanation,
@@ -54,43 +54,43 @@ class AsBuilt(NamedTuple):
 @dataclass(frozen=True)
 class Reconciler:
     sandbox: Sandbox
-    scope: Scope
+    bounds: Bounds
     comparison: Comparison
     as_built: AsBuilt | None = None
 
     @classmethod
     def of(cls, sandbox: Sandbox, candidate: Candidate, sides: Sides, extent: Extent) -> Self:
         assert sides.production
-        scope, policy = Scope.of(sandbox, candidate, sides, extent), sandbox.policy.production
+        bounds, policy = Bounds.of(sandbox, candidate, sides, extent), sandbox.policy.production
         is_on = policy.reconcile != "off"
         before, after = (
-            _rows(side, sides, scope, sandbox) for side in (sides.production, sides.candidate)
+            _rows(side, sides, bounds, sandbox) for side in (sides.production, sides.candidate)
         )
         comparison = Comparison(
             before,
             after,
-            scope.layout,
+            bounds.layout,
             sandbox.dialect,
-            ignored=scope.left_out,
+            ignored=bounds.left_out,
             tolerance=policy.tolerance,
             sample_rows=sandbox.policy.sandbox.sample_rows if is_on else 0,
             digests=is_on,
             optional=not is_on,
         )
-        return cls(sandbox, scope, comparison)
+        return cls(sandbox, bounds, comparison)
 
     @property
     def probes(self) -> tuple[Probe, ...]:
         return self.comparison.probes
 
     def without(self, volatile: Collection[str]) -> Self:
-        scope = replace(self.scope, volatile=(*self.scope.volatile, *volatile))
+        bounds = replace(self.bounds, volatile=(*self.bounds.volatile, *volatile))
         return replace(
-            self, scope=scope, comparison=replace(self.comparison, ignored=scope.left_out)
+            self, bounds=bounds, comparison=replace(self.comparison, ignored=bounds.left_out)
         )
 
     def judge(self, answers: Answers, ancestors: dict[str, Digest]) -> Reconciled:
-        sandbox, scope = self.sandbox, self.scope
+        sandbox, bounds = self.sandbox, self.bounds
         record = Digests(at=sandbox.run.now, code=sandbox.run.code, ancestors=ancestors)
         unread = Evidence(digests=record.model_copy(update={"first_day": date.max}))
         try:
@@ -103,24 +103,24 @@ class Reconciler:
                 unread + informs + Evidence.note("The policy turns reconciliation off.")
             )
 
-        earlier = sandbox.run.earlier if scope.has_whole_slices else ()
-        slices = moved_since(earlier, _both_sides(difference), scope.first_day)
+        earlier = sandbox.run.earlier if bounds.has_whole_slices else ()
+        slices = moved_since(earlier, _both_sides(difference), bounds.first_day)
         record = record.model_copy(
-            update={"first_day": scope.first_day, "slices": slices, "volatile": scope.volatile}
+            update={"first_day": bounds.first_day, "slices": slices, "volatile": bounds.volatile}
         )
         closed = closed_periods.days_among(sandbox, difference.slices)
         informs += closed_periods.left_to_the_record(sandbox, closed)
         explained = {
-            name: explain(name, [*earlier, record], scope.unsettled_from)
+            name: explain(name, [*earlier, record], bounds.unsettled_from)
             for name in difference.slices
-            if is_from(name, scope.first_day) and name not in closed
+            if is_from(name, bounds.first_day) and name not in closed
         }
         explained |= self._as_built(explained, difference)
         explained = self._for_an_incremental_model(explained, difference, [*earlier, record])
         outcome = self._outcome(difference, explained, earlier)
         if outcome.is_unexplained:
             record = record.model_copy(update={"unexplained_since": self._unexplained_since()})
-        kept = Evidence(digests=record) if scope.has_whole_slices else unread
+        kept = Evidence(digests=record) if bounds.has_whole_slices else unread
         return outcome._replace(evidence=informs + kept + self._left_out() + outcome.evidence)
 
     def _as_built(
@@ -140,7 +140,7 @@ class Reconciler:
         self, explained: dict[str, Explanation], difference: Difference, records: list[Digests]
     ) -> dict[str, Explanation]:
         """It keeps history that its code and inputs no longer give."""
-        if self.sandbox.model.materialized != "incremental" or not self.scope.layout.period:
+        if self.sandbox.model.materialized != "incremental" or not self.bounds.layout.period:
             return explained
         given = sorted(filter(day_of, difference.after))
         kept = {
@@ -179,7 +179,7 @@ class Reconciler:
         added = [
             field.name
             for field in difference.added_columns
-            if field.name.lower() not in self.scope.ignored
+            if field.name.lower() not in self.bounds.ignored
         ]
         if damaged := slices(Cause.DAMAGED):
             return Reconciled(evidence + differs(damaged, _DAMAGED))
@@ -222,11 +222,11 @@ class Reconciler:
                 f"{listed(filling)} may still be filling, so the claim ends before {filling[0]}."
             )
         has_no_dates = (
-            self.scope.layout.period
+            self.bounds.layout.period
             and difference.before.keys() != {"undated"}
             and not figures.first_day
         )
-        if has_no_dates or self.scope.layout.essential(self.scope.volatile):
+        if has_no_dates or self.bounds.layout.essential(self.bounds.volatile):
             return evidence
         dated = figures.model_copy(update={"as_of": min(times.values(), default=sandbox.run.now)})
         return evidence + Evidence(reconciliation=dated, claims={"reconciled": "held"})
@@ -240,7 +240,7 @@ class Reconciler:
             day
             for name in sorted({*difference.before, *difference.after} - unjudged)
             if (day := day_of(name))
-            and is_from(name, self.scope.first_day)
+            and is_from(name, self.bounds.first_day)
             and name < min(filling, default="~")
         ]
         return Reconciliation(
@@ -249,17 +249,17 @@ class Reconciler:
             rows_added=difference.rows.added,
             rows_removed=difference.rows.removed,
             rows_changed=difference.rows.changed,
-            left_out=self.scope.left_out,
+            left_out=self.bounds.left_out,
         )
 
     def _left_out(self) -> Evidence:
-        scope = self.scope
-        essential = scope.layout.essential(scope.volatile)
+        bounds = self.bounds
+        essential = bounds.layout.essential(bounds.volatile)
         notes = [
             f"Reconciliation leaves out {listed(f'`{name}`' for name in names)}, {why}."
             for names, why in (
-                ([n for n in scope.volatile if n not in essential], "which each build gives anew"),
-                (scope.ignored, "as the policy says"),
+                ([n for n in bounds.volatile if n not in essential], "which each build gives anew"),
+                (bounds.ignored, "as the policy says"),
             )
             if names
         ]
@@ -282,11 +282,11 @@ _STILL_UNKNOWN = (
 )
 
 
-def _rows(side: Side, sides: Sides, scope: Scope, sandbox: Sandbox) -> Rows:
+def _rows(side: Side, sides: Sides, bounds: Bounds, sandbox: Sandbox) -> Rows:
     source = side.whole if sides.is_whole else side.window
-    if scope.first_day and (period := side.fields.get((scope.layout.period or "").lower())):
+    if bounds.first_day and (period := side.fields.get((bounds.layout.period or "").lower())):
         zone = sandbox.policy.sandbox.time_zone
-        source = filtered(source, since_sql(period, scope.first_day, zone, sandbox.dialect))
+        source = filtered(source, since_sql(period, bounds.first_day, zone, sandbox.dialect))
     return Rows(source, list(side.fields.values()))
 
 

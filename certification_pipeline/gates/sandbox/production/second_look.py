@@ -54,7 +54,7 @@ def _varying(reconciler: Reconciler, tables: Sequence[Table], answers: Answers) 
     moved = {column for name in first for column in first[name].changed_columns(second[name])}
     return (
         []
-        if reconciler.scope.layout.essential(moved)
+        if reconciler.bounds.layout.essential(moved)
         else sorted(moved & reconciler.comparison.after.by_name.keys())
     )
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from certification_pipeline.compare.answers import answer_to
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox import parents
 from certification_pipeline.gates.sandbox.candidate import Candidate
 from certification_pipeline.gates.sandbox.context import Sandbox
-from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting, finding, outcome_of
+from certification_pipeline.gates.sandbox.evidence import Evidence, Waiting, finding
 from certification_pipeline.gates.sandbox.samples import shown_by
 from certification_pipeline.gates.sandbox.sides import Sides
 from certification_pipeline.gates.sandbox.testing.landing_lag import lag_of
@@ -107,8 +108,7 @@ class DataTests:
             return result
         if is_partial and not asked.parsed.is_window_safe:
             raise _ONLY_THE_WINDOW
-        answer = answers[form.verdict]
-        rows = [dict(row) for row in answer.sample] if isinstance(answer, Answer) else []
+        rows = [dict(row) for row in answer_to(form.verdict, answers).sample]
         older = [row.pop(OLDER_FAILURES) for row in rows if OLDER_FAILURES in row]
         shown = shown_by(asked.parsed.query, sandbox, self.candidate.fields.keys())
         details = {
@@ -182,10 +182,7 @@ class DataTests:
 
 def result_of(test: DataTest, form: Queries, answers: Answers, sandbox: Sandbox) -> DataTestResult:
     """dbt's verdict. Raises the trouble that its query met."""
-    answer = outcome_of(form.verdict, answers)
-    if not isinstance(answer, Answer):
-        raise answer
-    row = answer.row
+    row = answer_to(form.verdict, answers).row
     if None in (row["failures"], row["warns"], row["errs"]):
         null = f"`{test.fail_calc}` is NULL, which dbt refuses. Wrap it in coalesce(…, 0)."
         raise QueryError(null, saw_data=False)
@@ -197,12 +194,14 @@ def result_of(test: DataTest, form: Queries, answers: Answers, sandbox: Sandbox)
         return DataTestResult(status="pass", failures=0, **details)
     failures = int(row["failures"])
     message = failure_text(test, failures, test.error_if if errs else test.warn_if)
-    if errs or not sandbox.project.flags.warning_fails_test:
-        return DataTestResult(
-            status="fail" if errs else "warn", failures=failures, message=message, **details
-        )
-    message += " The project's `flags` make a warning an error."
-    return DataTestResult(status="fail", failures=failures, message=message, **details)
+    is_promoted = not errs and sandbox.project.flags.warning_fails_test
+    message += " The project's `flags` make a warning an error." if is_promoted else ""
+    return DataTestResult(
+        status="fail" if errs or is_promoted else "warn",
+        failures=failures,
+        message=message,
+        **details,
+    )
 
 
 @rule("sandbox")
@@ -267,5 +266,6 @@ def _required(sandbox: Sandbox) -> Iterator[list[DataTest]]:
 
 
 def _saw_rows(form: Queries, answers: Answers) -> bool:
-    seen = outcome_of(form.rows_seen, answers) if form.rows_seen else None
-    return seen is None or (isinstance(seen, Answer) and bool(seen.row["n"]))
+    if not form.rows_seen:
+        return True
+    return isinstance(seen := answers.get(form.rows_seen), Answer) and bool(seen.row["n"])

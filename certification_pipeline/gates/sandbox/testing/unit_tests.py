@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from certification_pipeline.compare.answers import answer_to
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.candidate import Candidate
 from certification_pipeline.gates.sandbox.context import Sandbox
-from certification_pipeline.gates.sandbox.evidence import Evidence, finding, outcome_of
+from certification_pipeline.gates.sandbox.evidence import Evidence, finding
 from certification_pipeline.overlay import error_text
 from certification_pipeline.project.nodes import CompiledUnitTest, CompileFailure, Model, UnitTest
 from certification_pipeline.project.yaml_lines import unit_test_line
@@ -18,7 +19,7 @@ from certification_pipeline.report.sandbox import DataTestResult, Rows
 from certification_pipeline.rules import rule
 from certification_pipeline.sql.parsing import UnparsedSql
 from certification_pipeline.sql.queries import Query, quoted
-from certification_pipeline.warehouses.base import PREFIX, Answer, Answers, Probe, QueryError
+from certification_pipeline.warehouses.base import PREFIX, Answers, Probe, QueryError
 from certification_pipeline.words import counted
 
 MAX_ROWS = 20_000
@@ -52,9 +53,7 @@ class UnitTests:
     def judge(self, answers: Answers) -> Evidence:
         evidence = Evidence()
         for model, test, probe in self.asked:
-            result = _result(
-                test, outcome_of(probe, answers) if isinstance(probe, Probe) else probe
-            )
+            result = _result(test, probe, answers)
             evidence += Evidence(tests=(result,))
             if code := Reason.of(result.reason_code):
                 reason = f"The unit test {test.name} has no result. {result.message}"
@@ -100,15 +99,20 @@ def _both_sides(test: CompiledUnitTest, dialect: str) -> str:
     return str(actual.then(f"UNION ALL\n{expected}\nLIMIT {MAX_ROWS + 1}"))
 
 
-def _result(test: UnitTest, answer: Answer | QueryError | Inconclusive) -> DataTestResult:
+def _result(
+    test: UnitTest, probe: Probe | QueryError | Inconclusive, answers: Answers
+) -> DataTestResult:
     result = DataTestResult(test=test.unique_id, name=test.name, kind="unit", status="error")
-    if isinstance(answer, Answer) and len(answer.rows) > MAX_ROWS:
-        answer = Inconclusive(Reason.RESOURCES_EXCEEDED, f"It has over {MAX_ROWS:,} rows.")
-    if isinstance(answer, Inconclusive):
-        return result.model_copy(update={"message": answer.reason, "reason_code": answer.code})
-    if isinstance(answer, QueryError):
-        answer.saw_data = False  # its rows are the fixtures'
-        return result.model_copy(update={"message": error_text(answer, "")})
+    try:
+        if not isinstance(probe, Probe):
+            raise probe
+        if len((answer := answer_to(probe, answers)).rows) > MAX_ROWS:
+            raise Inconclusive(Reason.RESOURCES_EXCEEDED, f"It has over {MAX_ROWS:,} rows.")
+    except Inconclusive as doubt:
+        return result.model_copy(update={"message": doubt.reason, "reason_code": doubt.code})
+    except QueryError as error:
+        error.saw_data = False  # its rows are the fixtures'
+        return result.model_copy(update={"message": error_text(error, "")})
     columns = tuple(name for row in answer.rows[:1] for name in row if name != _IS_EXPECTED)
     sides: dict[bool, Counter[_Row]] = {True: Counter(), False: Counter()}
     for row in answer.rows:

@@ -16,7 +16,7 @@ _DAYS_IN = {"hour": 1 / 24, "day": 1, "month": 31, "year": 366}
 
 
 @dataclass(frozen=True)
-class Scope:
+class Bounds:
     layout: Layout
     volatile: tuple[str, ...]
     """In lower case, as are the ignored columns."""
