@@ -72,6 +72,10 @@ def lacks(node: Node, columns: Iterable[str]) -> str:
     return f"{node.relation} does not have {listed(f'`{name}`' for name in columns)} yet."
 
 
+def still_has(node: Node, columns: Iterable[str]) -> str:
+    return f"{node.relation} still has {listed(f'`{name}`' for name in columns)}."
+
+
 def _missing(sandbox: Sandbox, nodes: Iterable[Node], overlaid: Collection[str]) -> dict[str, str]:
     standing_in = {str(sandbox.project.nodes[key].relation).lower() for key in overlaid}
     return {
@@ -95,5 +99,5 @@ def _lack(node: Node, wanted: Fields, built: Fields | None) -> str | None:
     retyped = [f for name, f in wanted.items() if name in built and built[name].type != f.type]
     if retyped:
         return f"In {node.relation}, `{retyped[0].name}` is not {retyped[0].type} yet."
-    gone = [f"`{field.name}`" for name, field in built.items() if name not in wanted]
-    return f"{node.relation} still has {listed(gone)}." if gone else None
+    gone = [field.name for name, field in built.items() if name not in wanted]
+    return still_has(node, gone) if gone else None

@@ -227,6 +227,24 @@ def test_new_code_waits_for_its_table_but_hides_no_damage(bench):
     assert calendar.outcome() == "held"
 
 
+@pytest.mark.parametrize(
+    ("model", "policy", "outcome"),
+    [
+        (DAILY, {}, "waiting_for_production"),
+        (DAILY, {"ignore_columns": ["Email"]}, "held"),
+        (INCREMENTAL, {}, "held"),
+    ],
+)
+def test_a_table_that_still_has_a_dropped_column_is_waited_for(bench, model, policy, outcome):
+    calendar = Calendar(bench, model)
+    bench.production_policy = policy
+    assert calendar.outcome() == "held"
+    calendar.template, calendar.code = "select * exclude (email) from raw_fees", "second"
+    assert calendar.outcome() == outcome
+    calendar.do(REBUILD)
+    assert calendar.outcome() == "held"
+
+
 def test_an_incremental_model_keeps_its_history_through_a_forward_only_change(bench):
     calendar = Calendar(bench, INCREMENTAL)
     change_the_code(calendar)

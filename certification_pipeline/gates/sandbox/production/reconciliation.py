@@ -176,11 +176,7 @@ class Reconciler:
             )
 
         evidence = Evidence(reconciliation=self._figures(difference, explained))
-        added = [
-            field.name
-            for field in difference.added_columns
-            if field.name.lower() not in self.bounds.ignored
-        ]
+        added, left_over = self._unshared_columns(difference)
         if damaged := slices(Cause.DAMAGED):
             return Reconciled(evidence + differs(damaged, _DAMAGED))
         if dropped := [name for name in added if _production_had(name, earlier)]:
@@ -188,8 +184,9 @@ class Reconciler:
                 evidence + differs([], f"It has lost {listed(f'`{n}`' for n in dropped)}.")
             )
         old, unknown = slices(Cause.EARLIER_CODE), slices(Cause.UNKNOWN)
-        if old or added:
-            lack = parents.lacks(sandbox.model, added) if added else _NOT_REBUILT
+        if old or added or left_over:
+            lack = parents.still_has(sandbox.model, left_over) if left_over else _NOT_REBUILT
+            lack = parents.lacks(sandbox.model, added) if added else lack
             waits = self._wait(difference, [*old, *unknown], lack)
             return Reconciled(evidence + waits, is_of_earlier_code=True)
         if unknown:
@@ -201,6 +198,16 @@ class Reconciler:
             return Reconciled(evidence + found, is_unexplained=True)
         evidence += self._holds(difference, explained)
         return Reconciled(evidence, is_equal=not explained, is_behind=bool(explained))
+
+    def _unshared_columns(self, difference: Difference) -> tuple[list[str], list[str]]:
+        """Those that only the code gives, and those that only production has."""
+        ignored = {name.lower() for name in self.sandbox.policy.production.ignore_columns}
+        added, left_over = (
+            [field.name for field in fields if field.name.lower() not in ignored]
+            for fields in (difference.added_columns, difference.removed_columns)
+        )
+        keeps_history = self.sandbox.model.materialized == "incremental"
+        return added, [] if keeps_history else left_over
 
     def _wait(self, difference: Difference, names: list[str], why: str) -> Evidence:
         """Only a run that the difference would block waits for it."""
