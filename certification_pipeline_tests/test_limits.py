@@ -1,4 +1,4 @@
-"""Input past each limit of docs/limits.md is refused, by a process that has little to spend."""
+"""Input past each limit of docs/report.md is refused, by a process that has little to spend."""
 
 import resource
 import subprocess
