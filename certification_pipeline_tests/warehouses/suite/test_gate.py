@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from certification_pipeline.compare.dialects import Kind
 from certification_pipeline.gates import sandbox
 from certification_pipeline.gates.sandbox.window import TimeColumn, without_newest
 from certification_pipeline.policy import Policy
@@ -113,7 +114,7 @@ def test_the_newest_partition_is_told_by_the_wall_clock(site, session, granulari
     times = ["2025-12-31 14:59", "2026-02-28 14:59", "2026-02-28 15:00", "2026-03-30 15:00"]
     rows = union(*(f"TIMESTAMP '{time}:00+00' AS seen" for time in [*times, "2026-03-30 16:00"]))
     table = Table("certify__times", site.sql(rows))
-    column = TimeColumn("seen", site.dialect, "TIMESTAMPTZ", granularity, "Asia/Tokyo")
+    column = TimeColumn("seen", site.dialect, Kind.INSTANT, granularity, "Asia/Tokyo")
     condition = without_newest(column, 1, table.name, NOW)
     probe = Probe(f"SELECT COUNT(*) AS n FROM {table.name} WHERE {condition}")
 
