@@ -12,6 +12,7 @@ from unittest import mock
 
 import wasmtime
 from google._upb._message import SetAllowOversizeProtos
+from google.protobuf.empty_pb2 import Empty
 from zetasql.core import wasm_client
 from zetasql.core.exceptions import ServerError
 from zetasql.wasi import get_wasm_path
@@ -23,7 +24,9 @@ from zetasql.wasi._pb2.zetasql.public import type_pb2
 PSEUDO_COLUMNS = {"_PARTITIONTIME", "_PARTITIONDATE"}
 _SYSTEM_VARIABLES = {"script.bytes_billed": "INT64", "error.message": "STRING"}
 _TYPE_NAMES = {"DOUBLE": "FLOAT64"}
-_ANSWERS = {}
+_MOST_CATALOGS = 200
+_CATALOGS = {}
+"""The ids of those that the analyser holds, by their definition."""
 _ONE_AT_A_TIME = threading.RLock()
 
 
@@ -58,6 +61,7 @@ class Statement:
         return _statements(statement_list, self.script)
 
 
+@cache
 def parse_script(sql):
     """The script's outermost statements."""
     request = service.ParseRequest(options=_language(), allow_script=True)
@@ -68,8 +72,15 @@ def parse_script(sql):
 
 def analyse(sql, tables, *, variables=None, functions=()):
     """Resolve one statement's names and types. `functions` are analyses of CREATE FUNCTION."""
-    request = service.AnalyzeRequest(sql_statement=sql)
-    request.simple_catalog.CopyFrom(_catalog(tables, variables or {}, functions))
+    catalog = _catalog(tables, variables or {}, functions)
+    with _ONE_AT_A_TIME:
+        return _analyse(sql, catalog.SerializeToString(deterministic=True))
+
+
+@cache
+def _analyse(sql, catalog):
+    """It takes 40 ms for each thousand characters, and tests repeat many."""
+    request = service.AnalyzeRequest(sql_statement=sql, registered_catalog_id=_registered(catalog))
     request.options.language_options.CopyFrom(_language())
     request.options.prune_unused_columns = True
     request.options.error_message_mode = public_options.ERROR_MESSAGE_ONE_LINE
@@ -111,15 +122,20 @@ def _client():
     return client
 
 
+def _registered(catalog):
+    """Filling a catalog with the built-in functions takes longer than most analyses."""
+    if catalog not in _CATALOGS:
+        if len(_CATALOGS) == _MOST_CATALOGS:
+            oldest = service.UnregisterRequest(registered_id=_CATALOGS.pop(next(iter(_CATALOGS))))
+            _call("UnregisterCatalog", oldest, Empty)
+        request = service.RegisterCatalogRequest()
+        request.simple_catalog.ParseFromString(catalog)
+        registered = _call("RegisterCatalog", request, service.RegisterResponse)
+        _CATALOGS[catalog] = registered.registered_id
+    return _CATALOGS[catalog]
+
+
 def _call(method, request, response_type):
-    """An analysis takes 20 ms, and tests repeat many."""
-    key = method, request.SerializeToString(deterministic=True)
-    if key not in _ANSWERS:
-        _ANSWERS[key] = _ask(method, request, response_type)
-    return _ANSWERS[key]
-
-
-def _ask(method, request, response_type):
     with _ONE_AT_A_TIME:
         try:
             return _client().call_grpc_func(f"ZetaSqlLocalService_{method}", request, response_type)

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from certification_pipeline_tests.fakes.bigquery import billing, iam, jobs, wire
 from certification_pipeline_tests.fakes.bigquery.errors import ApiError
 
-PAGE_SIZE = 3  # small, so that a client which ignores page tokens is caught
-
 
 @dataclass(frozen=True)
 class Request:
@@ -94,8 +92,10 @@ def get_query_results(server, request, member, _project, job_id):
 
 
 def _page(items, request):
+    """All but the shortest lists take two pages, so a client that ignores the token is caught."""
+    size = max(3, (len(items) + 1) // 2)
     start = int(request.query.get("pageToken") or request.query.get("startIndex") or 0)
-    end = start + min(PAGE_SIZE, int(request.query.get("maxResults", PAGE_SIZE)))
+    end = start + min(size, int(request.query.get("maxResults", size)))
     token = str(end) if start < end < len(items) else None
     return items[start:end], {"pageToken": token, "nextPageToken": token} if token else {}
 

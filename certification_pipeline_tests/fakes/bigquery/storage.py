@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import cache
 
 import duckdb
 import sqlglot
@@ -149,6 +150,7 @@ def exact_numerics(node):
     return node
 
 
+@cache
 def duckdb_type(type_name):
     parsed = sqlglot.parse_one(type_name, read="bigquery", into=exp.DataType)
     return parsed.transform(exact_numerics).sql("duckdb")

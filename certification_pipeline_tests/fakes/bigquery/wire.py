@@ -3,6 +3,7 @@
 import base64
 import json
 from datetime import UTC, datetime, timedelta
+from functools import cache
 
 from sqlglot import exp
 
@@ -11,16 +12,16 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def schema(columns):
-    return {
-        "fields": [
-            _field(name, exp.DataType.build(type_name, dialect="bigquery"))
-            for name, type_name in columns
-        ]
-    }
+    return {"fields": [_field(name, _parsed(type_name)) for name, type_name in columns]}
 
 
 def rows(values, fields, *, int64_timestamps):
     return [_record(row, fields, int64_timestamps) for row in values]
+
+
+@cache
+def _parsed(type_name):
+    return exp.DataType.build(type_name, dialect="bigquery")
 
 
 def _field(name, data_type):
