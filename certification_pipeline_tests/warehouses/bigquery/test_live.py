@@ -1,6 +1,6 @@
 """The promises, as seen from the client alone, so that they can be put to the real BigQuery.
 
-Each also runs on the loopback server, which keeps this file working. See docs/bigquery.md.
+Each also runs on the loopback server, which keeps this file working. See docs/untested.md.
 """
 
 import os
