@@ -3,9 +3,7 @@
 import json
 import os
 import re
-import shutil
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -15,8 +13,13 @@ from typing import Any
 
 from certification_pipeline import logs
 from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.project.dbt_environment import (
+    SUPPORTED,
+    environment_of,
+    is_withheld,
+    python_of,
+)
 from certification_pipeline.project.dbt_process import Fork, fork, spawn
-from certification_pipeline.project.git import git_environment
 from certification_pipeline.project.nodes import Relation
 from certification_pipeline.project.parse_cache import ParseCache
 from certification_pipeline.project.target import Target
@@ -31,12 +34,6 @@ Columns = Mapping[Relation, Sequence[tuple[str, str]]]
 """Names and types, which dbt is told in place of what production has."""
 
 SETUP_SECONDS = 1800
-
-# A pull request's macros could print these.
-_WITHHELD = re.compile(
-    r"(ANTHROPIC|CERTIFY|DATAHUB)_\w+|(ACTIONS|DAGSTER|GH|GITHUB|INPUT)_\w*(TOKEN|PASSWORD|SECRET)"
-)
-_SUPPORTED = "dbt Core 1.x, from 1.8 on. dbt 2 and dbt Fusion have no Python API to drive."
 
 
 class DbtError(Exception):
@@ -91,13 +88,14 @@ class Dbt:
             self.close()  # the next fork has the adapter loaded too
         self._adapter = target.type
         written, target_path = self.manifest_path.exists(), self._target_path(target, variables)
-        arguments = [*self._flags(root, variables), "--target-path", str(target_path)]
+        arguments = self._flags(root, variables)
         with logs.step("dbt parse"):
             answer = self._ask(
                 SETUP_SECONDS,
                 "parse",
                 key=_json(variables),
                 arguments=[*arguments, "--no-write-json" if written else "--write-json"],
+                target_path=target_path,
                 profile=target.profile,
                 target=target.name,
                 output=target.output,
@@ -125,20 +123,11 @@ class Dbt:
         if (key := _json(variables)) not in self._target_paths:
             path = self._target_paths[key] = self.scratch / f"target-{len(self._target_paths)}"
             path.mkdir()
-            # dbt checks the connection, but not the rest of `target`, nor a config's dates.
-            seen = (target.profile, target.name, target.output.get("threads"))
-            today = [datetime.now(UTC).astimezone(zone).date() for zone in (UTC, None)]
-            self.parses.restore(path, self.version, seen, today, variables)
+            self.parses.restore(path, self.version, variables, *_unchecked_by_dbt(target))
         return self._target_paths[key]
 
     def _start(self, warm: bool = True) -> None:
-        named = self._settings.dbt_executable
-        environment = {
-            name: value
-            for name, value in git_environment().items()
-            if name != "LC_ALL" and not _is_withheld(name, self._settings)
-        } | {"PYTHONUTF8": "1"}
-        python = _python_beside(named) if named else sys.executable
+        python, environment = python_of(self._settings), environment_of(self._settings)
         with (self.scratch / "dbt.stderr").open("w") as stderr:
             forked = fork(python, environment, stderr, self._adapter) if warm else None
             self._process = forked or spawn(python, environment, stderr, self.scratch)
@@ -146,7 +135,8 @@ class Dbt:
         self.version = self._exchange(SETUP_SECONDS, run)["version"] or ""
         if not (1, 8) <= self.release < (2,):
             found = f"dbt {self.version}" if self.version else "not dbt Core"
-            raise InputError(f"{named or 'The installed dbt'} is {found}. Use {_SUPPORTED}")
+            named = self._settings.dbt_executable or "The installed dbt"
+            raise InputError(f"{named} is {found}. Use {SUPPORTED}")
 
     def _flags(self, root: Path, variables: Variables) -> list[str]:
         return [
@@ -162,7 +152,7 @@ class Dbt:
         self.env_values = self.env_values | set(answer["env_values"])
         if "error" in answer:
             error = DbtError(answer["error"], tuple(answer["classes"]))
-            if (name := error.unset_variable) and _is_withheld(name, self._settings):
+            if (name := error.unset_variable) and is_withheld(name, self._settings):
                 raise InputError(
                     f"The project reads {name}, which is kept from dbt so that no macro can print "
                     "it. Give dbt its own variable, with a name that starts with DBT_."
@@ -197,20 +187,15 @@ class Dbt:
         )
 
 
-def _is_withheld(name: str, settings: Settings) -> bool:
-    """Whether an environment variable is kept from dbt: our tokens, and the ledger's address."""
-    ledger = settings.ledger or ""
-    is_the_ledger = bool(ledger) and os.environ.get(name) == ledger
-    is_its_password = name == "PGPASSWORD" and ledger.startswith("postgres")
-    return bool(_WITHHELD.fullmatch(name)) or is_the_ledger or is_its_password
-
-
-def _python_beside(executable: Path) -> str:
-    found = shutil.which(executable)
-    python = found and shutil.which("python", path=Path(found).resolve().parent)
-    if not python:
-        raise InputError(f"{executable} is not the `dbt` of a Python environment. Use {_SUPPORTED}")
-    return python
+def _unchecked_by_dbt(target: Target) -> tuple[object, ...]:
+    """What Jinja can read besides `env_var`, and dbt does not compare with a kept parse."""
+    settings = [
+        (name, value)  # as `flags` and `dbt_metadata_envs`
+        for name, value in sorted(os.environ.items())
+        if name.startswith("DBT_") and not name.startswith("DBT_ENV_SECRET")
+    ]
+    today = [datetime.now(UTC).astimezone(zone).date() for zone in (UTC, None)]
+    return target.profile, target.name, target.type, target.output.get("threads"), settings, today
 
 
 def _json(value: Any) -> str:

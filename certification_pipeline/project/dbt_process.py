@@ -10,10 +10,13 @@ import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 from certification_pipeline.errors import InputError
+from certification_pipeline.project.dbt_environment import environment_of, python_of
+from certification_pipeline.settings import Settings
 
 _WARM_SECONDS = "CERTIFY_WARM_SECONDS"
 _PATIENCE_SECONDS = 90
@@ -85,23 +88,62 @@ def spawn(
 
 def fork(python: str, environment: Mapping[str, str], stderr: IO[str], adapter: str) -> Fork | None:
     """None if no warm process can be had, which only costs time."""
-    seconds = os.environ.get(_WARM_SECONDS) or "600"
-    if not seconds.isdecimal():
-        raise InputError(f"{_WARM_SECONDS} must be a whole number of seconds, or 0.")
-    if sys.platform != "linux" or not int(seconds):  # elsewhere, system libraries break in a fork
-        return None
-    command = [python, *_WORKER, seconds]
     with suppress(OSError):
+        if warm := _Warm.of(python, environment):
+            with suppress(OSError):
+                os.utime(warm.address)  # the one that was used least recently is the first to go
+                return Fork(warm.address, adapter, stderr)
+            warm.start()
+            return Fork(warm.address, adapter, stderr)
+    return None
+
+
+def warm_up(settings: Settings) -> None:
+    """Lets dbt load while a command still imports its own code. `fork` reports what is wrong."""
+    with suppress(OSError, InputError):
+        warm = _Warm.of(python_of(settings), environment_of(settings))
+        if warm and not warm.address.exists():
+            warm.start()
+
+
+@dataclass(frozen=True)
+class _Warm:
+    command: list[str]
+    environment: Mapping[str, str]
+    address: Path
+
+    @classmethod
+    def of(cls, python: str, environment: Mapping[str, str]) -> Self | None:
+        """The warm process that suits this run, whether or not it is running."""
+        seconds = os.environ.get(_WARM_SECONDS) or "600"
+        if not seconds.isdecimal():
+            raise InputError(f"{_WARM_SECONDS} must be a whole number of seconds, or 0.")
+        if sys.platform != "linux" or not int(seconds):  # elsewhere, libraries break in a fork
+            return None
         early = _read_at_start(environment)
         interpreter = Path(python).parent, Path(python).resolve()  # `python3` is `python` too
-        kind = repr([interpreter, command[1:], sorted(early.items()), _inherited()])
+        kind = repr([interpreter, _WORKER, seconds, sorted(early.items()), _inherited()])
         address = _own_folder() / hashlib.sha256(kind.encode()).hexdigest()[:16]
-        with suppress(OSError):
-            os.utime(address)  # the one that was used least recently is the first to go
-            return Fork(address, adapter, stderr)
-        _start_warm(command, early, address)
-        return Fork(address, adapter, stderr)
-    return None
+        return cls([python, *_WORKER, seconds], early, address)
+
+    def start(self) -> None:
+        """It is handed a socket that already listens, so there is nothing to wait for."""
+        folder = self.address.parent
+        others = sorted(filter(Path.is_socket, folder.iterdir()), key=os.path.getmtime)
+        for replaced in (self.address, *others[: 1 - _MOST_WARM]):
+            replaced.unlink(missing_ok=True)  # which ends its process
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(str(self.address))
+            listener.listen()
+            subprocess.run(
+                self.command,
+                cwd=folder,
+                env=self.environment,
+                stdin=listener.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
 
 
 def _read_at_start(environment: Mapping[str, str]) -> dict[str, str]:
@@ -132,22 +174,3 @@ def _own_folder() -> Path:
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
         raise PermissionError(f"Another user could reach into {folder}.")
     return folder.absolute()
-
-
-def _start_warm(command: list[str], environment: Mapping[str, str], address: Path) -> None:
-    """It is handed a socket that already listens, so there is nothing to wait for."""
-    others = sorted(filter(Path.is_socket, address.parent.iterdir()), key=os.path.getmtime)
-    for replaced in (address, *others[: 1 - _MOST_WARM]):
-        replaced.unlink(missing_ok=True)  # which ends its process
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(address))
-        listener.listen()
-        subprocess.run(
-            command,
-            cwd=address.parent,
-            env=environment,
-            stdin=listener.fileno(),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )

@@ -78,6 +78,53 @@ def test_no_edit_var_variable_or_branch_is_missed(tmp_path, monkeypatch):
         seen.append(fresh)
 
 
+UNTRACKED = {
+    "NOTE": {
+        "models/_models.yml": "models: [{name: fees, description: '{{ env_var(\"NOTE\", 1) }}'}]"
+    },
+    "DBT_ENV_CUSTOM_ENV_note": {"models/fees.sql": "{{ config(meta=dbt_metadata_envs) }}"},
+}
+
+
+@pytest.mark.parametrize("name", UNTRACKED)
+def test_a_variable_that_dbt_does_not_track_is_not_missed(tmp_path, monkeypatch, name):
+    write(tmp_path, FILES | UNTRACKED[name])
+    before, _ = reading(open_working_tree(Settings(tmp_path)))
+    monkeypatch.setenv(name, "new")
+    (kept, _), (fresh, _) = (
+        reading(open_working_tree(Settings(tmp_path, state_dir=state)))
+        for state in (None, tmp_path / ".fresh")
+    )
+    assert kept == fresh != before
+
+
+NOW = "modules.datetime.datetime.now().isoformat()"
+CLOCKS = {
+    "a model": {"models/fees.sql": "{{ config(meta={'at': run_started_at | string}) }}"},
+    "a macro": {"macros/by_name.sql": "{% macro by_name() %}{{ " + NOW + " }}{% endmacro %}"},
+    "a test": {"models/_models.yml": YAML % '{unique: {config: {where: "{{ invocation_id }}"}}}'},
+    "the project": {
+        "dbt_project.yml": "{name: p, profile: p, models: {+tags: '{{ " + NOW + " }}'}}"
+    },
+}
+
+
+@pytest.mark.parametrize("files", CLOCKS.values(), ids=CLOCKS)
+def test_a_config_that_reads_the_clock_is_computed_in_each_run(tmp_path, files):
+    settings = Settings(write(tmp_path, FILES | files))
+    assert reading(open_working_tree(settings))[0] != reading(open_working_tree(settings))[0]
+
+
+def test_the_clock_costs_only_the_parse_of_the_model_that_reads_it(tmp_path):
+    audit = "insert into log values ('{{ invocation_id }}')"
+    hooks = {"name": "p", "profile": "p", "on-run-end": audit, "models": {"+post-hook": audit}}
+    files = {"dbt_project.yml": json.dumps(hooks), "models/later.sql": "{{ run_started_at }}"}
+    settings = Settings(write(tmp_path, FILES | files))
+    (_, first), (_, second) = (reading(open_working_tree(settings)) for _ in range(2))
+    assert first["model.p.fees"] == second["model.p.fees"]
+    assert first["model.p.later"] != second["model.p.later"]
+
+
 @pytest.fixture
 def folder(tmp_path):
     commit(tmp_path, "Start", FILES)

@@ -32,12 +32,13 @@ def wait_for_a_run(idle_seconds: int, load_dbt: Callable[[], Any]) -> None:
         os._exit(0)  # so that it is no child of the run that started it
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     listener = socket.socket(fileno=os.dup(0))
-    loaded: dict[str, int | None] = {}
+    dbt = load_dbt()
+    loaded = {path: _changed_at(path) for path in _code()}
     for line in _callers(listener, idle_seconds):
         adapter, streams, *_ = socket.recv_fds(line, 256, 3)
         if any(_changed_at(path) != then for path, then in loaded.items()):
             break  # the caller starts another
-        _warm_up(load_dbt(), adapter.decode().strip())
+        _warm_up(dbt, adapter.decode().strip())
         loaded |= {path: _changed_at(path) for path in _code() - loaded.keys()}
         if streams and not os.fork():
             listener.close()
@@ -95,7 +96,6 @@ def _warm_up(dbt: Any, adapter: str) -> None:
             flags = ["--no-static-parser", "--project-dir", folder, "--profiles-dir", folder]
             for _ in "in full", "from its cache":
                 dbt.invoke("parse", *flags)
-    gc.collect()
     gc.freeze()
 
 

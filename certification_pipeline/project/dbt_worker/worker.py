@@ -4,6 +4,7 @@ import gc
 import os
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from dbt.adapters.factory import get_adapter_by_type
@@ -13,9 +14,11 @@ from dbt.config.profile import Profile
 from dbt.config.renderer import ProfileRenderer
 from dbt.flags import get_flags, set_flags
 from dbt_common.context import get_invocation_context, set_invocation_context
+from dbt_common.events.functions import reset_metadata_vars
 
 from .access import Access, credentials_of
 from .compiler import Compiler
+from .environment import Environment
 from .partial_parse import parse_with_care
 
 _QUIET = (
@@ -30,24 +33,13 @@ _OVERRULED = (
 )
 
 
-class _Environment(dict[str, str]):
-    """Notes the values that `env_var` reads."""
-
-    def __init__(self) -> None:
-        super().__init__(os.environ)
-        self.read: set[str] = set()
-
-    def __getitem__(self, name: str) -> str:
-        self.read.add(value := super().__getitem__(name))
-        return value
-
-
 class Worker:
     def __init__(self) -> None:
-        self._environment = _Environment()
+        self._environment = Environment()
         for name in _OVERRULED:
             for prefix in "DBT_", "DBT_ENGINE_":
                 os.environ.pop(prefix + name, None)
+        reset_metadata_vars()  # which the warm process has read from its own environment
         self._compilers: dict[str, Compiler] = {}
         requires.set_flags = self._set_flags_of_a_build  # type: ignore[attr-defined]
 
@@ -56,7 +48,7 @@ class Worker:
             answer: dict[str, Any] = getattr(self, do)(**request)
         except Exception as error:
             answer = {"error": str(error), "classes": [k.__name__ for k in type(error).__mro__]}
-        return answer | {"env_values": sorted(self._environment.read)}
+        return answer | {"env_values": sorted(self._environment.values_read)}
 
     def render(self, value: Any, variables: dict[str, Any], unset: str | None) -> dict[str, Any]:
         """A part of `profiles.yml`. `unset` stands in for a missing environment variable."""
@@ -71,7 +63,13 @@ class Worker:
         return {}
 
     def parse(
-        self, key: str, arguments: list[str], profile: str, target: str, output: dict[str, Any]
+        self,
+        key: str,
+        arguments: list[str],
+        target_path: str,
+        profile: str,
+        target: str,
+        output: dict[str, Any],
     ) -> dict[str, Any]:
         """The profile is handed over in memory, so that its secrets reach no file."""
 
@@ -80,11 +78,10 @@ class Worker:
             return Profile.from_credentials(credentials_of(output), threads, profile, target)
 
         Profile.render = given_profile  # type: ignore[method-assign]
-        manifest = parse_with_care(partial(invoke, "parse", *arguments), self._environment)
+        parse = partial(invoke, "parse", *arguments, "--target-path", target_path)
+        manifest = parse_with_care(parse, self._environment, Path(target_path))
         gc.freeze()
         gc.enable()
-        for name in manifest.env_vars.keys() & self._environment.keys():  # a cached parse read them
-            self._environment.read.add(self._environment[name])
         adapter = get_adapter_by_type(manifest.metadata.adapter_type)
         self._compilers[key] = Compiler(manifest, adapter.config, any(_verdict_flags().values()))
         return {"adapter_version": _adapter_version(adapter.type()), "flags": _verdict_flags()}
