@@ -60,7 +60,7 @@ def with_one_odd_value(value):
 def test_any_value_under_any_key_is_read_or_refused_by_name():
     every_key = default_policy().model_dump(mode="json") | yaml.safe_load(POLICY)["certification"]
     outcomes = {
-        outcome(yaml.dump({"certification": {"applies_to": ["**"], key: odd}}))
+        outcome(yaml.dump({"certification": {"applies_to": ["**"], key: odd}}, Dumper=yaml.CDumper))
         for key, value in every_key.items()
         for odd in with_one_odd_value(value)
     }

@@ -8,8 +8,6 @@ from typing import Any
 import msgspec
 
 from certification_pipeline.catalogs.base import Catalog
-from certification_pipeline.catalogs.datahub.catalog import DataHubCatalog
-from certification_pipeline.catalogs.datahub.file import FileStore
 from certification_pipeline.catalogs.dbt_file import DbtCatalog
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.policy.datahub import DataHubPolicy
@@ -25,6 +23,7 @@ def is_server(source: str) -> bool:
 def open_catalog(source: str, platform: str, policy: DataHubPolicy) -> Catalog:
     """A file is read now, and told apart by its content. A server is not contacted until asked."""
     if is_server(source):
+        from certification_pipeline.catalogs.datahub.catalog import DataHubCatalog
         from certification_pipeline.catalogs.datahub.connection import Connection
         from certification_pipeline.catalogs.datahub.server import ServerStore
 
@@ -32,6 +31,9 @@ def open_catalog(source: str, platform: str, policy: DataHubPolicy) -> Catalog:
         return DataHubCatalog(store, platform, policy)
     content = read_json(source)
     if isinstance(content, list):
+        from certification_pipeline.catalogs.datahub.catalog import DataHubCatalog
+        from certification_pipeline.catalogs.datahub.file import FileStore
+
         return DataHubCatalog(FileStore(source, content), platform, policy)
     if isinstance(content, dict) and "nodes" in content and "macros" not in content:
         return DbtCatalog(source, content, platform)

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 
 from certification_pipeline.cli import process
@@ -12,6 +13,8 @@ def main() -> None:
     # Imports and parse trees allocate much and free little, and at exit nothing needs freeing.
     gc.set_threshold(200_000, 20, 20)
     atexit.register(gc.freeze)
+    # Pydantic would read every installed package's metadata in search of plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     process.outlive_readers()
     with process.stopped_by_signals():
         from certification_pipeline.cli.app import app

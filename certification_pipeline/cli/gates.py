@@ -83,11 +83,20 @@ def check(
     show_all: options.ShowAll = False,
 ) -> None:
     """Run the static and catalog gates. Needs no warehouse, and records nothing."""
-    from certification_pipeline.pipeline.check import CheckRequest, check
     from certification_pipeline.report import GATES
 
     gates = [name for name in GATES if name in (gate or ())]
-    report = check(settings, CheckRequest(models or (), gates, manifest, changed_since), progress)
+    if manifest and changed_since:
+        raise InputError("--changed-since compares two commits, so it cannot read a --manifest.")
+    if manifest:
+        from certification_pipeline.pipeline.check_manifest import check_manifest
+
+        report = check_manifest(settings, manifest, models or (), gates)
+    else:
+        from certification_pipeline.pipeline.check import CheckRequest, check_project
+
+        request = CheckRequest(models or (), gates, changed_since)
+        report = check_project(settings, request, progress).report
     emit(report, format, output, show_all, settings)
     raise Exit(report.exit_code)
 

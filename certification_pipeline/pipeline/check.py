@@ -4,19 +4,24 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
 from uuid import uuid4
 
 from certification_pipeline.errors import Inconclusive, InputError
-from certification_pipeline.pipeline.gates import Gates, History, Progress, Runner
+from certification_pipeline.pipeline.gates import (
+    DEFAULT_GATES,
+    NO_SANDBOX,
+    Gates,
+    History,
+    Progress,
+    Runner,
+)
 from certification_pipeline.pipeline.reach import Reach, certifiable, merge_base, reach_of
-from certification_pipeline.pipeline.selection import catalog_of, policy_of, select, warnings_of
+from certification_pipeline.pipeline.selection import catalog_of, select, warnings_of
 from certification_pipeline.project.fingerprint import fingerprints
-from certification_pipeline.project.manifest import load_manifest
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.origin import Origin
 from certification_pipeline.project.workspace import Workspace, open_commit, open_working_tree
-from certification_pipeline.report import GateName, GateResult, Report, Result
+from certification_pipeline.report import GateName, GateResult, Report
 from certification_pipeline.settings import Settings
 
 
@@ -25,16 +30,15 @@ class CheckRequest:
     models: Sequence[str] = ()
     gates: Collection[GateName] = ()
     """By default static and catalog, and traceability with `changed_since`."""
-    manifest: Path | None = None
     changed_since: str | None = None
     title: str | None = None
     """A pull request's, whose ticket counts for all of its commits."""
-    why_a_rehearsal: str = "`certify check` does not run the sandbox."
+    why_a_rehearsal: str = NO_SANDBOX
 
     @property
     def chosen_gates(self) -> Collection[GateName]:
         traced: tuple[GateName, ...] = ("traceability",) if self.changed_since else ()
-        return self.gates or ("static", "catalog", *traced)
+        return self.gates or (*DEFAULT_GATES, *traced)
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,6 @@ class Checked:
     report: Report
     before: Mapping[str, str]
     after: Mapping[str, str]
-
-
-def check(settings: Settings, request: CheckRequest, progress: Progress = lambda _: None) -> Report:
-    if request.manifest:
-        return _check_manifest(settings, request, request.manifest)
-    return check_project(settings, request, progress).report
 
 
 def check_project(settings: Settings, request: CheckRequest, progress: Progress) -> Checked:
@@ -193,17 +191,3 @@ def _certified_commits(settings: Settings) -> dict[str, str | None]:
         labels = {key: state.label.last_certified for key, state in ledger.states().items()}
         return {key: run.commit for key, run in labels.items() if run}
     return {}
-
-
-def _check_manifest(settings: Settings, request: CheckRequest, manifest: Path) -> Report:
-    if request.changed_since:
-        raise InputError("--changed-since compares two commits, so it cannot read a --manifest.")
-    policy = policy_of(settings)
-    project = load_manifest(manifest, settings.project_dir)
-    catalog = catalog_of(settings, project, policy)
-    runner = Runner(project, policy, request.chosen_gates, catalog, settings=settings)
-    results: list[Result] = [
-        runner.result(model, gates, "rehearsal", mode_reason=request.why_a_rehearsal)
-        for model, gates in runner.judge(select(project, policy, request.models))
-    ]
-    return Report(results=tuple(results))

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from certification_pipeline import logs
 from certification_pipeline.catalogs.base import Catalog
 from certification_pipeline.errors import Inconclusive, InputError
-from certification_pipeline.pipeline.cores import spread
+from certification_pipeline.pipeline.cores import spread, workers_for
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
@@ -18,6 +18,9 @@ from certification_pipeline.reasons import Reason
 from certification_pipeline.report import GateName, GateResult, Mode, Result, verdict_of
 from certification_pipeline.settings import Settings
 from certification_pipeline.sql.parsing import forget_trees
+
+DEFAULT_GATES: tuple[GateName, ...] = ("static", "catalog")
+NO_SANDBOX = "`certify check` does not run the sandbox."
 
 Progress = Callable[[str], None]
 Gates = tuple[GateResult, ...]
@@ -112,7 +115,8 @@ class Runner:
             return check(model)
 
         is_parsed_again = not {"catalog", "sandbox"}.isdisjoint(self.gates)
-        results = map(check, models) if is_parsed_again else spread(check_and_forget, models)
+        is_spread = workers_for(len(models)) > 1 and not is_parsed_again
+        results = spread(check_and_forget, models) if is_spread else map(check, models)
         return {model.unique_id: result for model, result in zip(models, results, strict=True)}
 
     def _catalog(self, models: Sequence[Model]) -> Judged:

@@ -20,7 +20,7 @@ _WHY_A_REHEARSAL = "`certify sql` runs only the catalog gate."
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedFiles:
     report: Report
     outcomes: Mapping[str, Sequence[DatasetOutcome]]
 
@@ -40,12 +40,12 @@ def open_checker(
     return SqlChecker(catalog, dialect, policy, database, schema)
 
 
-def check_files(checker: SqlChecker, paths: Sequence[str]) -> Checked:
+def check_files(checker: SqlChecker, paths: Sequence[str]) -> CheckedFiles:
     texts = {name: read_sql(Path(name)) for path in paths for name in _files_at(path)}
     return check_texts(checker, texts)
 
 
-def check_texts(checker: SqlChecker, texts: Mapping[str, str | UnparsedSql]) -> Checked:
+def check_texts(checker: SqlChecker, texts: Mapping[str, str | UnparsedSql]) -> CheckedFiles:
     try:
         judged = checker.check(texts)
     except Inconclusive as outage:
@@ -62,7 +62,7 @@ def check_texts(checker: SqlChecker, texts: Mapping[str, str | UnparsedSql]) -> 
         )
         for path, judgement in judged.items()
     )
-    return Checked(Report(results=results), {path: j.outcomes for path, j in judged.items()})
+    return CheckedFiles(Report(results=results), {path: j.outcomes for path, j in judged.items()})
 
 
 def _files_at(given: str) -> Iterator[str]:

@@ -17,7 +17,7 @@ class DataHubPolicy(Section):
     platform_instance: UrnPart | None = None
     """The warehouse's platform instance. Null is none, or the only one that the catalog has."""
     dbt_platform_instance: UrnPart | None = None
-    """The same, for the datasets that DataHub's dbt source ingests."""
+    """The platform instance of the datasets that DataHub's dbt source ingests."""
     tag: UrnPart = "Certified"
     """The tag that is the label. Publishing owns it on every model that it certifies."""
     timeout_seconds: float = Field(default=9, gt=0, le=3600)

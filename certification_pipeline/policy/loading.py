@@ -113,9 +113,8 @@ def _explain(problem: ErrorDetails) -> str:
             return f"`{dotted}` is `{problem['input']}`, and must be a whole number with no unit."
         case "model_type" | "dict_type":
             return f"`{dotted or 'the file'}` must hold keys and their values."
-    return f"`{dotted}`: {problem['msg'].removeprefix('Value error, ').rstrip('.')}.".replace(
-        "?.", "?"
-    )
+    message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"`{dotted}`: {message}{'' if message.endswith('?') else '.'}"
 
 
 def _keys_at(path: Sequence[str]) -> list[str]:

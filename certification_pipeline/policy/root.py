@@ -17,7 +17,7 @@ from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.policy.static import StaticPolicy, TeamRule, WaiverLimits
 from certification_pipeline.policy.traceability import TraceabilityPolicy
 from certification_pipeline.policy.triage import TriagePolicy
-from certification_pipeline.rules import all_rules
+from certification_pipeline.rules import rules_of
 
 _Location = tuple[str | int, ...]
 
@@ -43,9 +43,9 @@ class Override(Section):
     models: Glob
     """A name, unique id or path glob."""
     sandbox: SandboxPolicy = SandboxPolicy()
-    """Only the keys written here replace the general ones."""
+    """Keys of `sandbox` for these models. Only those written here replace the general ones."""
     production: ProductionPolicy = ProductionPolicy()
-    """The same holds for these."""
+    """Keys of `production` for these models. Only those written here replace the general ones."""
 
 
 class DbtPolicy(Section):
@@ -108,7 +108,8 @@ class Policy(Section):
         named: dict[_Location, str] = {("rules", name): name for name in self.rules}
         named |= {("waivers", number, "rule"): w.rule for number, w in enumerate(self.waivers)}
         for location, name in named.items():
-            waivable = [*ids, *(each.id for each in all_rules().values() if each.waivable)]
+            built_in = (*rules_of("static"), *rules_of("catalog"))
+            waivable = [*ids, *(each.id for each in built_in if each.waivable)]
             if name not in waivable:
                 raise _error_at(
                     location,

@@ -104,7 +104,7 @@ class TeamRule(Section):
     """A glob for the columns that it is about. With null, it is about the model."""
     require: Requirements
     severity: Literal["error", "warning"] = "error"
-    """That of its findings."""
+    """Whether a finding is an `error`, which blocks, or a `warning`."""
 
     @model_validator(mode="after")
     def _requires_what_fits(self) -> Self:

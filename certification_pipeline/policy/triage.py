@@ -23,9 +23,10 @@ class TriagePolicy(Section):
     model: Text = "claude-sonnet-5-5"
     """The agent's model."""
     usd_per_million_input_tokens: float | None = Field(default=None, ge=0)
-    """Known for claude-sonnet-5-5 and claude-opus-5-5. With no price, `max_usd` cannot apply."""
+    """The price of what the model reads. It is known for claude-sonnet-5-5 and claude-opus-5-5.
+    With no price, `max_usd` cannot apply."""
     usd_per_million_output_tokens: float | None = Field(default=None, ge=0)
-    """Likewise."""
+    """The price of what the model writes. It is known for the same two models."""
     max_turns: PositiveInt = 6
     """The most requests for one failure."""
     max_tokens: PositiveInt = 150_000

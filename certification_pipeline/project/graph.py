@@ -72,6 +72,16 @@ class Project:
         missing = CompileFailure("not_compiled", "the manifest holds no compiled SQL for it")
         return self.compile_failures.get(unique_id, missing)
 
+    def why_unread(self, model: Model, is_read: bool) -> str | None:
+        """Why rules about SQL cannot speak for all of the model, if they cannot."""
+        if model.language != "sql":
+            return "It is a Python model."
+        if not is_read:
+            return "Its SQL could not be read."
+        if failure := self.incremental_failures.get(model.unique_id):
+            return f"Its incremental SQL is not compiled: {failure.message.rstrip('.')}."
+        return None
+
     def mask(self, text: str) -> str:
         """For SQL or a message that is about to be shown or stored."""
         return mask_values(text, self.secrets)

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -34,6 +35,8 @@ from certification_pipeline.project.nodes import (
 
 MAX_MANIFEST_BYTES = 1_000_000_000
 OLDEST_SCHEMA = 7
+
+_NODE_KINDS = get_args(NodeKind)
 
 _decode_config = msgspec.json.Decoder(dict[str, Any]).decode
 _decode_switch = msgspec.json.Decoder(raw.Switch).decode
@@ -92,7 +95,7 @@ class _Reader:
         nodes = {
             key: self._node(entry)
             for key, entry in entries.items()
-            if entry.resource_type in get_args(NodeKind)
+            if entry.resource_type in _NODE_KINDS
             and _decode_switch(entry.config).enabled is not False  # dbt 2.0 lists these too
         }
         return Project(
@@ -195,8 +198,8 @@ class _Reader:
 
     def _unit_tests(self) -> Iterator[tuple[str, UnitTest]]:
         listed = self.manifest.unit_tests or {}
-        for entry, enabled in self._with_disabled(listed, "unit_test"):
-            tags = column_list(_decode_test_config(entry.config).tags)
+        for entry, config in self._with_disabled(listed, "unit_test"):
+            tags, enabled = column_list(config.tags), bool(config.enabled)
             path = self._path(entry.package_name, entry.original_file_path)
             rows = msgspec.json.encode((entry.expect or {}).get("rows"), order="sorted").decode()
             package = entry.package_name
@@ -206,25 +209,27 @@ class _Reader:
 
     def _with_disabled(
         self, listed: Mapping[str, raw.Entry], kind: str
-    ) -> Iterator[tuple[raw.Entry, bool]]:
-        """Each entry of that kind, and whether it is enabled."""
+    ) -> Iterator[tuple[raw.Entry, raw.TestConfig]]:
+        """Each test of that kind, with a config that says whether it is enabled."""
         disabled = [entry for group in (self.manifest.disabled or {}).values() for entry in group]
         for entries, as_enabled in (listed.values(), True), (disabled, False):
             for entry in entries:
                 if entry.resource_type == kind:
-                    yield entry, as_enabled and _decode_switch(entry.config).enabled is not False
+                    config = _decode_test_config(entry.config)
+                    config.enabled = as_enabled and config.enabled is not False
+                    yield entry, config
 
     def _tests(self) -> Iterator[tuple[str, DataTest]]:
-        for entry, enabled in self._with_disabled(self.manifest.nodes, "test"):
+        for entry, config in self._with_disabled(self.manifest.nodes, "test"):
             owners = self._owners(entry)
             for owner in owners:
-                yield owner, self._test(entry, enabled, owner)
+                yield owner, self._test(entry, config, owner)
             if others := set(entry.depends_on.nodes) - owners:
-                test = self._test(entry, enabled, min(owners, default=entry.file_key_name))
-                yield from ((other, test) for other in others if enabled or not entry.test_metadata)
+                test = self._test(entry, config, min(owners, default=entry.file_key_name))
+                if test.enabled or not test.generic:
+                    yield from ((other, test) for other in others)
 
-    def _test(self, entry: raw.Entry, enabled: bool, attached_to: str | None) -> DataTest:
-        config = _decode_test_config(entry.config)
+    def _test(self, entry: raw.Entry, config: raw.TestConfig, attached_to: str | None) -> DataTest:
         arguments = entry.test_metadata.kwargs if entry.test_metadata else {}
         if isinstance(nested := arguments.get("arguments"), dict):
             arguments = arguments | nested
@@ -237,7 +242,7 @@ class _Reader:
             generic=entry.test_metadata.name if entry.test_metadata else None,
             arguments=arguments,
             column=unquoted(column) if isinstance(column, str) else None,
-            enabled=enabled,
+            enabled=bool(config.enabled),
             severity=(config.severity or "error").lower(),
             where=str(config.where) if config.where else None,
             warn_if=config.warn_if or "!= 0",
@@ -255,8 +260,7 @@ class _Reader:
     def _generic_package(self, test: raw.Entry) -> str | None:
         if not (generic := test.test_metadata):
             return None
-        defining = (key for key in test.depends_on.macros if key.endswith(f".test_{generic.name}"))
-        return generic.namespace or next((key.split(".")[1] for key in defining), None)
+        return generic.namespace or _package_of_test(generic.name, test.depends_on.macros)
 
     def _owners(self, test: raw.Entry) -> set[str]:
         """A `relationships` test depends on both of its ends, but is declared under one."""
@@ -287,16 +291,21 @@ def _root_package(manifest: raw.Manifest) -> str:
     return ""
 
 
+@lru_cache(maxsize=256)
+def _package_of_test(generic: str, macros: tuple[str, ...]) -> str | None:
+    return next((key.split(".")[1] for key in macros if key.endswith(f".test_{generic}")), None)
+
+
 def _column(column: raw.Column) -> Column:
-    config = column.config or raw.ColumnConfig()
+    config, name = column.config or raw.ColumnConfig(), unquoted(column.name)
     return Column(
-        name=unquoted(column.name),
+        name=name,
         description=column.description or "",
         data_type=column.data_type,
         meta=(column.meta or {}) | (config.meta or {}),
         tags=column_list(column.tags) + column_list(config.tags),
         policy_tags=tuple(map(str, column.policy_tags or config.policy_tags or ())),
-        quoted=bool(column.quote) or unquoted(column.name) != column.name.strip(),
+        quoted=bool(column.quote) or name != column.name.strip(),
     )
 
 
@@ -344,16 +353,20 @@ def _owner(owned: raw.Owned) -> str | None:
 def _partitioning(config: Mapping[str, Any]) -> Partitioning | None:
     by = config.get("partition_by")
     if isinstance(by, dict) and by.get("field"):
-        span = by.get("range")
         return Partitioning(
             column=unquoted(by["field"]),
             granularity=str(by.get("granularity") or "day").lower(),
             data_type=str(by.get("data_type") or "date").lower(),
-            integer_range=(int(span["start"]), int(span["end"]), int(span["interval"]))
-            if span
-            else None,
+            integer_range=_integer_range(by.get("range")),
             ingestion_time=bool(by.get("time_ingestion_partitioning")),
         )
     if columns := column_list(by) or column_list(config.get("event_time")):
         return Partitioning(columns[0], str(config.get("batch_size") or "day").lower())
     return None
+
+
+def _integer_range(span: Any) -> tuple[int, int, int] | None:
+    try:
+        return int(span["start"]), int(span["end"]), int(span["interval"])
+    except (KeyError, TypeError, ValueError):  # dbt parses any; the sandbox says what is wrong
+        return None

@@ -9,6 +9,8 @@ from typing import Any, Literal, cast
 from certification_pipeline import globs
 
 NodeKind = Literal["model", "source", "seed", "snapshot", "function"]
+EPHEMERAL_PREFIX = "__dbt__cte__"
+"""What dbt puts before an ephemeral model's name when it inlines that model as a CTE."""
 
 _QUOTED_NAME = re.compile(r'"(?:[^"]|"")+"|`(?:[^`]|``)+`')
 _LISTED_NAME = re.compile(rf"(?:{_QUOTED_NAME.pattern}|[^,])+")
@@ -23,7 +25,7 @@ class Relation:
 
     @property
     def parts(self) -> tuple[str, ...]:
-        return tuple(part for part in (self.database, self.schema, self.identifier) if part)
+        return tuple(filter(None, (self.database, self.schema, self.identifier)))
 
     def __str__(self) -> str:
         return ".".join(self.parts)
@@ -43,7 +45,7 @@ class Constraint:
     to_columns: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # there are many, and a frozen one takes five times as long to make
 class Column:
     name: str
     """Without quotes. Unless it is `quoted`, `parent.child` is a nested column."""
@@ -94,7 +96,7 @@ class Freshness:
     filter: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, for the same reason as `Column`
 class DataTest:
     unique_id: str
     name: str = ""
@@ -125,8 +127,10 @@ class DataTest:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        listed = (column_list(self.arguments[k]) for k in _COLUMN_LISTS if k in self.arguments)
-        return next(listed, (self.column,) if self.column else ())
+        for key in _COLUMN_LISTS:
+            if key in self.arguments:
+                return column_list(self.arguments[key])
+        return (self.column,) if self.column else ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -315,7 +319,7 @@ class Flags:
 
 def unquoted(name: str) -> str:
     name = name.strip()
-    if not _QUOTED_NAME.fullmatch(name):
+    if not name.startswith(('"', "`")) or not _QUOTED_NAME.fullmatch(name):
         return name
     return name[1:-1].replace(name[0] * 2, name[0])
 
@@ -324,6 +328,6 @@ def column_list(value: Any) -> tuple[str, ...]:
     """Column names as people write them: a list, one name, or names with commas between."""
     if isinstance(value, str):
         value = [value] if "(" in _QUOTED_NAME.sub("", value) else _LISTED_NAME.findall(value)
-    if not isinstance(value, list | tuple):
+    if not value or not isinstance(value, list | tuple):
         return ()
     return tuple(unquoted(name) for name in value if isinstance(name, str) and name.strip())

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import sqlglot
@@ -35,6 +35,7 @@ class UnparsedSql(Exception):
         self.line = line
 
 
+@cache
 def dialect_of(adapter: str) -> str:
     name = _DIALECT_OF_ADAPTER.get(adapter, adapter)
     return name if sqlglot.Dialect.get(name) else ""

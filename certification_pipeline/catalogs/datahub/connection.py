@@ -117,9 +117,9 @@ class Connection:
                 "answered with a redirect or a web page, such as a login page",
             )
         body = response.json()
-        if isinstance(body, list) != ("/batchGet" in response.url):
-            raise self._problem(Reason.CATALOG_BAD_RESPONSE, "gave an answer that is not DataHub's")
-        if response.url.endswith("/graphql") and not body.keys() & {"data", "errors"}:
+        if isinstance(body, list) != ("/batchGet" in response.url) or (
+            response.url.endswith("/graphql") and not body.keys() & {"data", "errors"}
+        ):
             raise self._problem(Reason.CATALOG_BAD_RESPONSE, "gave an answer that is not DataHub's")
         if isinstance(body, dict) and body.get("errors"):
             raise self._problem(

@@ -10,7 +10,6 @@ from certification_pipeline.gates.catalog.knowledge import Knowledge
 from certification_pipeline.gates.catalog.name_rules import phantom_column
 from certification_pipeline.gates.catalog.subject import Facts, Subject
 from certification_pipeline.gates.catalog.upstream import Upstream
-from certification_pipeline.gates.static.subject import why_unread
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
@@ -90,5 +89,5 @@ def _subject(model: Model, project: Project, policy: Policy, upstream: Upstream)
         policy.narrowed(model.is_meant_by),
         model,
         tuple(compiled),
-        why_unread(model, project, is_read=not unread),
+        project.why_unread(model, is_read=not unread),
     )

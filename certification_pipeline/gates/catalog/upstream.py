@@ -8,7 +8,7 @@ from graphlib import TopologicalSorter
 
 from certification_pipeline.gates.catalog.knowledge import Knowledge
 from certification_pipeline.project.graph import Project
-from certification_pipeline.project.nodes import Hooks, Model, Node
+from certification_pipeline.project.nodes import EPHEMERAL_PREFIX, Hooks, Model, Node
 from certification_pipeline.sql.names.resolution import Resolution, Table, Unread
 from certification_pipeline.sql.names.session import folded
 from certification_pipeline.sql.names.statements import resolve
@@ -22,7 +22,6 @@ from certification_pipeline.sql.names.values import (
 )
 from certification_pipeline.sql.scripts import Statement
 
-_INLINED = "__dbt__cte__"
 _ADDS_NO_COLUMNS = (
     "table",
     "view",
@@ -44,12 +43,13 @@ class Parents:
     knowledge: Knowledge
     built: Mapping[TableName, Table]
     ephemeral: Mapping[str, Model]
+    """By the name of the CTE that dbt writes for it."""
 
     def table(self, name: TableName) -> Table:
         return self.built.get(folded(name)) or self.knowledge.table(name)
 
     def cte(self, name: str, row: Row) -> Row:
-        model = self.ephemeral.get(name.removeprefix(_INLINED)) if _INLINED in name else None
+        model = self.ephemeral.get(name)
         return stored(row, model.relation.parts) if model else row
 
 
@@ -86,7 +86,11 @@ class Upstream:
         read = self._project.tables_read(node.parents)
         inlined = self._project.inlined_parents(node.parents)
         built = {folded(p.relation.parts): self.tables[p.unique_id] for p in (*inlined, *read)}
-        names = {name.lower(): m for m in inlined for name in (m.name, m.relation.identifier)}
+        names = {
+            EPHEMERAL_PREFIX + name.lower(): model
+            for model in inlined
+            for name in (model.name, model.relation.identifier)
+        }
         return Parents(self._knowledge, built, names)
 
     def everything(self) -> Parents:

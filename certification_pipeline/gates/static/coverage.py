@@ -42,13 +42,12 @@ class Coverage:
     @property
     def keys(self) -> list[tuple[str, ...]]:
         """The plain columns that each of its tests is on."""
-        return [
-            t.columns
-            for t in self._tests
-            if self._key(t) == set(map(str.lower, t.columns)) != set()
-        ]
+        tests = (test for test in self._tests if test.columns)
+        return [t.columns for t in tests if self._key(t) == set(map(str.lower, t.columns))]
 
     def on(self, column: str) -> list[DataTest]:
+        if self.family[0] == "unique":  # a unique combination says nothing of one of its columns
+            return self.on_exactly([column])
         return self._by_column.get(column.lower(), [])
 
     def on_exactly(self, columns: Sequence[str]) -> list[DataTest]:

@@ -1,10 +1,14 @@
 """Questions about small SQL expressions, which an empty DuckDB answers."""
 
 from functools import cache
+from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
 from certification_pipeline.sql.parsing import UnparsedSql, parse_query
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 _SAME_EVERYWHERE = (
     *(exp.Literal, exp.Boolean, exp.Null, exp.Column, exp.Identifier, exp.Star, exp.Paren),
@@ -35,8 +39,15 @@ def has_rows(query: str) -> bool | None:
     """None where DuckDB refuses the query."""
     import duckdb
 
-    with duckdb.connect(config={"threads": 1, "enable_external_access": False}) as empty:
+    with _empty_database().cursor() as empty:
         try:
             return bool(empty.execute(f"from ({query}) limit 1").fetchall())
         except duckdb.Error:
             return None
+
+
+@cache
+def _empty_database() -> "DuckDBPyConnection":
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1, "enable_external_access": False})

@@ -1,11 +1,10 @@
 """Runs the rules on one model."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import date
 
 from certification_pipeline.errors import Inconclusive
-from certification_pipeline.gates.static.subject import Breach, Subject, why_unread
+from certification_pipeline.gates.static.subject import Breach, Subject
 from certification_pipeline.gates.static.team_rules import as_rule
 from certification_pipeline.gates.waivers import apply_policy, is_waived
 from certification_pipeline.policy import Policy
@@ -56,8 +55,8 @@ def check(model: Model, project: Project, policy: Policy, today: date) -> GateRe
         findings, doubt = _excused_or_not(unreadable, model, policy, today)
 
     rules = rules_under(policy)
-    on = [rule for rule in rules if rule.is_on(policy)]
-    mendable = rules_to_mend(model, project, policy, today)
+    off = [rule.id for rule in rules if not rule.is_on(policy)]
+    on = [rule for rule in rules if rule.id not in off]
     for rule in on:
         subjects = (forms if "sql" in rule.needs else forms[:1]) or [bare]
         try:
@@ -65,15 +64,16 @@ def check(model: Model, project: Project, policy: Policy, today: date) -> GateRe
         except Exception as error:  # the other rules still have their say
             doubt = Inconclusive(Reason.RULE_CRASHED, f"The rule `{rule.id}` crashed: {error!r}.")
             continue
-        to_fix = model if rule.id in mendable else None
+        if not breaches:
+            continue
+        to_fix = model if rule.id in rules_to_mend(model, project, policy, today) else None
         errors = (_finding(rule, breach, to_fix) for breach in breaches if not breach.is_caution)
         findings += apply_policy(errors, policy, today)
         findings += (_finding(rule, breach, to_fix) for breach in breaches if breach.is_caution)
 
-    off = [rule.id for rule in rules if rule not in on]
     if not is_read and policy.rules.get("unparsed_sql") == "off":
         off.append("unparsed_sql")
-    why = why_unread(model, project, is_read)
+    why = project.why_unread(model, is_read)
     not_run = {rule.id: why for rule in on if why and "sql" in rule.needs}
     return GateResult.judge(
         "static", findings, doubt, rules_off=tuple(off), rules_not_run=not_run or None
@@ -82,7 +82,7 @@ def check(model: Model, project: Project, policy: Policy, today: date) -> GateRe
 
 def _forms(bare: Subject) -> Iterator[Subject]:
     """The model with its full-refresh SQL, then with its incremental SQL if that differs."""
-    model, project, key = bare.model, bare.project, bare.model.unique_id
+    model, project, dialect, key = bare.model, bare.project, bare.dialect, bare.model.unique_id
     if model.language != "sql":
         return
     if key not in project.compiled:
@@ -90,7 +90,7 @@ def _forms(bare: Subject) -> Iterator[Subject]:
     full = project.compiled[key]
     for sql in dict.fromkeys((full, project.incremental.get(key, full))):
         try:
-            yield replace(bare, query=parse_query(sql, bare.dialect), compiled=sql)
+            yield Subject(model, project, bare.settings, dialect, parse_query(sql, dialect), sql)
         except UnparsedSql as error:
             reason = f"The SQL of {model.label} cannot be parsed: {str(error).rstrip('.')}."
             line = error.line and source_line(model.raw_sql, sql, error.line)

@@ -20,7 +20,7 @@ def incremental_unique_key(subject: Subject) -> Iterator[Breach]:
     Set `unique_key` to the model's grain, with the strategy `merge` or `delete+insert`.
     """
     model = subject.model
-    if model.materialized != "incremental" or model.incremental_strategy in _REPLACE_PARTITIONS:
+    if not model.is_incremental or model.incremental_strategy in _REPLACE_PARTITIONS:
         return
     if not model.unique_key:
         yield Breach(f"{model.label} is incremental and has no `unique_key`.", subject.at_config())
@@ -43,7 +43,7 @@ def incremental_partition_filter(subject: Subject) -> Iterator[Breach]:
     Declare the partition column, and filter on it in `incremental_predicates`.
     """
     model = subject.model
-    if model.materialized != "incremental":
+    if not model.is_incremental:
         return
     merges = model.incremental_strategy not in (*_REPLACE_PARTITIONS, "append")
     if not model.partitioning:

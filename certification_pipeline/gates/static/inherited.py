@@ -3,9 +3,8 @@
 import re
 from graphlib import TopologicalSorter
 
-from certification_pipeline.gates.static.outputs import EPHEMERAL_PREFIX
 from certification_pipeline.project.graph import Project
-from certification_pipeline.project.nodes import Column, Model, Node
+from certification_pipeline.project.nodes import EPHEMERAL_PREFIX, Column, Model, Node
 from certification_pipeline.sql.lineage import copied_from
 from certification_pipeline.sql.names import values
 from certification_pipeline.sql.names.resolution import Table

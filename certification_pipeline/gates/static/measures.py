@@ -12,8 +12,14 @@ from datetime import date
 
 from sqlglot import exp
 
-from certification_pipeline.gates.static.outputs import EPHEMERAL_PREFIX, sources_of
-from certification_pipeline.project.nodes import Model, Node, column_list, unquoted
+from certification_pipeline.gates.static.outputs import sources_of
+from certification_pipeline.project.nodes import (
+    EPHEMERAL_PREFIX,
+    Model,
+    Node,
+    column_list,
+    unquoted,
+)
 
 _NAMED_FOR_A_DATE = re.compile(
     r"(^|_)(date|day|dt|time|snapshot|as_?of|at|on|end|eo[mqy]|last|latest|current|closing|final"

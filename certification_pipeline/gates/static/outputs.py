@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-EPHEMERAL_PREFIX = "__dbt__cte__"
+from certification_pipeline.project.nodes import EPHEMERAL_PREFIX
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,9 @@ def _is_join(bracketed: exp.Expr) -> bool:
 
 
 def _of_query(query: exp.Expr, ctes: _Ctes) -> Outputs:
+    if isinstance(query, exp.Select) and all(map(_is_one_named_column, query.expressions)):
+        names = () if query.args.get("kind") == "VALUE" else query.expressions
+        return Outputs(_distinct(item.output_name for item in names))  # whatever its CTEs return
     if with_ := query.args.get("with_"):
         ctes = ctes.new_child()
         for cte in with_.expressions:
@@ -63,6 +66,12 @@ def _of_query(query: exp.Expr, ctes: _Ctes) -> Outputs:
     if isinstance(query, exp.Table | exp.Pivot):  # a join in brackets, or a PIVOT statement
         return Outputs(star=query)
     return Outputs()
+
+
+def _is_one_named_column(item: exp.Expr) -> bool:
+    if type(item) is exp.Column:
+        return type(item.this) is exp.Identifier
+    return type(item) is exp.Alias and type(item.this) is not exp.Columns
 
 
 def _of_set_operation(operation: exp.SetOperation, ctes: _Ctes) -> Outputs:
@@ -134,11 +143,14 @@ def _renamed(aliased: exp.Expr) -> Outputs | None:
     return Outputs(tuple(names)) if names else None
 
 
-def _merged(parts: Iterable[Outputs]) -> Outputs:
-    names: dict[str, str] = {}
-    star = None
-    for part in parts:
-        star = star or part.star
-        for name in part.names:
-            names.setdefault(name.lower(), name)
-    return Outputs(tuple(names.values()), star)
+def _merged(outputs: Iterable[Outputs]) -> Outputs:
+    parts = list(outputs)
+    star = next((part.star for part in parts if part.star), None)
+    return Outputs(_distinct(name for part in parts for name in part.names), star)
+
+
+def _distinct(names: Iterable[str]) -> tuple[str, ...]:
+    first: dict[str, str] = {}
+    for name in names:
+        first.setdefault(name.lower(), name)
+    return tuple(first.values())

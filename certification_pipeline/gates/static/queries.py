@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from certification_pipeline.gates.static.reads import TableName, name_parts, tables_read
+from certification_pipeline.gates.static.reads import TableRead, name_parts, tables_read
 from certification_pipeline.gates.static.stars import typed_line
 from certification_pipeline.gates.static.subject import Breach, Subject
 from certification_pipeline.gates.static.typed_names import TypedName, may_spell_out, typed_names
@@ -83,7 +83,7 @@ def select_star_in_final_cte(subject: Subject) -> Iterator[Breach]:
         yield Breach(message, subject.at_compiled(line))
 
 
-def _temporary_tables(subject: Subject) -> dict[tuple[str, ...], list[TableName]]:
+def _temporary_tables(subject: Subject) -> dict[tuple[str, ...], list[TableRead]]:
     """Those that the model's header or a pre-hook makes, each with the tables that it reads."""
     hooks = subject.project.hooks.get(subject.model.unique_id, Hooks())
     tables = {}
@@ -97,7 +97,7 @@ def _temporary_tables(subject: Subject) -> dict[tuple[str, ...], list[TableName]
     return tables
 
 
-def _likeness(name: TableName) -> tuple[str, bool]:
+def _likeness(name: TableRead) -> tuple[str, bool]:
     """What a typed name keeps when Jinja fills in its schema."""
     return name.parts[-1], len(name.parts) > 1
 
@@ -111,19 +111,19 @@ def _may_be_unrendered(name: TypedName, subject: Subject) -> bool:
     return all(cte.alias.lower() != name.parts[0] for cte in subject.query.find_all(exp.CTE))
 
 
-def _undeclared(reads: list[TableName], subject: Subject) -> Iterator[TableName]:
+def _undeclared(reads: list[TableRead], subject: Subject) -> Iterator[TableRead]:
     parents = subject.project.tables_read(subject.model.parents)
     names = [name_parts(str(node.relation)) for node in (subject.model, *parents)]
     # An adapter, or an override of `ref()`, may leave the database out.
     declared = {name[start:] for name in names for start in range(len(name))}
     # On DuckDB, a source may stand for a file.
-    may_read_files = any(parent.unique_id.startswith("source.") for parent in parents)
+    may_read_files = any(parent.kind == "source" for parent in parents)
     for read in reads:
         if read.parts not in declared and not (read.is_file and may_read_files):
             yield read
 
 
-def _hardcoded(name: TableName, where: Location) -> Breach:
+def _hardcoded(name: TableRead, where: Location) -> Breach:
     message = f"`{name.text}` is read by name, not through `ref()` or `source()`."
     is_metadata = not _METADATA_SCHEMAS.isdisjoint(name.parts)
     return Breach(message, where, name.text, is_caution=is_metadata)

@@ -1,7 +1,10 @@
 """The tables that a compiled query reads."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 from sqlglot import exp
 
@@ -9,10 +12,13 @@ from certification_pipeline.gates.static.outputs import sources_of
 
 _FROM_TAKES_ARRAYS = ("bigquery", "redshift")
 _RECURSION_IS_IMPLICIT = ("snowflake", "tsql", "oracle")
+_TABLES = (exp.Table, exp.TableFromRows)
+_LEAVES = {exp.Identifier, exp.Literal, str, bool, type(None)}
+_QUOTES = re.compile(r"""[`"'\[\]]""")
 
 
 @dataclass(frozen=True)
-class TableName:
+class TableRead:
     text: str
     """Dotted, without quotes."""
     line: int | None = None
@@ -24,29 +30,44 @@ class TableName:
 
 
 def without_quotes(name: str) -> str:
-    return name.translate(_QUOTES)
+    return _QUOTES.sub("", name)
 
 
+@lru_cache(maxsize=1024)
 def name_parts(name: str) -> tuple[str, ...]:
     return tuple(without_quotes(name).lower().split("."))
 
 
-_QUOTES = str.maketrans("", "", "`\"'[]")
-
-
-def tables_read(query: exp.Query, dialect: str) -> Iterator[TableName]:
+def tables_read(query: exp.Query, dialect: str) -> Iterator[TableRead]:
     """Not CTEs, arrays or table functions, unless those read a table or file that they name."""
     cte_positions: dict[int, dict[str, int]] = {}
-    for table in query.find_all(exp.Table, exp.TableFromRows, bfs=False):
+    for table in _tables_in(query):
         if not isinstance(table, exp.Table) or not isinstance(table.this, exp.Identifier | exp.Dot):
             yield from _named_by_function(table.this)
         elif _is_stored(table, dialect, cte_positions):
             is_file = dialect == "duckdb" and not table.db and "." in table.name
             name = ".".join(part.name for part in table.parts)
-            yield TableName(name, table.parts[-1].meta.get("line"), is_file)
+            yield TableRead(name, table.parts[-1].meta.get("line"), is_file)
 
 
-def _named_by_function(call: exp.Expr | None) -> Iterator[TableName]:
+def _tables_in(query: exp.Query) -> Iterator[exp.Table | exp.TableFromRows]:
+    """As sqlglot's depth-first `find_all`, less the leaves, which are most of a tree."""
+    pending: list[Any] = [query]
+    while pending:
+        node = pending.pop()
+        if type(node) in _LEAVES or (
+            type(node) is exp.Column and type(node.this) is exp.Identifier
+        ):
+            continue
+        if type(node) is list:
+            pending += reversed(node)
+        elif isinstance(node, exp.Expr):
+            if isinstance(node, _TABLES):
+                yield node
+            pending += reversed(node.args.values())
+
+
+def _named_by_function(call: exp.Expr | None) -> Iterator[TableRead]:
     """Such as DuckDB's `read_csv('a.csv')` and Snowflake's `identifier('a.b')`."""
     if call is None:
         return
@@ -55,7 +76,7 @@ def _named_by_function(call: exp.Expr | None) -> Iterator[TableName]:
     names_table = is_file or function in ("literal", "dynamicidentifier", "query_table")
     literal = call.find(exp.Literal, bfs=False) if names_table else None
     if literal and literal.is_string:
-        yield TableName(literal.name, literal.meta.get("line"), is_file)
+        yield TableRead(literal.name, literal.meta.get("line"), is_file)
 
 
 def _is_stored(table: exp.Table, dialect: str, cte_positions: dict[int, dict[str, int]]) -> bool:

@@ -57,7 +57,8 @@ class Subject:
     @cached_property
     def structs(self) -> set[str]:
         """The columns whose fields the YAML lists as `parent.child`, in lower case."""
-        return {parent for column in self.model.columns for parent in parents_of(column)}
+        nested = (column for column in self.model.columns if "." in column.name)
+        return {parent for column in nested for parent in parents_of(column)}
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
@@ -83,14 +84,3 @@ def parents_of(column: Column) -> list[str]:
     """`a` and `a.b` for the nested column `a.b.c`."""
     parts = column.name.lower().split(".")
     return [".".join(parts[:end]) for end in range(1, len(parts))]
-
-
-def why_unread(model: Model, project: Project, is_read: bool) -> str | None:
-    """Why rules about SQL cannot speak for all of the model, if they cannot."""
-    if model.language != "sql":
-        return "It is a Python model."
-    if not is_read:
-        return "Its SQL could not be read."
-    if failure := project.incremental_failures.get(model.unique_id):
-        return f"Its incremental SQL is not compiled: {failure.message.rstrip('.')}."
-    return None

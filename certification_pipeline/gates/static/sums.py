@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from certification_pipeline.gates.static.measures import date_of, declared_columns, traced_columns
-from certification_pipeline.gates.static.outputs import EPHEMERAL_PREFIX
 from certification_pipeline.gates.static.subject import Breach, Subject
+from certification_pipeline.project.nodes import EPHEMERAL_PREFIX
 from certification_pipeline.rules import rule
 from certification_pipeline.sql.names.resolution import line_in
 

@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from sqlglot import Dialect, TokenType
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token
 
-from certification_pipeline.gates.static.reads import TableName, name_parts, without_quotes
+from certification_pipeline.gates.static.reads import TableRead, name_parts, without_quotes
 
 _VALUE, _IF, _ELSE, _END = "__jinja__", "__if__", "__else__", "__end__"
 _MARK_OF_TAG = {"if": _IF, "for": _IF, "elif": _ELSE, "else": _ELSE, "endif": _END, "endfor": _END}
@@ -31,6 +32,11 @@ _CTE = re.compile(
     r"as\s*+(?:(?:not\s+)?materialized\s*)?(?:\(|__jinja__)",
     re.IGNORECASE,
 )
+_MAY_LEAD_TO_A_NAME = re.compile(
+    rf"""(?:from|join|,) (?! \s+ {_VALUE} (?:\s*\)|\s+\w) )  # unless Jinja gives the whole name
+    | (?: \( | lateral | \*/ | (?:--|\#|//).* ) \s* {_IF}  # these may hide one of those""",
+    re.VERBOSE,
+)
 _OPENS = {TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE}
 _CLOSES = {TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE}
 _ENDS_FROM = {
@@ -45,13 +51,12 @@ _NOT_TABLES = {"dual", "first", "last"}  # `nth_value(x, 2) from last`
 
 
 @dataclass(frozen=True)
-class TypedName(TableName):
+class TypedName(TableRead):
     is_conditional: bool = False
     """Whether a compile may have left it out."""
 
 
-@dataclass(frozen=True)
-class _Level:
+class _Level(NamedTuple):
     """Where the scan stands within one pair of brackets."""
 
     outer: "_Level | None" = None
@@ -62,9 +67,18 @@ class _Level:
 
 
 def may_spell_out(source: str, tables: Iterable[str]) -> bool:
-    """False only if it has no branch and holds none of these names. Far cheaper than a scan."""
-    text = without_quotes(_without_jinja(source)).lower()
-    return _IF in text or any(table in text for table in tables)
+    """False only if it holds none of these names, and no branch can name a table.
+
+    That is far cheaper to tell than which names it holds.
+    """
+    text = _without_jinja(source).lower()
+    before, branch, _ = text.partition(_IF)
+    line_before = before.rstrip().rfind("\n") + 1
+    end = text.rfind(_END) + len(_END) if _END in text else len(text)
+    if branch and _MAY_LEAD_TO_A_NAME.search(text, line_before, end):
+        return True
+    plain = without_quotes(text)
+    return any(table in plain for table in tables)
 
 
 def typed_names(source: str, dialect: str) -> list[TypedName]:
@@ -123,7 +137,7 @@ class _Scan:
     def _after(self, token: Token, level: _Level) -> _Level:
         kind = token.token_type
         if kind in _OPENS:
-            outer = replace(level, wants_table=False) if level.wants_table else level
+            outer = level._replace(wants_table=False) if level.wants_table else level
             return _Level(outer, False, level.wants_table, level.wants_table)
         if kind in _CLOSES:
             return level.outer or level
@@ -134,12 +148,12 @@ class _Scan:
             if starts and self.previous is not TokenType.DISTINCT:
                 return _Level(level.outer, in_from=True, wants_table=True)
         elif kind is TokenType.JOIN or (kind is TokenType.COMMA and level.in_from):
-            return replace(level, in_from=True, wants_table=True)
+            return level._replace(in_from=True, wants_table=True)
         elif level.wants_table and kind is not TokenType.LATERAL:
             self._note_table(token)
-            return replace(level, wants_table=False)
+            return level._replace(wants_table=False)
         elif level.in_from and token.text == _VALUE and self.previous is not TokenType.ALIAS:
-            return replace(level, in_from=False)  # a macro may have written GROUP BY
+            return level._replace(in_from=False)  # a macro may have written GROUP BY
         elif level.in_from and self.text[token.end + 1 : token.end + 2] != ".":
             self.aliases.add(token.text.lower())
         return level

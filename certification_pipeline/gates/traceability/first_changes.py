@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from certification_pipeline.gates.traceability import starts
-from certification_pipeline.gates.traceability.edits import Edits
 from certification_pipeline.gates.traceability.rules import printable
+from certification_pipeline.gates.traceability.timeline import Timeline
 from certification_pipeline.project import history
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
@@ -29,13 +29,13 @@ def first_changes(
     """
     starts.refuse_shallow(repository)
     commits = history.read_commits(repository, commit, [since], first_parents=True)
-    edits = Edits(repository, commits, project, models)
-    graph, found = edits.graph(), {}
-    for edit in edits.of(commits):
-        graph.add(edit.parts)
+    timeline = Timeline(repository, commits, project, models)
+    graph, found = timeline.graph(), {}
+    for step in timeline.of(commits):
+        graph.add(step.parts)
         # A file that breaks or is mended seems to change all that it holds.
-        if not any(kind == "unreadable" for kind, _ in edit.changed):
-            at = datetime.fromtimestamp(edit.commit.timestamp, UTC)
-            for key, path in graph.users("verdict", edit.changed).items():
-                found[key] = FirstChange(edit.commit.sha, printable(path), at)
+        if not any(kind == "unreadable" for kind, _ in step.changed):
+            at = datetime.fromtimestamp(step.commit.timestamp, UTC)
+            for key, path in graph.users("verdict", step.changed).items():
+                found[key] = FirstChange(step.commit.sha, printable(path), at)
     return {m.unique_id: found[m.unique_id] for m in models if m.unique_id in found}

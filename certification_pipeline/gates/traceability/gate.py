@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.traceability import starts
-from certification_pipeline.gates.traceability.edits import Edits
 from certification_pipeline.gates.traceability.rules import (
     traced,
     untraced_commit,
@@ -14,6 +13,7 @@ from certification_pipeline.gates.traceability.rules import (
 )
 from certification_pipeline.gates.traceability.starts import Ranges, Start
 from certification_pipeline.gates.traceability.tickets import citations
+from certification_pipeline.gates.traceability.timeline import Timeline
 from certification_pipeline.policy import POLICY_FILE, Policy
 from certification_pipeline.policy.traceability import TraceabilityPolicy
 from certification_pipeline.project import history
@@ -58,16 +58,16 @@ def check_models(
         start_of = {key: found[revision] for key, revision in revisions.items()}
         beyond = starts.exempt_for_all(repository, found.values())
         if commits := history.read_commits(repository, commit, beyond):
-            edits = Edits(repository, commits, project, models)
-            changes = _changes(edits, _ranges(edits, models, start_of), terms, title)
+            timeline = Timeline(repository, commits, project, models)
+            changes = _changes(timeline, _ranges(timeline, models, start_of), terms, title)
     except Inconclusive as doubt:
         return {key: GateResult.judge("traceability", doubt=doubt) for key in revisions}
     return {key: _result(changes.get(key, ()), start, terms) for key, start in start_of.items()}
 
 
-def _ranges(edits: Edits, models: Sequence[Model], start_of: Mapping[str, Start]) -> Ranges:
-    first, tip = edits.moves.first_commits(models), edits.commits[0].sha
-    packages = {package.name: package for package in edits.inputs.settings}
+def _ranges(timeline: Timeline, models: Sequence[Model], start_of: Mapping[str, Start]) -> Ranges:
+    first, tip = timeline.moves.first_commits(models), timeline.commits[0].sha
+    packages = {package.name: package for package in timeline.inputs.settings}
 
     def exempt(model: Model) -> Sequence[str]:
         if (given := start_of[model.unique_id].exempt) is not None:
@@ -76,35 +76,40 @@ def _ranges(edits: Edits, models: Sequence[Model], start_of: Mapping[str, Start]
             return first[model.unique_id].parents
         # No commit added it, so it is uncommitted, unless it was downloaded or added by a merge.
         package = packages[model.package]
-        path = edits.repository.prefix + package.path_of(model.path_in_package)
-        is_committed = package.is_downloaded or history.versions_at(edits.repository, tip, [path])
+        path = timeline.repository.prefix + package.path_of(model.path_in_package)
+        is_committed = package.is_downloaded or history.versions_at(
+            timeline.repository, tip, [path]
+        )
         return [] if is_committed else [tip]
 
-    return Ranges(edits.commits, {model.unique_id: exempt(model) for model in models})
+    return Ranges(timeline.commits, {model.unique_id: exempt(model) for model in models})
 
 
 def _changes(
-    edits: Edits, ranges: Ranges, terms: TraceabilityPolicy, title: str | None
+    timeline: Timeline, ranges: Ranges, terms: TraceabilityPolicy, title: str | None
 ) -> dict[str, list[_Change]]:
     """For each model, the commits in its range that changed it or an ancestor, newest first."""
-    cited = citations(edits.commits, terms, title)
+    cited = citations(timeline.commits, terms, title)
     parents = [
         link(("build", key), *(("build", parent) for parent in node.parents))
-        for key, node in edits.inputs.project.nodes.items()
+        for key, node in timeline.inputs.project.nodes.items()
     ]
-    own, with_ancestors = edits.graph(), edits.graph([*parents, *edits.moves.deleted_parents()])
+    own, with_ancestors = (
+        timeline.graph(),
+        timeline.graph([*parents, *timeline.moves.deleted_parents()]),
+    )
     changes = defaultdict(list)
-    for edit in edits.of(list(filter(ranges.any_holds, edits.commits))):
-        own.add(edit.parts)
-        with_ancestors.add(edit.parts)
-        changed = edit.maybe_changed | edit.changed
+    for step in timeline.of(list(filter(ranges.any_holds, timeline.commits))):
+        own.add(step.parts)
+        with_ancestors.add(step.parts)
+        changed = step.maybe_changed | step.changed
         direct = own.users("verdict", changed)
         # The policy's vars are for our own compiling, and build no ancestor.
         built = {key: path for key, path in changed.items() if path != POLICY_FILE}
         upstream = with_ancestors.users("build", built) if terms.upstream != "off" else {}
-        record = traced(edit.commit, cited.get(edit.commit.sha))
+        record = traced(step.commit, cited.get(step.commit.sha))
         for key, path in (upstream | direct).items():
-            if ranges.holds(key, edit.commit):
+            if ranges.holds(key, step.commit):
                 changes[key].append(_Change(record, path, is_upstream=key not in direct))
     return changes
 
@@ -117,7 +122,7 @@ def _result(changes: Sequence[_Change], start: Start, terms: TraceabilityPolicy)
             for commit, path, is_upstream in changes
             if not commit.tickets
         ],
-        notes=(start.note,) if changes else (start.note, "None changed this model's inputs."),
+        notes=(start.note if changes else f"{start.note} No commit changed this model.",),
         commits=tuple(change.commit for change in changes),
         rules_off=("untraced_upstream",) if terms.upstream == "off" else None,
     )

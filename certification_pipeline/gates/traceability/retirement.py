@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.traceability import starts
-from certification_pipeline.gates.traceability.edits import Edits
 from certification_pipeline.gates.traceability.rules import traced, untraced_commit
 from certification_pipeline.gates.traceability.tickets import citations
+from certification_pipeline.gates.traceability.timeline import Timeline
 from certification_pipeline.policy import Policy
 from certification_pipeline.project import history
 from certification_pipeline.project.fingerprint.parts import EVERY_BUILD, PACKAGES, Part, link
@@ -39,7 +39,7 @@ def check_retired(
         commits = history.read_commits(repository, commit, [since])
         cited = citations(commits, terms, title)
         models = [model for key, model in project.models.items() if key in paths]
-        retiring = _retiring_commits(Edits(repository, commits, project, models), paths)
+        retiring = _retiring_commits(Timeline(repository, commits, project, models), paths)
     except Inconclusive as doubt:
         return {key: GateResult.judge("traceability", doubt=doubt) for key in paths}
 
@@ -56,32 +56,36 @@ def check_retired(
     return {key: result(found) for key, found in retiring.items()}
 
 
-def _retiring_commits(edits: Edits, paths: Mapping[str, str]) -> dict[str, _Changes]:
+def _retiring_commits(timeline: Timeline, paths: Mapping[str, str]) -> dict[str, _Changes]:
     """Only dbt could tell for certain, by parsing each commit.
 
     So these are the commits that took away a model's file or its place in the policy, and those
     that changed its build inputs and mention a switch. Failing both, as when a var disables it,
     they are all that changed its build inputs.
     """
-    graph = edits.graph(link for key, path in paths.items() for link in _links(edits, key, path))
+    graph = timeline.graph(
+        link for key, path in paths.items() for link in _links(timeline, key, path)
+    )
     likely: dict[str, _Changes] = {key: [] for key in paths}
     possible: dict[str, _Changes] = {key: [] for key in paths}
-    for edit in edits.of(edits.commits):
-        graph.add(edit.parts)
-        changed = edit.maybe_changed | edit.changed
+    for step in timeline.of(timeline.commits):
+        graph.add(step.parts)
+        changed = step.maybe_changed | step.changed
         removed, rebuilt = graph.users("removed", changed), graph.users("rebuilt", changed)
-        if rebuilt and history.changes_line(edits.repository, edit.commit.sha, "enabled|ephemeral"):
+        if rebuilt and history.changes_line(
+            timeline.repository, step.commit.sha, "enabled|ephemeral"
+        ):
             removed = rebuilt | removed
         for found, changes in (likely, removed), (possible, rebuilt):
             for key, path in changes.items():
-                found[key].append((edit.commit, path))
+                found[key].append((step.commit, path))
     return {key: likely[key] or possible[key] for key in paths}
 
 
-def _links(edits: Edits, key: str, path: str) -> Iterator[Part]:
+def _links(timeline: Timeline, key: str, path: str) -> Iterator[Part]:
     """In place of those from the manifest, which may no longer list the model."""
     _, package, label = key.split(".", 2)
-    place = edits.moves.place(edits.repository.prefix + path)
+    place = timeline.moves.place(timeline.repository.prefix + path)
     node = (place and place.node) or f"{package}.{label}"
     yield link(("removed", key), ("path", node), ("under policy", key))
     config = [("own config", name) for name in (label, label.partition(".")[0])]

@@ -16,10 +16,10 @@ def untraced_commit(
     commit: TracedCommit,
     path: str,
     policy: TraceabilityPolicy,
-    did: str = "changed this model's inputs",
+    did: str = "changed this model",
 ) -> Finding:
-    """Every commit that changed a model's inputs since it was last certified cites a ticket, and
-    so does the one that retires it.
+    """Every commit that changed a model since it was last certified cites a ticket, and so does
+    the one that retires it. Its SQL, YAML, tests and macros all count as the model.
 
     An auditor asks why a number changed, and the ticket is where the reason is written down.
 

@@ -132,12 +132,8 @@ def _altered(action: exp.Expr, place: Place, scope: Scope) -> list[Column]:
     columns, name_of = list(place.row.columns), scope.session.dialect.name
     checking = scope.lenient() if action.args.get("exists") else scope
     if isinstance(action, exp.ColumnDef | exp.Schema):
-        return (
-            columns
-            + [_defined(added, scope) for added in action.find_all(exp.ColumnDef)][
-                : len(action.expressions) or 1
-            ]
-        )
+        added = list(action.find_all(exp.ColumnDef))  # the fields of a struct come after these
+        return columns + [_defined(each, scope) for each in added[: len(action.expressions) or 1]]
     if isinstance(action, exp.AlterColumn):
         checking.column_of(place, action.this)
         if new_type := action.args.get("dtype"):

@@ -107,13 +107,9 @@ def _uncast(node: exp.Expr) -> exp.Expr:
 
 def _column(node: exp.Column, scope: Scope) -> Value:
     path = node.parts
-    if node.is_star:
-        return (
-            scope.resolve(path[:-1])
-            if scope.session.dialect.has_row_values
-            else _whole_row(node, scope)
-        )
-    if type(node.this) is not exp.Identifier:  # t.$1
+    if node.is_star and scope.session.dialect.has_row_values:
+        return scope.resolve(path[:-1])
+    if type(node.this) is not exp.Identifier:  # t.* or t.$1
         return _whole_row(node, scope)
     is_argument = type(node.parent) is exp.Anonymous or node.arg_key in ("unit", "form")
     may_be_keyword = is_argument and node.name.lower() in KEYWORD_ARGUMENTS

@@ -88,4 +88,4 @@ class Resolution:
 
 def line_in(node: exp.Expr) -> int | None:
     """Only names and literals know their line."""
-    return next((line for part in node.dfs() if (line := part.meta.get("line"))), None)
+    return next((line for part in node.dfs() if (line := part.meta_get("line"))), None)

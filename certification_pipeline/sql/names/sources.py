@@ -136,10 +136,8 @@ class From:
         self.scope.merged |= keys
         others = [column for column in right if column.name.key not in keys]
         if self.scope.session.dialect.id == "duckdb":  # there the keys keep their places
-            return [keys.pop(column.name.key, column) for column in left] + [
-                *keys.values(),
-                *others,
-            ]
+            in_place = [keys.pop(column.name.key, column) for column in left]
+            return [*in_place, *keys.values(), *others]
         return [*keys.values(), *(c for c in left if c.name.key not in keys), *others]
 
     def _keys(
@@ -165,9 +163,8 @@ class From:
         return keys
 
     def _key_in(self, sources: list[Source], part: exp.Expr) -> Value:
-        return Scope(self.scope.session, None, sources, is_lenient=self.scope.is_lenient).resolve(
-            [part]
-        )
+        side = Scope(self.scope.session, None, sources, is_lenient=self.scope.is_lenient)
+        return side.resolve([part])
 
 
 def _is_bracketed_join(item: exp.Expr) -> bool:

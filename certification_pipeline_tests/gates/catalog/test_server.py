@@ -23,7 +23,7 @@ from certification_pipeline_tests.gates.catalog.checking import (
     node,
     project_of,
 )
-from certification_pipeline_tests.support import CASES, certify
+from certification_pipeline_tests.support import CASES
 
 RECORDS = json.loads(FINANCE.read_text())
 EVERY_QUESTION = """create or replace table fx_rates as select nope from invoices
@@ -173,13 +173,14 @@ def test_outcomes_are_published_on_the_datasets_that_they_are_about():
     }
 
 
-def test_the_commands_snapshot_check_and_publish(tmp_path):
+def test_the_commands_snapshot_check_and_publish(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "a.sql").write_text("select totl_amount from `acme-prod.finance.invoices`")
     arguments = ("sql", "a.sql", "--dialect", "bigquery", "--catalog")
     with DataHub(RECORDS) as hub:
-        copied = certify("snapshot", "--catalog", hub.url, "--output", "s.json", cwd=tmp_path)
-        published = certify(*arguments, hub.url, "--publish", cwd=tmp_path)
-    frozen = certify(*arguments, "s.json", cwd=tmp_path)
-    assert (copied.returncode, published.returncode, frozen.returncode) == (0, 1, 1)
+        copied = invoke("snapshot", "--catalog", hub.url, "--output", "s.json")
+        published = invoke(*arguments, hub.url, "--publish")
+    frozen = invoke(*arguments, "s.json")
+    assert (copied.exit_code, published.exit_code, frozen.exit_code) == (0, 1, 1)
     assert hub.health(dataset_urn("acme-prod.finance.invoices"))["sql.phantom_column"] == "FAILURE"
     assert "Did you mean `total_amount`?" in frozen.stdout and "frozen since" in frozen.stdout

@@ -3,10 +3,12 @@ import shutil
 
 import pytest
 
+from certification_pipeline.pipeline.check_manifest import check_manifest
+from certification_pipeline.settings import Settings
+from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.support import (
     CASES,
     PUBLIC_DATA,
-    certify,
     gunzip,
     needs_public_data,
 )
@@ -21,8 +23,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def results(folder):
-    done = certify("check", "--gate", "static", "--format", "json", cwd=folder)
-    assert done.returncode == 1, done.stderr
+    done = invoke("check", "--gate", "static", "--format", "json", "--project-dir", folder)
+    assert done.exit_code == 1, done.stderr
     return {result["subject"]: result for result in json.loads(done.stdout)["results"]}
 
 
@@ -44,14 +46,25 @@ def test_each_finding_has_a_real_line_and_a_remedy(results, folder):
         assert finding["remedy"]
 
 
+@pytest.mark.parametrize(
+    "span", [{"start": 0, "end": 9}, {"start": "a", "end": 9, "interval": 1}, 5]
+)
+def test_a_mistyped_partition_range_stops_no_check(tmp_path, span):
+    """dbt does not look at it until it builds the table."""
+    config = {"partition_by": {"field": "x", "data_type": "int64", "range": span}}
+    fct = {"unique_id": "model.p.a", "resource_type": "model", "name": "a", "config": config}
+    fct |= {"original_file_path": "a.sql", "compiled_code": "select 1 as x"}
+    manifest = {"metadata": {"dbt_schema_version": "/manifest/v12"}, "nodes": {"model.p.a": fct}}
+    (path := tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    [result] = check_manifest(Settings(project_dir=tmp_path), path).results
+    assert "owner" in {finding.rule for finding in result.findings}
+
+
 @needs_public_data
 def test_every_public_model_gets_a_verdict(tmp_path):
-    from certification_pipeline.pipeline.check import CheckRequest, check
-    from certification_pipeline.settings import Settings
-
     results = []
     for source in sorted(PUBLIC_DATA.glob("dbt-artifacts/*/manifest.json.gz")):
-        request = CheckRequest(gates=["static"], manifest=gunzip(source, tmp_path))
-        results += check(Settings(project_dir=tmp_path), request).results
+        settings, manifest = Settings(project_dir=tmp_path), gunzip(source, tmp_path)
+        results += check_manifest(settings, manifest, gates=["static"]).results
     assert len(results) == 662 + 25  # the last have no compiled SQL
     assert not [r.subject for r in results if "crashed" in r.model_dump_json()]

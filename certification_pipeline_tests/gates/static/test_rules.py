@@ -38,6 +38,39 @@ def test_rules_about_sql_see_the_incremental_branch_and_say_each_thing_once():
     assert findings("select_star_in_final_cte", model("fct", source), **forms) == []
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "select 1 from {IF}{{ ref('a') }}{% else %}d.typed{END}",
+        "select 1 from -- which?\n{IF}d.typed{END}",
+        "select 1 from /* which\none? */ {IF}d.typed{END}",
+        "select 1 from\n(\n{IF}d.typed{END})",
+        "select 1 from {{ this }} a,\n\n{IF}d.typed{END}",
+        "select 1 from {{ this }} {IF}JOIN d.typed using (x){END}",
+        "select 1 {IF}where x > (select x from {{ target.schema }}.typed){END}",
+        "select 1 {IF}where x{END} {IF}in (select 1 from {{ this }} a, d.typed){END}",
+    ],
+)
+def test_a_typed_name_is_found_in_a_branch_that_was_not_compiled(source):
+    source = source.replace("{IF}", "{% if var('x') %}").replace("{END}", "{% endif %}")
+    [found] = findings("hardcoded_relations", model("fct", source), compiled={"fct": "select 1"})
+    assert found.name.endswith(".typed")
+
+
+def test_a_typed_name_is_found_inside_a_star():
+    fct = model("fct", "select r.* replace ((select 1 from d.typed) as x) from {raw} r")
+    assert [f.name for f in findings("hardcoded_relations", node("raw"), fct)] == ["d.typed"]
+
+
+@pytest.mark.parametrize(("tested", "breaks"), [(["id"], False), (["id", "day"], True)])
+def test_a_unique_combination_does_not_make_one_of_its_columns_unique(tested, breaks):
+    arguments = {"combination_of_columns": tested}
+    test = DataTest("t", generic="unique_combination_of_columns", arguments=arguments)
+    fct = model("fct", "select 1 as id, 2 as day", tests=(test,))
+    team = {"id": "keyed", "description": "d", "columns": "id", "require": {"tests": "unique"}}
+    assert bool(findings("keyed", fct, policy={"team_rules": [team]})) == breaks
+
+
 @pytest.mark.parametrize(("reads", "found"), [("p.d.raw", []), ("p.d.typed", ["p.d.typed"])])
 def test_a_temporary_table_of_a_pre_hook_is_judged_by_what_it_reads(reads, found):
     hooks = {"fct": Hooks(pre=(Hook(f"create temp table recent as select x from {reads}", ""),))}

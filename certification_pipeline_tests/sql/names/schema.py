@@ -1,5 +1,7 @@
 """The tables that the name resolution tests read, for the gate and for the engines."""
 
+from functools import cache
+
 import duckdb
 
 from certification_pipeline_tests.fakes.datahub import table
@@ -31,12 +33,17 @@ STANDARD = {
 
 
 def checked(sql, dialect):
+    return check(sql, _catalog(dialect), dialect, ("p", "d"))
+
+
+@cache
+def _catalog(dialect):
     records = []
     for name, columns in (GOOGLESQL if dialect == "bigquery" else STANDARD).items():
         records += table(f"p.d.{name}", list(columns), dialect)
         for field in records[-1]["aspect"]["json"]["fields"]:
             field["nativeDataType"] = columns[field["fieldPath"]]
-    return check(sql, catalog_of(records, dialect), dialect, ("p", "d"))
+    return catalog_of(records, dialect)
 
 
 def duckdb_with_tables():

@@ -19,7 +19,7 @@ Parts = dict[Part, str]
 """Each with the path of its file."""
 
 
-class Edit(NamedTuple):
+class ChangedParts(NamedTuple):
     commit: Commit
     changed: dict[Key, str]
     """The keys whose text it changed, each with the file."""
@@ -29,8 +29,8 @@ class Edit(NamedTuple):
     """Those that it removed or added. From this commit back, what they used is an input too."""
 
 
-class Edits:
-    """`models` are those for which a commit's change to the policy is looked at."""
+class Timeline:
+    """What each of the commits changed. A change to the policy is looked at only for `models`."""
 
     def __init__(
         self,
@@ -47,12 +47,12 @@ class Edits:
         self.moves = Moves(repository, commits, self.inputs)
 
     def graph(self, links: Iterable[Part] = ()) -> Graph:
-        """Today's inputs, to which the caller adds each edit's parts."""
+        """Today's inputs, to which the caller adds the parts that each commit changed."""
         # A branch may go on using a name after its rename, so these hold from the start.
         renames = (self.moves.renames(commit, name_was_reused=False) for commit in self.commits)
         return self.inputs.graph([*links, *(link for some in renames for link in some)])
 
-    def of(self, commits: Sequence[Commit]) -> Iterator[Edit]:
+    def of(self, commits: Sequence[Commit]) -> Iterator[ChangedParts]:
         """Newest first, less those that touch nothing that dbt reads."""
         merges = [commit for commit in commits if len(commit.parents) > 1]
         by_hand = history.merged_by_hand(self.repository, merges)
@@ -68,7 +68,7 @@ class Edits:
                 else:
                     continue
                 renames = self.moves.renames(commit, name_was_reused=True)
-                yield Edit(
+                yield ChangedParts(
                     commit,
                     self.inputs.changed_keys(before, after),
                     self._behind_pointers(commit),
