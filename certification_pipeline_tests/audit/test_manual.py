@@ -43,7 +43,8 @@ def test_only_a_certification_that_passes_gives_the_label(story):
     assert story.code() == "certified"
 
 
-@says("The label is withdrawn when")
+@says("The label is withdrawn when", "the code changes", "a later run fails", "on hold")
+@says("a closed period changes", "or a waiver expires")
 @pytest.mark.parametrize(
     ("code", "happen"),
     [
@@ -68,6 +69,7 @@ def test_what_withdraws_the_label(story, code, happen):
     assert story.code() == code
 
 
+@says("says nothing about one that is unchecked")
 @says("is listed as its *claims*", "Each is `held`", *(f"| `{claim}` |" for claim in STATEMENTS))
 def test_the_claims_are_those_of_the_pages(story, tmp_path):
     assert (

@@ -45,6 +45,7 @@ def story(tmp_path):
         yield story
 
 
+@says("is the run that the label rested on")
 @says("An earlier run is included if", "In `timeline.csv`", "The same for a spreadsheet")
 @pytest.mark.parametrize("period", [(), ("--from", "2026-04-10", "--to", "2026-04-10")])
 def test_a_renewed_label_rests_on_the_renewal_which_links_to_the_tickets(story, tmp_path, period):
