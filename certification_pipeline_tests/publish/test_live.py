@@ -1,6 +1,6 @@
 """Publishing as seen from the client alone, so that it can be put to a real DataHub.
 
-It also runs on the loopback server, which keeps this file working. See docs/datahub.md.
+It also runs on the loopback server, which keeps this file working. See docs/untested.md.
 """
 
 import os
