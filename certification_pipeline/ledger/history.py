@@ -42,7 +42,15 @@ class PastEvent(Record):
 
     at: datetime
     kind: Literal[
-        "held", "released", "lapsed", "renamed", "removed", "closed", "approved", "reopened"
+        "held",
+        "released",
+        "lapsed",
+        "renamed",
+        "removed",
+        "closed",
+        "approved",
+        "reopened",
+        "restored",
     ]
     reason: str
     by: str | None = None
@@ -101,7 +109,7 @@ def _events(subject: str, entries: Sequence[Entry], now: datetime) -> Iterator[P
             case PeriodReopened():
                 reason = f"{act.period}: {act.reason}"
                 yield PastEvent(at=entry.at, kind="reopened", reason=reason, by=act.by)
-    was_in_scope = was_certified = False
+    was_in_scope = was_certified = had_changed = False
     for time, state, then in moments(subject, entries, now):
         if was_in_scope and not state.in_scope:
             yield PastEvent(
@@ -109,4 +117,8 @@ def _events(subject: str, entries: Sequence[Entry], now: datetime) -> Iterator[P
             )
         elif was_certified and then.code not in ("certified", "unknown", "held", "failed"):
             yield PastEvent(at=time, kind="lapsed", reason=then.reason)
+        elif had_changed and then.certified:
+            reason = "No closed period differs from its record any more, so the label is back."
+            yield PastEvent(at=time, kind="restored", reason=reason)
+        had_changed = then.code == "period_changed"
         was_in_scope, was_certified = state.in_scope, then.code in ("certified", "unknown")

@@ -142,6 +142,11 @@ class ModelState:
         )
 
     @property
+    def closed_periods(self) -> list[ClosedPeriod]:
+        """Those that are not reopened."""
+        return [each for each in self.periods if not each.reopening]
+
+    @property
     def closed_through(self) -> date | None:
         return closed_through(self.periods)
 
