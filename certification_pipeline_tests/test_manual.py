@@ -2,7 +2,6 @@
 
 import os
 import re
-import runpy
 import subprocess
 import sys
 
@@ -28,10 +27,7 @@ def without_figures(text):
 
 
 def test_the_generated_pages_are_current():
-    pages = runpy.run_path(ROOT / "docs" / "generate.py")["pages"]()
-    assert [path.name for path, text in pages.items() if path.read_text() != text] == [], (
-        "Run `make docs`."
-    )
+    subprocess.run([sys.executable, ROOT / "docs" / "generate.py", "--check"], check=True)
 
 
 def test_every_link_between_pages_leads_somewhere():
