@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
@@ -19,15 +19,6 @@ _WHERE = "Where things are (each also a CERTIFY_ variable)"
 
 class Format(StrEnum):
     text = "text"
-    json = "json"
-    markdown = "markdown"
-    html = "html"
-    sarif = "sarif"
-
-
-class PlainFormat(StrEnum):
-    text = "text"
-    json = "json"
 
 
 Models = Annotated[
@@ -40,14 +31,32 @@ Models = Annotated[
 ]
 OneModel = Annotated[str, Argument(metavar="MODEL", help="A model's name or unique id.")]
 
+_FORM = "The answer's form."
+PlainFormat = Annotated[Literal["text", "json"], Option("--format", help=_FORM)]
+PageFormat = Annotated[Literal["text", "json", "markdown", "html"], Option("--format", help=_FORM)]
 ReportFormat = Annotated[
-    Format, Option("--format", envvar="CERTIFY_FORMAT", help="The report's form.")
+    Literal["text", "json", "markdown", "html", "sarif"],
+    Option("--format", envvar="CERTIFY_FORMAT", help=_FORM),
 ]
-AnswerFormat = Annotated[PlainFormat, Option("--format", help="The answer's form.")]
 Output = Annotated[
     Path | None, Option("--output", envvar="CERTIFY_OUTPUT", help="Write to this file.")
 ]
 ShowAll = Annotated[bool, Option("--all", help="List every finding, however many there are.")]
+
+
+def _share(value: float | None) -> float | None:
+    if not 0 <= (value or 0) <= 1:
+        raise InputError("--fail-under is a share from 0 to 1, such as 0.9.")
+    return value
+
+
+def fail_under(help: str) -> Any:
+    return Option(metavar="SHARE", callback=_share, help=help)
+
+
+def day(name: str, help: str) -> Any:
+    return Option(name, formats=["%Y-%m-%d"], metavar="DATE", help=help)
+
 
 Command = Callable[..., None]
 
@@ -79,8 +88,13 @@ _VERBOSE = Parameter(
 )
 
 
-def shared(*names: str, but: Collection[str] = ()) -> Callable[[Command], Command]:
-    """Gives a command `--verbose`, and these settings, or all, as its first argument."""
+def shared(
+    *names: str, but: Collection[str] = (), runs_dbt: bool = False
+) -> Callable[[Command], Command]:
+    """Gives a command `--verbose`, and these settings, or all, as its first argument.
+
+    With `runs_dbt`, dbt starts to load before the command imports its own code.
+    """
     offered = [name for name in names or EVERY if name not in but]
 
     def add_options(command: Command) -> Command:
@@ -89,6 +103,10 @@ def shared(*names: str, but: Collection[str] = ()) -> Callable[[Command], Comman
             from certification_pipeline import logs
 
             settings = Settings.load(**{name: given.pop(name) for name in offered})
+            if runs_dbt and not given.get("manifest"):
+                from certification_pipeline.project.dbt_process import warm_up
+
+                warm_up(settings)
             try:
                 with logs.shown() if verbose else nullcontext(), logs.step("The command"):
                     command(settings, **given)

@@ -1,15 +1,19 @@
 """Reports go to standard output or a file, and everything else to standard error."""
 
 import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from certification_pipeline.cli.options import Format
 from certification_pipeline.errors import InputError
 from certification_pipeline.settings import Settings
 
 if TYPE_CHECKING:
+    from pydantic import BaseModel
+
     from certification_pipeline.report import Report
+
+Answer = TypeVar("Answer", bound="BaseModel")
 
 
 def progress(message: str) -> None:
@@ -18,32 +22,48 @@ def progress(message: str) -> None:
     print(lines(message.split("\n")), end="", file=sys.stderr, flush=True)
 
 
+def say(said: Iterable[str]) -> None:
+    from certification_pipeline.render.plain import lines
+
+    write(lines(said), None)
+
+
+def show(
+    answer: Answer, format: str, output: Path | None, **forms: Callable[[Answer], str]
+) -> None:
+    """`forms` holds a renderer for each format but JSON."""
+    if format == "json":
+        write(answer.model_dump_json(indent=2, by_alias=True) + "\n", output)
+    else:
+        write(forms[format](answer), output)
+
+
 def emit(
     report: "Report",
-    format: Format,
+    format: str,
     output: Path | None,
     show_all: bool = False,
     settings: Settings | None = None,
 ) -> None:
     """`settings` name the project that the findings' paths are relative to, and its ledger."""
     match format:
-        case Format.json:
-            write(report.to_json() + "\n", output)
-        case Format.html:
+        case "json":
+            show(report, format, output)
+        case "html":
             from certification_pipeline.render import html
 
             write(html.page(report, settings), output)
-        case Format.markdown:
+        case "markdown":
             from certification_pipeline.render import markdown
 
             write(markdown.page(report), output)
-        case Format.sarif:
+        case "sarif":
             from certification_pipeline.project.git import Repository
             from certification_pipeline.render import sarif
 
             repository = Repository.holding(settings.project_dir if settings else Path())
             write(sarif.log(report, repository.prefix if repository else ""), output)
-        case Format.text:
+        case "text":
             from certification_pipeline.render import terminal
 
             colour = not output and sys.stdout.isatty()

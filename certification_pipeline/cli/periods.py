@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from certification_pipeline.cli import options
-from certification_pipeline.cli.figures import Format
-from certification_pipeline.cli.output import progress, write
+from certification_pipeline.cli.output import progress, show
 from certification_pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -19,20 +18,15 @@ _KEY = "Your SSH private key, or its public half if an agent holds it."
 _AT_THE_HEAD = {"target", "policy"}
 
 Name = Annotated[str, Argument(metavar="PERIOD", help=_PERIOD)]
-Form = Annotated[Format, Option("--format", help="The answer's form.")]
 Models = Annotated[
     list[str] | None,
     Argument(metavar="[MODEL]...", help="Default: every model that has the period."),
 ]
-_DAY = ["%Y-%m-%d"]
-From = Annotated[
-    datetime | None,
-    Option("--from", formats=_DAY, metavar="DATE", help="The first day, for any other name."),
-]
-To = Annotated[datetime | None, Option("--to", formats=_DAY, metavar="DATE", help="Its last day.")]
+From = Annotated[datetime | None, options.day("--from", "The first day, for any other name.")]
+To = Annotated[datetime | None, options.day("--to", "Its last day.")]
 
 
-@options.shared(but=_AT_THE_HEAD)
+@options.shared(but=_AT_THE_HEAD, runs_dbt=True)
 def close(
     settings: Settings,
     period: Name,
@@ -40,7 +34,7 @@ def close(
     first: From = None,
     last: To = None,
     key: Annotated[Path | None, Option(metavar="FILE", help=_KEY)] = None,
-    format: Form = Format.text,
+    format: options.PageFormat = "text",
     output: options.Output = None,
 ) -> None:
     """Rebuild a period from its sources, tie it to production, and record its figures."""
@@ -55,7 +49,7 @@ def approve(
     settings: Settings,
     period: Name,
     key: Annotated[Path, Option(metavar="FILE", help=_KEY)],
-    format: Form = Format.text,
+    format: options.PageFormat = "text",
     output: options.Output = None,
 ) -> None:
     """Sign a close that someone else prepared."""
@@ -71,7 +65,7 @@ def verify(
         str | None, Argument(metavar="[PERIOD]", help="Default: every closed period.")
     ] = None,
     models: Models = None,
-    format: Form = Format.text,
+    format: options.PageFormat = "text",
     output: options.Output = None,
 ) -> None:
     """Check production and the signatures against what was closed."""
@@ -86,7 +80,7 @@ def reopen(
     period: Name,
     reason: Annotated[str, Option(help="Why. The next close shows it, with your name.")],
     models: Models = None,
-    format: Form = Format.text,
+    format: options.PageFormat = "text",
     output: options.Output = None,
 ) -> None:
     """Allow a closed period's figures to change."""
@@ -96,7 +90,9 @@ def reopen(
 
 
 @options.shared(*options.RECORD)
-def periods(settings: Settings, format: Form = Format.text, output: options.Output = None) -> None:
+def periods(
+    settings: Settings, format: options.PageFormat = "text", output: options.Output = None
+) -> None:
     """List the periods that have been closed, as they were last seen."""
     from certification_pipeline.ledger import LedgerView
     from certification_pipeline.ledger.period_answers import periods_of
@@ -107,9 +103,8 @@ def periods(settings: Settings, format: Form = Format.text, output: options.Outp
     _shown(answer.model_copy(update={"notes": (note,)}), format, output)
 
 
-def _shown(answer: "Periods", format: Format, output: Path | None) -> int:
-    from certification_pipeline.render import periods as forms
+def _shown(answer: "Periods", format: str, output: Path | None) -> int:
+    from certification_pipeline.render.periods import html, markdown, text
 
-    pages = {Format.text: forms.text, Format.markdown: forms.markdown, Format.html: forms.html}
-    write(answer.to_json() + "\n" if format is Format.json else pages[format](answer), output)
+    show(answer, format, output, text=text, markdown=markdown, html=html)
     return answer.exit_code

@@ -1,24 +1,15 @@
 """The commands that read or add to the ledger."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated
 
 from typer import Exit, Option
 
 from certification_pipeline.cli import options
-from certification_pipeline.cli.output import progress, write
+from certification_pipeline.cli.output import progress, say, show
 from certification_pipeline.errors import InputError
 from certification_pipeline.settings import Settings
-
-if TYPE_CHECKING:
-    from certification_pipeline.ledger import Ledger
-    from certification_pipeline.ledger.selection import KnownModels
-    from certification_pipeline.ledger.state import ModelState
-
-T = TypeVar("T")
 
 At = Annotated[
     str | None,
@@ -45,35 +36,23 @@ def status(
     models: options.Models = None,
     at: At = None,
     exposure: Exposure = None,
-    format: options.AnswerFormat = options.PlainFormat.text,
+    format: options.PlainFormat = "text",
     output: options.Output = None,
 ) -> None:
     """Show which models hold a certificate, and why the others do not."""
-    from certification_pipeline.ledger import LedgerView
-    from certification_pipeline.ledger.answers import status_of
-    from certification_pipeline.pipeline import branch
-    from certification_pipeline.pipeline.exposures import exposure_status
+    from certification_pipeline.pipeline import record
     from certification_pipeline.render.ledger_text import status_text
     from certification_pipeline.render.plain import lines
 
     if models and exposure is not None:
         raise InputError("Name models or an --exposure, and not both.")
     when = _time(at) if at else None
-    past = when if when and when < datetime.now(UTC) else None
-    with LedgerView.of(settings, create=not past) as ledger:
-        if past:
-            unseen = branch.observe_if_unseen_since(past, settings, ledger)
-        else:
-            unseen = branch.observe(settings, ledger)
-        if exposure is None:
-            answer = status_of(ledger, models or (), when, unseen)
-            text, exit_code = status_text(answer), 0
-        else:
-            answer = read = exposure_status(ledger, exposure, when, unseen)
-            text, exit_code = lines(read.lines()) + status_text(read), int(not read.usable)
-    is_json = format == options.PlainFormat.json
-    write(answer.model_dump_json(indent=2) + "\n" if is_json else text, output)
-    raise Exit(exit_code)
+    if exposure is None:
+        show(record.status(settings, models or (), when), format, output, text=status_text)
+        return
+    answer = record.status_of_exposure(settings, exposure, when)
+    show(answer, format, output, text=lambda answer: lines(answer.lines()) + status_text(answer))
+    raise Exit(0 if answer.usable else 1)
 
 
 def _time(typed: str) -> datetime:
@@ -99,18 +78,14 @@ def history(
     settings: Settings,
     model: options.OneModel,
     limit: Limit = 50,
-    format: options.AnswerFormat = options.PlainFormat.text,
+    format: options.PlainFormat = "text",
     output: options.Output = None,
 ) -> None:
     """List a model's runs, holds and lapses, newest first."""
-    from certification_pipeline.ledger import LedgerView
-    from certification_pipeline.ledger.history import history_of
+    from certification_pipeline.pipeline.record import history
     from certification_pipeline.render.ledger_text import history_text
 
-    with LedgerView.of(settings) as ledger:
-        answer = history_of(ledger, known_model(settings, ledger, model).subject, limit or None)
-    is_json = format == options.PlainFormat.json
-    write(answer.model_dump_json(indent=2) + "\n" if is_json else history_text(answer), output)
+    show(history(settings, model, limit or None), format, output, text=history_text)
 
 
 Why = Annotated[str, Option("--reason", help="Why. It stays on the record, with your name.")]
@@ -120,60 +95,21 @@ Force = Annotated[bool, Option("--force", help="Hold it even in a ledger with no
 @options.shared(*options.RECORD)
 def hold(settings: Settings, model: options.OneModel, reason: Why, force: Force = False) -> None:
     """Withdraw a model's label until someone releases it, whatever its runs say."""
-    from certification_pipeline.identity import current_user
-    from certification_pipeline.ledger import Ledger, LedgerView
-    from certification_pipeline.ledger.selection import select_versions
-    from certification_pipeline.render.plain import lines
+    from certification_pipeline.pipeline.record import hold
 
-    with LedgerView.of(settings) as view:
-        if not force and not any(state.schedule.last_started for state in view.states().values()):
-            _known(select_versions, settings, view, model)
-            raise InputError(
-                f"The ledger {view.name} has no certification runs, so no label depends on it. "
-                "Name the team's ledger with --ledger, or hold the model here with --force."
-            )
-    user = current_user()
-    with Ledger.of(settings) as ledger:
-        states = _known(select_versions, settings, ledger, model)
-        for state in states:
-            ledger.hold(state.subject, user, reason)
-    said = [
-        *(
-            f"{user} put {s.name} on hold. It has no label until `certify release {s.name}`."
-            for s in states
-        ),
-        f"The ledger is {ledger.name}.",
-    ]
-    write(lines(said), None)
+    say(hold(settings, model, reason, force))
 
 
 @options.shared(*options.RECORD)
 def release(settings: Settings, model: options.OneModel, reason: Why) -> None:
     """End a hold. The label returns only if the model's runs still earn it."""
-    from certification_pipeline.identity import current_user
-    from certification_pipeline.ledger import Ledger
-    from certification_pipeline.ledger.selection import select_versions
-    from certification_pipeline.render.plain import lines
+    from certification_pipeline.pipeline.record import release
 
-    user = current_user()
-    with Ledger.of(settings, create=False) as ledger:
-        states = _known(select_versions, settings, ledger, model)
-        names = [state.name for state in states if ledger.release(state.subject, user, reason)]
-    if not names:
-        raise InputError(f"{model} is not on hold in the ledger {ledger.name}.")
-    said = (f"{user} released {n}. `certify status {n}` shows if it has its label." for n in names)
-    write(lines([*said, f"The ledger is {ledger.name}."]), None)
+    say(release(settings, model, reason))
 
 
-_DAY = ["%Y-%m-%d"]
-From = Annotated[
-    datetime | None,
-    Option("--from", formats=_DAY, metavar="DATE", help="The export's first day, UTC."),
-]
-To = Annotated[
-    datetime | None,
-    Option("--to", formats=_DAY, metavar="DATE", help="Its last day. Default: today."),
-]
+From = Annotated[datetime | None, options.day("--from", "The export's first day, UTC.")]
+To = Annotated[datetime | None, options.day("--to", "Its last day. Default: today.")]
 Folder = Annotated[
     Path | None, Option("--output", metavar="DIR", help="Export the evidence to this folder.")
 ]
@@ -199,7 +135,7 @@ def audit(
     output: Folder = None,
     against: Against = None,
     rebuild: Rebuild = False,
-    format: options.AnswerFormat = options.PlainFormat.text,
+    format: options.PlainFormat = "text",
 ) -> None:
     """Verify the ledger's hash chains, and export the evidence of all models or of some."""
     from certification_pipeline.audit import commands as auditing
@@ -216,10 +152,7 @@ def audit(
             summary, exported = auditing.verify(ledger, earlier), False
         else:
             summary, exported = auditing.export(ledger, output, dates, earlier, only)
-    if format == options.PlainFormat.json:
-        write(summary.model_dump_json(indent=2) + "\n", None)
-    else:
-        write(summary.text(), None)
+    show(summary, format, None, text=Summary.text)
     if output and exported:
         progress(f"The evidence is in {output / 'index.html'}.")
     elif output:
@@ -240,7 +173,6 @@ def publish(
     from certification_pipeline.ledger import Ledger
     from certification_pipeline.ledger.selection import known_models, select
     from certification_pipeline.pipeline import branch
-    from certification_pipeline.render.plain import lines
 
     publishing.require_destination(settings)
     with Ledger.of(settings, create=False) as ledger:
@@ -248,30 +180,5 @@ def publish(
             progress(unseen)
         subjects = [s.subject for s in select(known_models(ledger), models)] if models else None
         delivery = publishing.publish(ledger, settings, subjects, take_over=take_over)
-    write(lines(delivery.lines()), None)
+    say(delivery.lines())
     raise Exit(0 if delivery.complete else 3)
-
-
-def known_model(settings: Settings, ledger: "Ledger", selector: str) -> "ModelState":
-    from certification_pipeline.ledger.selection import select_one
-
-    return _known(select_one, settings, ledger, selector)
-
-
-def _known(
-    select: Callable[["KnownModels", str], T],
-    settings: Settings,
-    ledger: "Ledger",
-    selector: str,
-) -> T:
-    """Looks at the branch only for a name that is new, so a hold needs neither git nor dbt."""
-    from certification_pipeline.ledger.selection import known_models
-    from certification_pipeline.pipeline import branch
-
-    with suppress(InputError):
-        return select(known_models(ledger), selector)
-    unseen = branch.observe(settings, ledger)
-    known = known_models(ledger)
-    if unseen and not known.states:
-        raise InputError(f"The ledger {ledger.name} knows no model yet. {unseen}")
-    return select(known, selector)

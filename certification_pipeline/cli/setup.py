@@ -7,8 +7,7 @@ from typing import Annotated
 from typer import Context, Exit, Option
 
 from certification_pipeline.cli import options
-from certification_pipeline.cli.figures import Format
-from certification_pipeline.cli.output import progress, write
+from certification_pipeline.cli.output import progress, say, show
 from certification_pipeline.settings import Settings
 
 
@@ -35,7 +34,7 @@ def demo(
         serve(laid_out, port)
 
 
-@options.shared("project_dir", "profiles_dir", "dbt_executable")
+@options.shared("project_dir", "profiles_dir", "dbt_executable", runs_dbt=True)
 def init(
     settings: Settings,
     manifest: Annotated[
@@ -47,13 +46,12 @@ def init(
 ) -> None:
     """Write a first policy, and show which models are nearest to a certificate."""
     from certification_pipeline.adoption.init import initialise
-    from certification_pipeline.render.plain import lines
 
     progress("Reading the project")
-    write(lines(initialise(replace(settings, target=target or settings.target), manifest)), None)
+    say(initialise(replace(settings, target=target or settings.target), manifest))
 
 
-@options.shared(but={"repo"})
+@options.shared(but={"repo"}, runs_dbt=True)
 def fix(
     settings: Settings,
     models: options.Models = None,
@@ -62,36 +60,34 @@ def fix(
     ] = None,
     accept: Annotated[bool, Option("--accept", help="Write what it proposes, too.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the edits, and write none.")] = False,
-    format: Annotated[Format, Option(help="The report's form.")] = Format.text,
+    format: options.PageFormat = "text",
     output: options.Output = None,
 ) -> None:
     """Write the columns, types, contracts and grains that can be known, and list what is left."""
     from certification_pipeline.pipeline.fix import FixRequest, fix
-    from certification_pipeline.render import fix as forms
+    from certification_pipeline.render.fix import html, markdown, text
 
     fixes = fix(settings, FixRequest(models or (), owner, accept, dry_run), progress)
-    form = {Format.text: forms.text, Format.markdown: forms.markdown, Format.html: forms.html}
-    write(form[format](fixes) if format in form else fixes.model_dump_json(indent=2) + "\n", output)
+    show(fixes, format, output, text=text, markdown=markdown, html=html)
     raise Exit(fixes.exit_code)
 
 
-@options.shared(but={"repo"})
+@options.shared(but={"repo"}, runs_dbt=True)
 def doctor(
     settings: Settings,
-    format: options.AnswerFormat = options.PlainFormat.text,
+    format: options.PlainFormat = "text",
 ) -> None:
     """Test git, dbt, the warehouse, the catalog, the ledger and the agent's key."""
     from certification_pipeline.adoption.doctor import Checks, check_setup
-    from certification_pipeline.render.plain import lines
 
     made = []
     for check in check_setup(settings):
         made.append(check)
-        if format == options.PlainFormat.text:
-            write(lines(check.lines()), None)
+        if format == "text":
+            say(check.lines())
     checks = Checks(checks=tuple(made))
-    if format == options.PlainFormat.json:
-        write(checks.model_dump_json(indent=2) + "\n", None)
+    if format == "json":
+        show(checks, format, None)
     raise Exit(checks.exit_code)
 
 

@@ -6,8 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from certification_pipeline.cli import options
-from certification_pipeline.cli.output import progress, write
-from certification_pipeline.cli.record import known_model
+from certification_pipeline.cli.output import progress, show, write
 from certification_pipeline.errors import InputError
 from certification_pipeline.settings import Settings
 
@@ -33,7 +32,7 @@ def evaluate(
     save: Save = False,
     add: Add = None,
     label: Label = None,
-    format: options.AnswerFormat = options.PlainFormat.text,
+    format: options.PlainFormat = "text",
 ) -> None:
     """Measure triage on labelled failures. Exits 1 below the baseline."""
     from certification_pipeline.pipeline.selection import policy_of
@@ -49,10 +48,9 @@ def evaluate(
     folder = cases or evaluation.BUILT_IN
     earlier = None if save else evaluation.baseline_of(folder, baseline)
     scores = evaluation.measure(folder, policy_of(settings).triage)
-    as_json = scores.model_dump_json(indent=2) + "\n"
-    write(as_json if format == options.PlainFormat.json else scores.text() + "\n", None)
+    show(scores, format, None, text=lambda scores: scores.text() + "\n")
     if save:
-        write(as_json, baseline or folder / evaluation.BASELINE)
+        show(scores, "json", baseline or folder / evaluation.BASELINE)
     elif earlier is None:
         progress("There is no baseline to compare with. --save-baseline stores one.")
     elif shortfalls := list(scores.shortfalls(earlier)):
@@ -62,6 +60,7 @@ def evaluate(
 
 def _add(settings: Settings, model: str, label: str, cases: Path) -> None:
     from certification_pipeline.ledger import Ledger
+    from certification_pipeline.pipeline.record import known_model
     from certification_pipeline.pipeline.triage import latest_case
     from certification_pipeline.triage.evaluation import Labelled, category_named
 
@@ -90,6 +89,7 @@ def guard(
 ) -> None:
     """Check an agent's answer to a model's latest failure. Exits 1 if its patch is discarded."""
     from certification_pipeline.ledger import Ledger
+    from certification_pipeline.pipeline.record import known_model
     from certification_pipeline.pipeline.triage import guarded, latest_case
     from certification_pipeline.triage.guard import task
 
@@ -101,5 +101,5 @@ def guard(
         return
     if answer is None:
         progress("A rule explains this failure, so it needs no agent.")
-    write(triage.model_dump_json(indent=2) + "\n", output)
+    show(triage, "json", output)
     raise Exit(1 if triage.verification and not triage.verification.verified else 0)
