@@ -18,6 +18,8 @@ ELSE RETURN document;
 END CASE; END $$"""
 """PostgreSQL's own text of a `jsonb` has spaces, and puts short keys first."""
 
+_LITTLE_ENDIAN = " | ".join(f"(GET_BYTE(md5, {at})::int8 << {8 * at})" for at in range(7))
+
 SPELLING = Spelling(
     text="TEXT",
     float="DOUBLE PRECISION",
@@ -25,9 +27,9 @@ SPELLING = Spelling(
     wide_integer="BIGINT",  # whose SUM is a NUMERIC
     wall_clock="TIMEZONE({zone}, {0})",
     day_number="FLOOR(EXTRACT(EPOCH FROM {0}) / 86400)",
-    # TRANSLATE puts the first seven pairs of digits in reverse order.
-    hash="CAST(CAST('x' || TRANSLATE('mnklijghefcdab', 'abcdefghijklmn',"
-    " MD5(CONVERT_TO({0}, 'UTF8'))) AS BIT(56)) AS BIGINT)",
+    # TEXTSEND gives the text in the connection's encoding, which is always UTF-8.
+    hash=f"(SELECT {_LITTLE_ENDIAN}"
+    " FROM (SELECT DECODE(MD5(TEXTSEND({0})), 'hex') AS md5 OFFSET 0) AS certify__hash)",
     joins="ARRAY[{0}] = ARRAY[{1}]",
     as_text={
         "BYTES": "ENCODE({0}, 'hex')",

@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from certification_pipeline.demo.folder import DemoFolder
 from certification_pipeline.demo.production import FAN_OUT
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.render import markdown, terminal
@@ -13,16 +12,14 @@ from certification_pipeline.report import Report
 from certification_pipeline.settings import Settings
 from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.fakes.bigquery import READER, FakeBigQuery
+from certification_pipeline_tests.sample import ACCRUALS, built_sample
 from certification_pipeline_tests.support import commit
-
-ACCRUALS = "fct_fee_accrual_daily"
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     """The sample with BigQuery as its production target, and the same data in DuckDB."""
-    folder = tmp_path_factory.mktemp("sample") / "finance"
-    DemoFolder(folder).build()
+    folder = built_sample(tmp_path_factory.mktemp("sample")).path
     shutil.rmtree(folder / ".certify")  # its catalog describes DuckDB
     policy = (folder / "certification.yml").read_text() + "  dbt: {target: bigquery}\n"
     commit(folder, "FIN-102: Move to BigQuery", {"certification.yml": policy})
@@ -106,10 +103,10 @@ def test_a_dry_run_prints_the_script_and_bills_and_records_nothing(folder, serve
 
 
 def test_the_daily_budget_is_counted_across_runs(folder, server):
-    budget = 100 * 2**20
+    budget, dimensions = 100 * 2**20, ("dim_client", "dim_date", "dim_pricing_schedule")
     policy = (folder / "certification.yml").read_text() + f"  daily_byte_budget: {budget}\n"
     commit(folder, "FIN-103: Set a budget", {"certification.yml": policy})
-    first = sandboxes(run(folder, server, "--format", "json")).values()
+    first = sandboxes(run(folder, server, *dimensions, "--format", "json")).values()
     assert {gate.get("reason_code") for gate in first} == {None, "daily_budget"}
     billed = server.billed
     assert 0 < billed <= budget

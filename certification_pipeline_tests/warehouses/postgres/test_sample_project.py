@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from unittest.mock import patch
 
 from certification_pipeline.demo import catalog
-from certification_pipeline.demo.folder import DemoFolder
 from certification_pipeline.demo.production import load_sources
 from certification_pipeline.demo.story import Story
 from certification_pipeline.project.manifest import load_manifest
 from certification_pipeline.settings import KEPT_CATALOG
 from certification_pipeline_tests.commands import invoke
+from certification_pipeline_tests.sample import Sample
 from certification_pipeline_tests.warehouses.sites import Postgres
 
 COLUMNS = """
@@ -21,7 +21,7 @@ from information_schema.columns order by ordinal_position"""
 
 
 @dataclass(frozen=True)
-class OnPostgres(DemoFolder):
+class OnPostgres(Sample):
     site: Postgres
 
     def execute(self, sql):

@@ -1,8 +1,6 @@
 """dbt builds each model twice, and the warehouse must come to the same verdict on its own."""
 
 import json
-import subprocess
-import sys
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,7 +8,7 @@ import yaml
 
 from certification_pipeline.project.manifest import load_manifest
 from certification_pipeline.warehouses.base import Plan, QueryError, Table
-from certification_pipeline_tests.support import write
+from certification_pipeline_tests.support import dbt, write
 from certification_pipeline_tests.warehouses.sites import SCHEMA
 
 ON = ["duckdb", "postgres"]
@@ -96,15 +94,6 @@ DEPENDS_ON_THE_ADAPTER = {
     "materialized_view": configured(materialized="materialized_view"),
 }
 MODELS = SOUND | FAULTY | DEPENDS_ON_THE_ADAPTER
-TWICE = """
-import gc, json
-gc.disable()
-from dbt.cli.main import dbtRunner
-quietly = ["--log-level", "none", "--log-level-file", "none"]
-dbt = dbtRunner(dbtRunner().invoke(["parse", *quietly]).result)
-runs = [["run"], ["run", "--select", "config.materialized:incremental"]]
-print(json.dumps({r.node.name: r.status for run in runs for r in dbt.invoke(run + quietly).result}))
-"""
 
 
 def built_by_dbt(site, folder):
@@ -116,9 +105,21 @@ def built_by_dbt(site, folder):
         "macros/own.sql": "{% macro get_incremental_own_sql(given) %} select 1 {% endmacro %}",
     }
     write(folder, files)
-    done = subprocess.run([sys.executable, "-c", TWICE], cwd=folder, capture_output=True, text=True)
-    assert not done.returncode, done.stderr
-    return {name for name, status in json.loads(done.stdout).items() if status == "success"}
+    statuses = {}
+    for selection in ((), ("--select", "config.materialized:incremental")):
+        dbt(
+            folder,
+            "run",
+            "--log-level",
+            "none",
+            "--log-level-file",
+            "none",
+            *selection,
+            check=False,
+        )
+        results = json.loads((folder / "target/run_results.json").read_text())["results"]
+        statuses |= {each["unique_id"].split(".")[-1]: each["status"] for each in results}
+    return {name for name, status in statuses.items() if status == "success"}
 
 
 def test_the_warehouse_refuses_exactly_what_dbt_refuses(site, tmp_path):
