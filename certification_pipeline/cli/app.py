@@ -1,8 +1,10 @@
 """The list of commands. Each imports what is heavy only when it runs."""
 
-from typer import Typer
+from typing import Annotated
 
-from certification_pipeline.cli import figures, gates, mutate, periods, record, setup, triage
+from typer import Exit, Option, Typer
+
+from certification_pipeline.cli import gates, periods, record, review, setup, triage
 
 app = Typer(
     help="Certify dbt models by a logged process.",
@@ -11,14 +13,32 @@ app = Typer(
     pretty_exceptions_enable=False,  # they would print local variables, which may be secrets
 )
 
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"certify {version('certification-pipeline')}")
+        raise Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 app.command()(setup.demo)
 app.command()(setup.init)
 app.command()(setup.fix)
 app.command()(setup.doctor)
 app.command()(gates.run)
 app.command()(gates.check)
-app.command()(figures.diff)
-app.command()(mutate.mutate)
+app.command()(review.diff)
+app.command()(review.mutate)
 app.command()(gates.sql)
 app.command()(gates.pull_request)
 app.command()(record.status)

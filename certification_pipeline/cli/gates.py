@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from certification_pipeline.report import Report
 
 
-@options.shared()
+@options.shared(runs_dbt=True)
 def run(
     settings: Settings,
     models: options.Models = None,
@@ -29,7 +29,7 @@ def run(
         bool,
         Option("--dry-run", help="Print each script and its estimate. Bill and record nothing."),
     ] = False,
-    format: options.ReportFormat = options.Format.text,
+    format: options.ReportFormat = "text",
     output: options.Output = None,
     show_all: options.ShowAll = False,
 ) -> None:
@@ -65,7 +65,7 @@ class FreeGate(StrEnum):
     traceability = "traceability"
 
 
-@options.shared(but={"ledger"})
+@options.shared(but={"ledger"}, runs_dbt=True)
 def check(
     settings: Settings,
     models: options.Models = None,
@@ -78,7 +78,7 @@ def check(
         Option(metavar="REF", help="Only models changed since REF. Adds traceability."),
     ] = None,
     gate: Annotated[list[FreeGate] | None, Option(help="Only this gate. Repeatable.")] = None,
-    format: options.ReportFormat = options.Format.text,
+    format: options.ReportFormat = "text",
     output: options.Output = None,
     show_all: options.ShowAll = False,
 ) -> None:
@@ -123,7 +123,7 @@ def sql(
     fix: Annotated[
         bool, Option("--fix", help="Propose a verified patch for each failure. Applies none.")
     ] = False,
-    format: options.ReportFormat = options.Format.text,
+    format: options.ReportFormat = "text",
     output: options.Output = None,
     show_all: options.ShowAll = False,
 ) -> None:
@@ -168,8 +168,7 @@ def pull_request(
         bool, Option("--mutate", help="Show the mistakes in changed lines that no test notices.")
     ] = False,
     fail_under: Annotated[
-        float | None,
-        Option(metavar="SHARE", help="Mutate, and fail on a lower score."),
+        float | None, options.fail_under("Mutate, and fail on a lower score.")
     ] = None,
     sarif: Annotated[Path | None, Option(help="Write the findings to this SARIF file.")] = None,
 ) -> None:
@@ -177,9 +176,6 @@ def pull_request(
     from certification_pipeline.pull_request.action import act
     from certification_pipeline.pull_request.review import Scope
     from certification_pipeline.render.sarif import log
-
-    if not 0 <= (fail_under or 0) <= 1:
-        raise InputError("--fail-under is a share from 0 to 1, such as 0.9.")
 
     def keep(report: "Report") -> None:
         if sarif:
