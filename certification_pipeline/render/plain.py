@@ -34,10 +34,13 @@ def grid(rows: Iterable[Sequence[Cell]]) -> Text:
     columns = zip_longest(*cells, fillvalue=Text())
     widths = [max(cell.cell_len for cell in column) for column in columns]
 
-    def padded(cell: Text, width: int) -> Text:
-        return Text.assemble(cell, " " * (width - cell.cell_len))
-
-    return Text("\n").join(Text("  ").join(map(padded, row, widths)) for row in cells)
+    page = Text()
+    for number, row in enumerate(cells):
+        before = "\n" if number else ""
+        for cell, width in zip(row, widths, strict=False):
+            page.append(before).append_text(cell)
+            before = " " * (width - cell.cell_len + 2)
+    return page
 
 
 def rendered(parts: Iterable[RenderableType], colour: bool = False) -> str:
