@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from certification_pipeline.render import markdown_text, plain
 from certification_pipeline.report.fix import Fixes, ModelFix
+from certification_pipeline.words import in_backticks
 
 _Row = tuple[str, str]
 
@@ -45,7 +46,7 @@ def _sections(fixes: Fixes) -> Iterator[tuple[str, list[_Row]]]:
 def _remaining(model: ModelFix) -> Iterator[str]:
     bare = [finding for finding in model.findings if finding.rule == "column_docs" and finding.name]
     if bare:
-        yield f"Describe {', '.join(f'`{finding.name}`' for finding in bare)}. {bare[0].location}"
+        yield f"Describe {in_backticks(str(finding.name) for finding in bare)}. {bare[0].location}"
     for finding in (finding for finding in model.findings if finding not in bare):
         hint = " Name one with --owner." if finding.rule == "owner" and finding.fix else ""
         yield f"{finding.message}{hint} {finding.location}"

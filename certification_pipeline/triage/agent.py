@@ -11,10 +11,10 @@ from certification_pipeline.policy.triage import TriagePolicy
 from certification_pipeline.report.triage import Details, Triage
 from certification_pipeline.triage import briefing
 from certification_pipeline.triage.answers import admit
-from certification_pipeline.triage.budget import Budget
 from certification_pipeline.triage.case import Case
 from certification_pipeline.triage.datahub_tools import Tools, open_tools
 from certification_pipeline.triage.schema import Answer, InvalidAnswer
+from certification_pipeline.triage.spending import Spending
 
 _SHORTEST_ANSWER = 1024
 _STOPS = {
@@ -32,11 +32,11 @@ class _NoAnswer(Exception):
 class Consultation:
     triage: Triage
     is_final: bool
-    """Whether to ask again would only pay for the same thing twice."""
+    """If so, it is kept, since asking again would only pay for the same thing twice."""
 
 
 def api_key() -> str | None:
-    """Only this. Left to itself, the SDK would search the disk for credentials."""
+    """Only this variable. Left to itself, the SDK would search the disk for credentials."""
     return os.environ.get("ANTHROPIC_API_KEY", "").strip() or None
 
 
@@ -68,34 +68,34 @@ def consult(case: Case, policy: TriagePolicy, datahub_url: str | None = None) ->
 
 
 async def _consult(case: Case, policy: TriagePolicy, datahub_url: str | None) -> Consultation:
-    budget = Budget(policy)
+    spending = Spending(policy)
     try:
         async with asyncio.timeout(policy.timeout_seconds), open_tools(datahub_url) as tools:
-            outcome = await _outcome(case, budget, tools)
+            return await _outcome(case, spending, tools)
     except TimeoutError:
-        late = _without_answer(case, budget, f"the agent took over {policy.timeout_seconds} s")
-        return Consultation(late, is_final=budget.input_tokens > 0)
-    return outcome
+        late = _without_answer(case, spending, f"the agent took over {policy.timeout_seconds} s")
+        return Consultation(late, is_final=spending.input_tokens > 0)
 
 
-async def _outcome(case: Case, budget: Budget, tools: Tools) -> Consultation:
+async def _outcome(case: Case, spending: Spending, tools: Tools) -> Consultation:
+    """Errors are caught here, since the MCP client would wrap them in an exception group."""
     import anthropic
 
     try:
-        answer = await _converse(case, budget, tools)
+        answer = await _converse(case, spending, tools)
     except _NoAnswer as why:
-        return Consultation(_without_answer(case, budget, str(why)), budget.input_tokens > 0)
+        return Consultation(_without_answer(case, spending, str(why)), spending.input_tokens > 0)
     except anthropic.APIError as error:
         status = getattr(error, "status_code", None)
         why_not = f"the API answered HTTP {status}" if status else "the API gave no usable answer"
-        return Consultation(_without_answer(case, budget, why_not), is_final=False)
-    return Consultation(answer.model_copy(update={"details": Details(agent=budget.usage)}), True)
+        return Consultation(_without_answer(case, spending, why_not), is_final=False)
+    return Consultation(answer.model_copy(update={"details": Details(agent=spending.usage)}), True)
 
 
-async def _converse(case: Case, budget: Budget, tools: Tools) -> Triage:
+async def _converse(case: Case, spending: Spending, tools: Tools) -> Triage:
     import anthropic
 
-    policy = budget.policy
+    policy = spending.policy
     messages: list[Any] = [{"role": "user", "content": briefing.evidence(case)}]
     request: dict[str, Any] = {
         "model": policy.model,
@@ -106,30 +106,30 @@ async def _converse(case: Case, budget: Budget, tools: Tools) -> Triage:
         },
         **({"tools": tools.offered} if tools.offered else {}),
     }
-    was_refused = False
+    was_invalid = False
     async with anthropic.AsyncAnthropic(
         api_key=api_key(), timeout=policy.timeout_seconds
     ) as client:
         for turn in range(1, policy.max_turns + 1):
-            allowed = budget.output_allowed(len(json.dumps(request, default=str)))
+            allowed = spending.output_allowed(len(json.dumps(request, default=str)))
             if allowed < _SHORTEST_ANSWER:
                 raise _NoAnswer("the next request would pass `max_tokens` or `max_usd`")
-            if tools.offered and turn == policy.max_turns:
+            is_last = turn == policy.max_turns
+            if tools.offered and is_last:
                 request["tool_choice"] = {"type": "none"}
             message = await client.messages.create(max_tokens=allowed, **request)
             if not isinstance(message, anthropic.types.Message) or not message.usage:
                 raise _NoAnswer("what answered is not the API")
-            budget.spend(message.usage)
-            is_last = turn == policy.max_turns
+            spending.add(message.usage)
             reply: str | list[dict[str, Any]]
             if message.stop_reason == "end_turn":
                 text = "".join(block.text for block in message.content if block.type == "text")
                 try:
                     return _admitted(text, case, tools)
                 except InvalidAnswer as why:
-                    if is_last or was_refused or not text.strip():
+                    if is_last or was_invalid or not text.strip():
                         raise _NoAnswer(f"its answer is invalid: {why}") from why
-                    was_refused, reply = True, f"Your answer is invalid: {why}. Give it again."
+                    was_invalid, reply = True, f"Your answer is invalid: {why}. Give it again."
             elif message.stop_reason == "tool_use" and not is_last:
                 reply = [
                     {"type": "tool_result", "tool_use_id": use.id}
@@ -152,6 +152,6 @@ def _admitted(text: str, case: Case, tools: Tools) -> Triage:
         raise InvalidAnswer("it is not JSON") from error
 
 
-def _without_answer(case: Case, budget: Budget, why: str) -> Triage:
-    spent = f" ({budget.usage})" if budget.input_tokens else ""
+def _without_answer(case: Case, spending: Spending, why: str) -> Triage:
+    spent = f" ({spending.usage})" if spending.input_tokens else ""
     return not_triaged(case, f"{why}{spent}")

@@ -6,13 +6,8 @@ from typing import Any
 from certification_pipeline.redaction import MASK
 from certification_pipeline.report.triage import Evidence, Triage
 from certification_pipeline.triage.case import Case
-from certification_pipeline.triage.schema import (
-    MAX_SUMMARY,
-    Excerpt,
-    InvalidAnswer,
-    shortened,
-    validated,
-)
+from certification_pipeline.triage.schema import MAX_SUMMARY, Excerpt, InvalidAnswer, validated
+from certification_pipeline.words import shortened
 
 
 def admit(given_answer: Any, case: Case, also_seen: Sequence[Evidence] = ()) -> Triage:
@@ -23,7 +18,7 @@ def admit(given_answer: Any, case: Case, also_seen: Sequence[Evidence] = ()) -> 
     if not evidence:
         raise InvalidAnswer("none of its excerpts occurs in what the agent was given")
     confidence = answer.confidence
-    if confidence == "high" and not any(is_strong(item, given) for item in evidence):
+    if confidence == "high" and not any(_is_strong(item, given) for item in evidence):
         confidence = "medium"
     patch = None if confidence == "low" else answer.proposed_patch
     owners = {case.owner, *(each.owner for each in case.upstream if each.owner)}
@@ -39,7 +34,7 @@ def admit(given_answer: Any, case: Case, also_seen: Sequence[Evidence] = ()) -> 
     )
 
 
-def is_strong(item: Evidence, given: Sequence[Evidence]) -> bool:
+def _is_strong(item: Evidence, given: Sequence[Evidence]) -> bool:
     """Whether it shows what the data did. Rows that are wholly masked show nothing."""
     if item.source != "query_rows":
         return item.source == "test_result"

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 from certification_pipeline.redaction import MASK
 from certification_pipeline.triage.case import Case
-from certification_pipeline.triage.schema import shortened
+from certification_pipeline.words import shortened
 
 PROMPT_VERSION = "v2"
 MAX_DOCUMENT_CHARACTERS = 30_000

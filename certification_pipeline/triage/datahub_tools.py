@@ -57,7 +57,7 @@ class Tools:
 
 @asynccontextmanager
 async def open_tools(datahub_url: str | None) -> AsyncIterator[Tools]:
-    """None without a DataHub server or the `mcp` extra, or if the MCP server does not start."""
+    """It offers none without a DataHub server or the `mcp` extra, or if MCP does not start."""
     tools = Tools()
     async with AsyncExitStack() as stack:
         if datahub_url and find_spec("mcp_server_datahub"):

@@ -110,10 +110,8 @@ def score(failures: dict[str, Labelled], ask_agent: Callable[[Case], Triage] | N
         else:
             said = answer.category or answer.reason
             wrong.append(f"{name} is labelled {failure.label}. The {decider} said: {said}")
-    tallies = {name: Tally(asked=asked[name], right=right[name]) for name in asked}
-    return Scores(
-        failures=len(failures), rule=tallies["rule"], agent=tallies["agent"], wrong=tuple(wrong)
-    )
+    by_rule, by_agent = (Tally(asked=asked[name], right=right[name]) for name in asked)
+    return Scores(failures=len(failures), rule=by_rule, agent=by_agent, wrong=tuple(wrong))
 
 
 def measure(folder: Path, policy: TriagePolicy) -> Scores:

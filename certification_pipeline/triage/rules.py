@@ -9,7 +9,8 @@ from certification_pipeline.report.sandbox import DataTestResult
 from certification_pipeline.report.triage import Evidence, Triage
 from certification_pipeline.triage.case import Case, finding_text, result_text
 from certification_pipeline.triage.misspellings import bad_name, repair
-from certification_pipeline.triage.schema import MAX_EXCERPT, MAX_SUMMARY, shortened
+from certification_pipeline.triage.schema import MAX_EXCERPT, MAX_SUMMARY
+from certification_pipeline.words import shortened
 
 _PRODUCTION = (
     *("closed_period_changed", "production_empty", "stale_data", "production_grain"),

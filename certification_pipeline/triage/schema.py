@@ -6,6 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from certification_pipeline.reasons import Category
 from certification_pipeline.report.triage import Confidence, Source
+from certification_pipeline.words import shortened
 
 MAX_SUMMARY = 400
 MAX_EXCERPT = 1000
@@ -53,7 +54,3 @@ def validated(answer: Any) -> Answer:
         first = error.errors()[0]
         where = shortened(".".join(map(str, first["loc"])), 100) or "the answer"
         raise InvalidAnswer(f"{where}: {first['msg'].removeprefix('Value error, ')}") from error
-
-
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"

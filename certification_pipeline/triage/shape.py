@@ -1,4 +1,4 @@
-"""Whether a patched statement is still the same statement. `SELECT 1` passes most checks too."""
+"""Checks that a patch leaves a statement what it was, since `SELECT 1` would pass most gates."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator

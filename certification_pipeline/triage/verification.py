@@ -13,9 +13,10 @@ from certification_pipeline.triage import patches
 from certification_pipeline.triage.case import Case
 from certification_pipeline.triage.misspellings import bad_name
 from certification_pipeline.triage.patches import Rejected
-from certification_pipeline.triage.schema import MAX_SUMMARY, shortened
+from certification_pipeline.triage.schema import MAX_SUMMARY
 from certification_pipeline.triage.shape import Shape, check_shape
 from certification_pipeline.triage.source_guard import changes_only, check_source
+from certification_pipeline.words import shortened
 
 _MAY_LOSE_ROWS = ("unique", "expect_compound")
 _TOTALS_SHOWN = 4
@@ -23,7 +24,7 @@ _TOTALS_SHOWN = 4
 
 @dataclass(frozen=True)
 class Version:
-    """The subject as some version of the files makes it."""
+    """The compiled model or query: the failing one, the certified one or the patched one."""
 
     sql: str | None
     declarations: object = None
@@ -47,6 +48,7 @@ class Workbench:
     moves: Callable[[Mapping[str, str]], Sequence[ModelDiff]] = lambda _: ()
     """What changed files do to each model that they reach."""
     is_template: bool = True
+    """False for a plain SQL file, which dbt does not render."""
 
 
 def verified(answer: Triage, case: Case, bench: Workbench) -> Triage:

@@ -10,8 +10,11 @@ import yaml
 
 from certification_pipeline.errors import InputError
 from certification_pipeline.pipeline.fix import files
+from certification_pipeline.render import fix as forms
+from certification_pipeline.report.fix import Fixes
 from certification_pipeline_tests.commands import invoke
-from certification_pipeline_tests.support import CASES, dbt, write
+from certification_pipeline_tests.shop import CLIENTS_SQL, Shop
+from certification_pipeline_tests.support import CASES, dbt, git, write
 
 MARTS = "models/marts/_marts.yml"
 # It lacks most tables. stg_clients is behind its code, and rpt_history has kept a duplicate.
@@ -21,6 +24,8 @@ PRODUCTION = """
     create table fct_daily as select date '2025-12-31' as day, 1 client_id, 5::hugeint amount;
     create table rpt_history as from (values (9), (9)) t (order_id);
 """
+SHOWN = "  sandbox: {sample_columns: [status, marital_status]}\n"
+MASKED = "select 'hush_' || status as visa_status from {{ ref('orders') }}"
 
 
 class Fixed:
@@ -60,6 +65,8 @@ def fixed(tmp_path_factory):
     folder = shutil.copytree(CASES / "fix", tmp_path_factory.mktemp("fix") / "project")
     text = (folder / MARTS).read_bytes()
     (folder / MARTS).write_bytes(b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"))
+    policy = (folder / "certification.yml").read_text() + SHOWN
+    write(folder, {"certification.yml": policy, "models/marts/rpt_masked.sql": MASKED})
     with duckdb.connect(folder / "prod.duckdb") as production:
         production.execute(PRODUCTION)
     return Fixed(folder)
@@ -142,6 +149,31 @@ def test_proposals_have_evidence_and_are_not_written(fixed):
     assert "grain" not in fixed.entry("rpt_unlisted")["config"]["meta"]
 
 
+def test_values_that_the_policy_does_not_allow_are_only_counted(fixed):
+    assert "2 masked values" in fixed.said("rpt_masked", "proposed")
+    assert "hush_" not in json.dumps(fixed.first)
+
+
+def test_markdown_and_html_say_the_same_and_keep_users_text_as_text(fixed):
+    hostile = json.dumps(fixed.first).replace("rpt_gone", "<i>gone").replace("dropped", "<u>")
+    fixes = Fixes.model_validate_json(hostile)
+    markdown, html = forms.markdown(fixes), forms.html(fixes)
+    for page in (markdown, html):
+        for words in ("wrote", "proposes", "not written", "for you", "data_type: smallint"):
+            assert words in page
+    assert "<i>" not in html and "<u>" not in html and "&lt;i&gt;gone" in html
+    assert "### <i>" not in markdown and "```diff\n--- a/models/marts/" in markdown
+
+
+def test_the_patch_makes_the_same_files(fixed, tmp_path):
+    for path, text in fixed.before.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_bytes(text.encode())
+    (tmp_path / "fix.diff").write_bytes(fixed.first["patch"].encode())
+    git(tmp_path, "apply", "fix.diff")
+    assert fixed.read(tmp_path) == fixed.files
+
+
 def test_other_lines_stay_and_a_second_run_changes_nothing(fixed):
     old, new = (each[MARTS].splitlines(keepends=True) for each in (fixed.before, fixed.files))
     touched = [line[2:] for line in ndiff(old, new) if line.startswith("- ")]
@@ -152,11 +184,22 @@ def test_other_lines_stay_and_a_second_run_changes_nothing(fixed):
 
 
 def test_dbt_builds_and_tests_all_that_was_written_and_accepted(fixed):
-    accepted = fixed.fix("--accept", "fct_orders", "rpt_unlisted")
-    assert {f["rule"] for model in accepted["models"] for f in model["findings"]} == {"column_docs"}
+    accepted = fixed.fix("--accept", "fct_orders", "rpt_unlisted", "rpt_masked")
+    orders, masked, unlisted = accepted["models"]
+    assert {f["rule"] for f in (*orders["findings"], *unlisted["findings"])} == {"column_docs"}
+    assert "2 masked values" in " ".join(masked["declined"])
+    assert "hush_" not in json.dumps(accepted)
     built = dbt(fixed.folder, "build").stdout
     for test in ("accepted_values_fct_orders_status", "relationships_fct_o", "unique_rpt_unlisted"):
         assert f"PASS {test}" in built
+
+
+def test_a_model_that_does_not_build_is_named_and_its_secret_is_not(tmp_path):
+    shop = Shop(tmp_path)
+    shop.write(CLIENTS_SQL, "select", "select {{ env_var('KEY') }},")
+    done = shop.certify("fix", "dim_clients", "--format", "markdown", env={"KEY": "hunter22"})
+    assert (done.exit_code, "**not written**" in done.stdout) == (1, True), done
+    assert "is broken" in done.stdout and "hunter22" not in done.stdout
 
 
 @pytest.mark.parametrize("owner", ["", " ", "TODO", "EMAIL", "{{ env_var('SECRET') }}"])
@@ -168,5 +211,5 @@ def test_a_placeholder_is_no_owner(owner, tmp_path):
 def test_one_file_that_cannot_be_written_leaves_all_as_they_were(tmp_path):
     write(tmp_path, {"a.yml": "old", "b.yml": "edited meanwhile"})
     with pytest.raises(InputError, match="was edited meanwhile"):
-        files.write([files.Change(name, "old", "new") for name in ("a.yml", "b.yml")], tmp_path)
+        files.write([files.EditedFile(name, "old", "new") for name in ("a.yml", "b.yml")], tmp_path)
     assert {path.read_text() for path in tmp_path.iterdir()} == {"old", "edited meanwhile"}

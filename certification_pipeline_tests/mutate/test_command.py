@@ -25,6 +25,7 @@ MODELS = {
     "stamped": FEES.replace("client,", "client, uuid() as loaded,"),
     "stamped_untested": FEES.replace("client,", "now() as loaded,"),
     "private": FEES,
+    "untraced": FEES.replace("client,", "upper(client),"),  # PII reaches a column with no name
     "overflowing": f"select id, cast(amount + 107 as tinyint) as fee from {ORDERS}",
     "contracted": f"select id, amount * 2 as fee from {ORDERS}",
     "parent": f"select id from {ORDERS} where id > 0",
@@ -36,14 +37,15 @@ MODELS = {
     "hooked": "{{ config(post_hook='update {{ this }} set fee = 0') }}" + FEES,
 }
 PROPERTIES = """
-sources: [{name: raw, schema: main, tables: [{name: orders}]}]
+sources: [{name: raw, schema: main, tables: [{name: orders, columns: [{name: client, config: {tags: [pii]}}]}]}]
 models:
   - {name: untested, config: &by_id {meta: {grain: id}}, columns: [&fee {name: fee, config: {meta: {additivity: additive}}}]}
   - {name: only_warns, columns: [{name: fee, data_tests: [{small: {config: {severity: warn}}}]}]}
   - {name: failing, columns: [{name: client, data_tests: [unique]}]}
   - {name: random_fee, config: *by_id, columns: [*fee]}
   - {name: stamped, config: *by_id, columns: [{<<: *fee, data_tests: [small]}]}
-  - {name: private, columns: [{name: fee, config: {tags: [pii], meta: {additivity: additive}}}]}
+  - {name: private, columns: &private [{name: fee, config: {tags: [pii], meta: {additivity: additive}}}]}
+  - {name: untraced, columns: *private}
   - name: contracted
     config: {contract: {enforced: true}}
     columns: [{name: id, data_type: integer}, {name: fee, data_type: integer}]
@@ -173,7 +175,11 @@ def test_each_form_leads_with_the_most_money_and_holds_no_production_value(done,
         assert page.index("/ 0.02") < page.index("fee by +1,499.4") < page.index("not (amount")
         assert "Acme" not in form(report)
     assert "1,499" not in mutation.markdown(report.without_figures())
-    assert [mutant["totals"] for mutant in models["private"]["mutants"]] == [{}] * 3
+
+
+@pytest.mark.parametrize("name", ["private", "untraced"])
+def test_a_measure_that_is_pii_has_no_totals(models, name):
+    assert [mutant["totals"] for mutant in models[name]["mutants"]] == [{}] * 3
 
 
 def test_the_skeleton_expects_no_column_that_each_build_gives_anew(models):

@@ -1,8 +1,13 @@
 import jinja2
 import pytest
 
-from certification_pipeline.mutants import changed_lines, in_turn, mutants_of, with_marks
-from certification_pipeline.mutants.operators import OPERATORS
+from certification_pipeline.pipeline.mutate.mutants import (
+    changed_lines,
+    in_turn,
+    mutants_of,
+    with_marks,
+)
+from certification_pipeline.pipeline.mutate.mutants.operators import OPERATORS
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import CompiledUnitTest, Macro, Model, Relation, UnitTest
 from certification_pipeline.sql.parsing import parse_query

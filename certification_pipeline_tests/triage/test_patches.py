@@ -7,8 +7,8 @@ import pytest
 from jinja2 import Environment
 
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.pipeline.patch import workbench
 from certification_pipeline.pipeline.triage import TriageSteps
+from certification_pipeline.pipeline.triage.workbench import open_workbench
 from certification_pipeline.report import Result
 from certification_pipeline.report.triage import Triage
 from certification_pipeline.triage.case import Case
@@ -181,7 +181,7 @@ def bench(fanned_out):
     demo, case = fanned_out.demo, fanned_out.case
     with Ledger.of(demo.settings) as ledger:
         failure = TriageSteps(demo.settings, ledger).failure_of(case.result)
-        with workbench(failure, ledger, open_warehouse) as real:
+        with open_workbench(failure, ledger, open_warehouse) as real:
             certified = real.certified()
             yield replace(real, certified=lambda: certified, moves=lambda _: ())
     assert git(demo.path, "status", "--porcelain") == ""

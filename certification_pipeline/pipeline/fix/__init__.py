@@ -28,6 +28,7 @@ from certification_pipeline.project.layout import BrokenProject
 from certification_pipeline.project.workspace import Workspace, open_working_tree
 from certification_pipeline.report.fix import Fixes, ModelFix
 from certification_pipeline.settings import Settings
+from certification_pipeline.triage.patches import diff_of
 from certification_pipeline.words import counted
 
 
@@ -79,12 +80,13 @@ def fix(settings: Settings, request: FixRequest, progress: Progress = lambda _: 
     return Fixes(
         dry_run=request.dry_run,
         files=tuple(change.path for change in changes),
-        patch="".join(change.patch for change in changes),
+        patch="".join(diff_of(change.path, change.old, change.new) for change in changes),
         models=tuple(sorted(results, key=lambda result: result.name)),
     )
 
 
 def _changed(settings: Settings, workspace: Workspace) -> set[str]:
+    """The nodes whose code is not that of the policy's branch, where git can tell."""
     if repository := Repository.holding(settings.project_home):
         with suppress(InputError):
             base = merge_base(repository, repository.resolve("HEAD"), workspace.policy.branch)
@@ -115,7 +117,7 @@ def _results(project: Project, workspace: Workspace, drafts: Sequence[Draft]) ->
             name=model.label,
             changed=tuple(draft.changed),
             proposed=tuple(draft.proposed),
-            declined=tuple(draft.declined),
+            declined=tuple(map(workspace.project.mask, draft.declined)),
             findings=tuple(static.errors),
             trouble=draft.trouble,
         )

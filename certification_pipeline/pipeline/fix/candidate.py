@@ -1,11 +1,8 @@
 """A model as its code now gives it, and the questions that `fix` asks the warehouse about it."""
 
-import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Self
-
-from sqlglot import Dialect
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.candidate import fields_of
@@ -23,19 +20,24 @@ from certification_pipeline.warehouses.base import (
     QueryError,
     Table,
 )
+from certification_pipeline.warehouses.columns import needs_quotes
 
 
 @dataclass(frozen=True)
-class Candidate:
+class BareCandidate:
+    """A model's candidate, built with no contract, since that is what may be wrong or missing."""
+
     sandbox: Sandbox
-    """No model of its project has a contract, since those are what may be incomplete."""
     parents: Overlay
     table: Table
     fields: tuple[Field, ...]
 
     @classmethod
     def of(cls, sandbox: Sandbox, changed: Collection[str], lagging: Collection[str]) -> Self:
-        """Such ancestors are built from their code. Raises `DoesNotBuild`, or a doubt."""
+        """Ancestors that the branch changed, or whose tables lag behind their code, are overlaid.
+
+        Raises `DoesNotBuild` or `Inconclusive`.
+        """
         model, project, key = sandbox.model, sandbox.project, sandbox.model.unique_id
         if key in project.queried and any(parent in lagging for parent in model.parents):
             reason = "A macro writes its SQL from production's parents, which are behind their code"
@@ -86,13 +88,7 @@ class Candidate:
     def table_of(self, node: Node) -> str:
         return self.parents.names.get(node.relation) or queries.table(node.relation, self.dialect)
 
-    def needs_quotes(self, name: str) -> bool:
-        is_postgres = self.dialect == "postgres"  # DuckDB reserves all of its words, and a few more
-        grammar = Dialect.get_or_raise("duckdb" if is_postgres else self.dialect)
-        is_bare = re.fullmatch(r"[a-z_][a-z\d_]*", name if is_postgres else name.lower())
-        return not is_bare or name.lower() in grammar.generator_class.RESERVED_KEYWORDS
-
     def spelled(self, name: str) -> str:
         """One of its columns, as a person would type it in SQL."""
         name = found.name if (found := self.field(name)) else name
-        return queries.quoted(name, self.dialect) if self.needs_quotes(name) else name
+        return queries.quoted(name, self.dialect) if needs_quotes(name, self.dialect) else name

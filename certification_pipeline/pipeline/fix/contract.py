@@ -1,22 +1,21 @@
 """A model's columns, their types and its contract, as the warehouse describes its candidate."""
 
 import re
-from collections.abc import Iterator, Set
-
-from sqlglot import exp
 
 from certification_pipeline.gates.static.known import ON_SCHEMA_CHANGE, why_no_contract
 from certification_pipeline.gates.static.subject import parents_of
-from certification_pipeline.pipeline.fix.candidate import Candidate
-from certification_pipeline.pipeline.fix.draft import Draft, Edit, listed
+from certification_pipeline.pipeline.fix.candidate import BareCandidate
+from certification_pipeline.pipeline.fix.draft import Draft, YamlEdit
 from certification_pipeline.project.nodes import Model
-from certification_pipeline.warehouses.base import Field, QueryError
+from certification_pipeline.warehouses.base import QueryError
+from certification_pipeline.warehouses.columns import contract_types, is_struct, needs_quotes
+from certification_pipeline.words import in_backticks
 
 _UNSCALED = ("numeric", "decimal", "number")
 _BY_POSITION = re.compile(r"\b(union|intersect|except)\b(?!\s+(\w+\s+)?by\s+name)", re.IGNORECASE)
 
 
-def list_columns(draft: Draft, candidate: Candidate) -> None:
+def list_columns(draft: Draft, candidate: BareCandidate) -> None:
     types = _types(draft.model, candidate)
     draft.order = list(types)
     if draft.rules.isdisjoint(("column_docs", "contract")):
@@ -27,12 +26,11 @@ def list_columns(draft: Draft, candidate: Candidate) -> None:
     _quote(draft, candidate, new)
 
 
-def write_contract(draft: Draft, candidate: Candidate) -> None:
+def write_contract(draft: Draft, candidate: BareCandidate) -> None:
     types = _types(draft.model, candidate)
-    untyped = (
-        n for n in types if not ((c := draft.model.column(n)) and (c.data_type or "").strip())
-    )
-    draft.write_columns("The type of {}.", "data_type", {name: types[name] for name in untyped})
+    typed = {c.name.lower() for c in draft.model.columns if (c.data_type or "").strip()}
+    missing = {name: data_type for name, data_type in types.items() if name.lower() not in typed}
+    draft.write_columns("The type of {}.", "data_type", missing)
     if draft.model.contract_enforced:  # its readers rely on it, so only a person changes it
         draft.declined += (fault.message for fault in candidate.contract_faults(draft.model))
         return
@@ -42,14 +40,14 @@ def write_contract(draft: Draft, candidate: Candidate) -> None:
     if why:
         draft.declined.append(f"The contract: {why.rstrip('.')}.")
         return
-    draft.write("The contract.", Edit("config.contract.enforced", True))
+    draft.write("The contract.", YamlEdit("config.contract.enforced", True))
     if draft.model.is_incremental and draft.model.on_schema_change not in ON_SCHEMA_CHANGE:
         words = "`on_schema_change: append_new_columns`, without which dbt refuses the contract."
-        draft.write(words, Edit("config.on_schema_change", "append_new_columns"))
+        draft.write(words, YamlEdit("config.on_schema_change", "append_new_columns"))
 
 
-def _correct(draft: Draft, candidate: Candidate, types: dict[str, str]) -> None:
-    """What was only documentation must now be exact."""
+def _correct(draft: Draft, candidate: BareCandidate, types: dict[str, str]) -> None:
+    """Names and types that were only documentation must be exact under a contract."""
     columns = {name: column for name in types if (column := draft.model.column(name))}
     respelled = {name: name for name, c in columns.items() if c.name != name and "." not in name}
     draft.write_columns("The SQL's own spelling of {}.", "name", respelled)
@@ -62,16 +60,17 @@ def _correct(draft: Draft, candidate: Candidate, types: dict[str, str]) -> None:
             draft.write_columns(words, "data_type", {name: types[name]})
 
 
-def _quote(draft: Draft, candidate: Candidate, names: list[str]) -> None:
-    odd = {name: True for name in names if candidate.field(name) and candidate.needs_quotes(name)}
+def _quote(draft: Draft, candidate: BareCandidate, names: list[str]) -> None:
+    top_level = filter(candidate.field, names)
+    odd = {name: True for name in top_level if needs_quotes(name, candidate.dialect)}
     draft.write_columns("`quote: true` for {}.", "quote", odd)
 
 
-def _why_dbt_would_object(model: Model, candidate: Candidate) -> str | None:
+def _why_dbt_would_object(model: Model, candidate: BareCandidate) -> str | None:
     project = candidate.sandbox.project
     returned = {name.lower() for name in _types(model, candidate)}
     if gone := [column.name for column in model.columns if column.name.lower() not in returned]:
-        return f"the YAML lists {listed(gone)}, which the SQL does not return"
+        return f"the YAML lists {in_backticks(gone)}, which the SQL does not return"
     if faults := candidate.contract_faults(model):
         return " ".join(fault.message for fault in faults)
     if candidate.keeps_history:
@@ -92,9 +91,9 @@ def _why_dbt_would_object(model: Model, candidate: Candidate) -> str | None:
     return None
 
 
-def _why_order_matters(model: Model, candidate: Candidate) -> str | None:
+def _why_order_matters(model: Model, candidate: BareCandidate) -> str | None:
     """Under a contract, dbt builds the columns and their fields in the YAML's order."""
-    if candidate.keeps_history and any(f.type.startswith("STRUCT<") for f in candidate.fields):
+    if candidate.keeps_history and any(is_struct(f, candidate.dialect) for f in candidate.fields):
         return "it could reorder the fields of a struct, which a merge matches by position"
     in_yaml = dict.fromkeys(column.name.lower().partition(".")[0] for column in model.columns)
     if list(in_yaml) == [field.name.lower().partition(".")[0] for field in candidate.fields]:
@@ -110,26 +109,10 @@ def _why_order_matters(model: Model, candidate: Candidate) -> str | None:
     return None
 
 
-def _types(model: Model, candidate: Candidate) -> dict[str, str]:
-    nested = _with_listed_fields(model) if candidate.dialect == "bigquery" else set()
-    fields = (each for field in candidate.fields for each in _flattened(field, nested))
-    is_one_word = re.compile(r"(?!STRUCT|UNION)[\w\s(),<>[\]]+").fullmatch
-    return {f.name: f.type.lower() if is_one_word(f.type) else f.type for f in fields}
+def _types(model: Model, candidate: BareCandidate) -> dict[str, str]:
+    return contract_types(candidate.fields, _with_listed_fields(model), candidate.dialect)
 
 
 def _with_listed_fields(model: Model) -> set[str]:
+    """The columns of which the YAML lists a `parent.child`."""
     return {parent for c in model.columns if not c.quoted for parent in parents_of(c)}
-
-
-def _flattened(field: Field, nested: Set[str]) -> Iterator[Field]:
-    """Where the YAML lists one `parent.child`, dbt wants a type for each."""
-    is_nested = field.name.lower() in nested and "STRUCT<" in field.type
-    if not is_nested:
-        yield field
-        return
-    kind = exp.DataType.build(field.type, dialect="bigquery")
-    is_array = kind.is_type("array")
-    yield Field(field.name, "array" if is_array else "struct")
-    for member in (kind.expressions[0] if is_array else kind).expressions:
-        inner = Field(f"{field.name}.{member.name}", member.kind.sql("bigquery"))
-        yield from _flattened(inner, nested)

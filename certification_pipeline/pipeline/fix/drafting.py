@@ -21,11 +21,11 @@ from certification_pipeline.ledger import Ledger
 from certification_pipeline.overlay import DoesNotBuild
 from certification_pipeline.pipeline.budget import allowance, daily_limit
 from certification_pipeline.pipeline.fix import contract, files
-from certification_pipeline.pipeline.fix.candidate import Candidate
+from certification_pipeline.pipeline.fix.candidate import BareCandidate
 from certification_pipeline.pipeline.fix.data_tests import Syntax
-from certification_pipeline.pipeline.fix.draft import Draft, Edit, listed
-from certification_pipeline.pipeline.fix.evidence import Evidence
-from certification_pipeline.pipeline.fix.spelling_out import spell_out
+from certification_pipeline.pipeline.fix.draft import Draft, YamlEdit
+from certification_pipeline.pipeline.fix.proposals import Proposer
+from certification_pipeline.pipeline.fix.stars import spell_out
 from certification_pipeline.pipeline.sandbox import with_sandbox
 from certification_pipeline.pipeline.warehouse import Refusal
 from certification_pipeline.policy import Policy
@@ -34,6 +34,7 @@ from certification_pipeline.project.nodes import Column, Model, Node
 from certification_pipeline.project.yaml_lines import written_description
 from certification_pipeline.sql.parsing import UnparsedSql, dialect_of, parse_query
 from certification_pipeline.warehouses.base import Warehouse
+from certification_pipeline.words import in_backticks
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Drafter:
             draft.declined.append("Anything: it belongs to an installed package.")
             return draft
         if self.owner and "owner" in draft.rules and not model.owner:
-            draft.write(f"The owner, {self.owner}.", Edit("config.meta.owner", self.owner))
+            draft.write(f"The owner, {self.owner}.", YamlEdit("config.meta.owner", self.owner))
         if "grain_tests" in draft.rules:
             self._write_known_grain(draft)
         try:
@@ -75,7 +76,7 @@ class Drafter:
                 draft.declined.append("Its columns and tests: the sandbox runs no Python model.")
             else:
                 with self._sandbox(model) as sandbox:
-                    candidate = Candidate.of(sandbox, self.changed, lagging)
+                    candidate = BareCandidate.of(sandbox, self.changed, lagging)
                     self._ask_the_warehouse(draft, candidate, keyed)
         except DoesNotBuild as error:
             draft.declined.append(f"What needs the warehouse: {error.node.name} is broken. {error}")
@@ -88,7 +89,7 @@ class Drafter:
         return draft
 
     def _ask_the_warehouse(
-        self, draft: Draft, candidate: Candidate, keyed: dict[str, Model]
+        self, draft: Draft, candidate: BareCandidate, keyed: dict[str, Model]
     ) -> None:
         assert self.project.root
         contract.list_columns(draft, candidate)
@@ -97,15 +98,17 @@ class Drafter:
             spell_out(draft, subject, candidate, files.read(self.project.root, draft.model.path))
         if "contract" in draft.rules:
             contract.write_contract(draft, candidate)
-        may_show = partial(self._may_show, candidate.sandbox)
-        Evidence(draft, subject, candidate, self.syntax, keyed, may_show, self.accept).gather()
+        is_private = partial(self._is_private, candidate.sandbox)
+        Proposer(
+            draft, subject, candidate, self.syntax, keyed, is_private, self.accept
+        ).ask_the_rows()
 
     def _write_known_grain(self, draft: Draft) -> None:
         subject = self._subject(draft.model)
         is_met = all(breach.is_caution for breach in grain_tests(subject))
         if not (is_met or draft.model.meta.get("grain")) and (known := known_grain(subject)):
             grain, source = known
-            draft.write_grain(grain, f"The grain {listed(grain)}, from {source}.")
+            draft.write_grain(grain, f"The grain {in_backticks(grain)}, from {source}.")
 
     def _inherit_descriptions(self, draft: Draft) -> None:
         by_parent: dict[str, dict[str, str]] = {}
@@ -118,22 +121,23 @@ class Drafter:
             draft.write_columns(f"The description of {{}}, from {name}.", "description", texts)
 
     def _as_written(self, node: Node, column: Column) -> str | None:
-        """dbt's rendering will do, unless it holds a secret or would be rendered again."""
+        """As its YAML has it, or else as dbt rendered it, if that holds no secret and no Jinja."""
         text = column.description
         is_plain = self.project.mask(text) == text and not re.search(r"\{[{%#]", text)
         return written_description(self.project, node, column.name) or (text if is_plain else None)
 
     def _note_key(self, model: Model, keyed: dict[str, Model]) -> None:
+        """Notes a model that a foreign key could point at, under the name of its one key."""
         grain, _ = known_grain(self._subject(model, with_sql=False)) or ((), "")
         can_be_a_parent = not model.is_ephemeral and model.version == model.latest_version
         if can_be_a_parent and len(grain) == 1 and grain[0].lower() != "id":
             keyed.setdefault(grain[0].lower(), model)
 
-    def _may_show(self, sandbox: Sandbox, column: str) -> bool:
+    def _is_private(self, sandbox: Sandbox, column: str) -> bool:
         with suppress(Inconclusive):  # then nobody knows what is PII
             is_pii = column.lower() in self.pii.columns(sandbox.model)
-            return bool(sandbox.policy.sandbox.sample_rows) and not is_pii
-        return False
+            return is_pii or not sandbox.policy.sandbox.sample_rows
+        return True
 
     def _lagging(self, models: Sequence[Model]) -> Collection[str]:
         """The ancestors whose production tables do not have the columns that their code gives."""

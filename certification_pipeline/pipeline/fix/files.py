@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from difflib import unified_diff
 from pathlib import Path
 from uuid import uuid4
 
@@ -18,16 +17,10 @@ from certification_pipeline.project.graph import Project
 
 
 @dataclass(frozen=True)
-class Change:
+class EditedFile:
     path: str
     old: str
     new: str
-
-    @property
-    def patch(self) -> str:
-        old, new = self.old.splitlines(), self.new.splitlines()
-        lines = unified_diff(old, new, f"a/{self.path}", f"b/{self.path}", lineterm="")
-        return "".join(f"{line}\n" for line in lines)
 
 
 def read(root: Path, path: str) -> str:
@@ -38,19 +31,19 @@ def read(root: Path, path: str) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def changes(drafts: Sequence[Draft], project: Project, root: Path) -> Iterator[Change]:
+def changes(drafts: Sequence[Draft], project: Project, root: Path) -> Iterator[EditedFile]:
     by_file = defaultdict(list)
     for draft in (draft for draft in drafts if draft.edits):
         by_file[entries.yaml_path(draft.model, project)].append(draft)
     for path, together in by_file.items():
         if (new := _edited(old := read(root, path), together, path)) != old:
-            yield Change(path, old, new)
+            yield EditedFile(path, old, new)
     for draft in drafts:
         if draft.sql:
-            yield Change(draft.model.path, read(root, draft.model.path), draft.sql)
+            yield EditedFile(draft.model.path, read(root, draft.model.path), draft.sql)
 
 
-def write(changed: Sequence[Change], root: Path) -> None:
+def write(changed: Sequence[EditedFile], root: Path) -> None:
     """All are first written beside their files, so that a full disk changes none."""
     with ExitStack() as stack:
         staged = {}

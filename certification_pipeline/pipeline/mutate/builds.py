@@ -43,7 +43,7 @@ class Builder:
 
     @classmethod
     def of(cls, sandbox: Sandbox, candidate: Candidate, mutated: Collection[str]) -> "Builder":
-        """Reads production. Raises as `build` does."""
+        """Copies the inputs, and builds the unchanged model. Raises as `build` does."""
         project, session = sandbox.project, sandbox.session
         keys = candidate.overlay.tables.keys()
         inputs, fields = _inputs(sandbox, candidate), tuple(candidate.fields.values())
@@ -93,7 +93,7 @@ class Builder:
             candidate = replace(self.candidate, overlay=own)
             tests = DataTests.of(sandbox, candidate, sides), UnitTests.of(sandbox, candidate)
             asked = [*comparison.probes, *tests[0].probes, *tests[1].probes]
-            bare = {probe: replace(probe, sample=None) for probe in asked}
+            bare = {probe: replace(probe, sample=None) for probe in asked}  # no row is shown
             plan = Plan(tuple(own.tables.values()), tuple(dict.fromkeys(bare.values())))
             said = sandbox.session.run(plan)
             answers = {probe: said[each] for probe, each in bare.items() if each in said}

@@ -11,9 +11,9 @@ from certification_pipeline.compare.dialects import DATES, NUMBERS, kind_of
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.candidate import Candidate, Refused, describe
 from certification_pipeline.gates.sandbox.context import Fields, Sandbox
-from certification_pipeline.mutants import Mutant, in_turn, mutants_of, skeleton
 from certification_pipeline.overlay import DoesNotBuild
 from certification_pipeline.pipeline.mutate.builds import Builder, Built
+from certification_pipeline.pipeline.mutate.mutants import Mutant, in_turn, mutants_of, skeleton
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model, Node
 from certification_pipeline.reasons import Reason
@@ -94,7 +94,7 @@ def _score(sandbox: Sandbox, choice: Choice, marked: Marked) -> ModelMutation:
     builder = Builder.of(sandbox, candidate, [part.unique_id for part in parts])
     control, volatile = _control(builder)
     is_small = builder.most_rows <= MOST_ROWS_TO_CROSS and not builder.not_copied
-    chosen = in_turn(m for m in possible if is_small or not m.edit.crosses)[: choice.most]
+    chosen = in_turn(m for m in possible if is_small or not m.mistake.crosses)[: choice.most]
     passing = {test.test for test in control.tests if test.status == "pass"}
     results: list[MutantResult] = []
     notes = list(_notes(builder, control, volatile))

@@ -19,7 +19,7 @@ _KEEPS_BLANK_LINES = re.compile(r"[|>]\d?\+")
 
 
 @dataclass
-class Node:
+class YamlNode:
     """Unlike PyYAML's own, it may be an alias, and it ends with its last character."""
 
     kind: Literal["scalar", "alias", "mapping", "sequence"]
@@ -31,14 +31,14 @@ class Node:
     is_flow: bool = False
     indent: int = 0
     """The column of a block's keys or dashes."""
-    children: list["Node"] = field(default_factory=list)
+    children: list["YamlNode"] = field(default_factory=list)
 
     @property
-    def pairs(self) -> dict[str, "Node"]:
+    def pairs(self) -> dict[str, "YamlNode"]:
         values = self.children[1::2] if self.kind == "mapping" else []
         return {key.text: value for key, value in zip(self.children[::2], values, strict=False)}
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator["YamlNode"]:
         yield self
         for child in self.children:
             yield from child.walk()
@@ -62,14 +62,14 @@ class Document:
         comments = ((start, deeper.match(self.text, start)) for start in starts)
         return next(start for start, c in comments if not c or len(c[0]) - 1 <= indent)
 
-    def is_spaced(self, node: Node) -> bool:
+    def is_spaced(self, node: YamlNode) -> bool:
         """Whether a blank line stands between each two of a list's items."""
         gaps = [self.text[one.end : other.start] for one, other in pairwise(node.children)]
         return bool(gaps) and all(re.search(r"\n\s*\n", gap) for gap in gaps)
 
     @cached_property
     def step(self) -> int:
-        return self._usual_indent("mapping", 2)
+        return self._usual_indent("mapping")
 
     def block(self, value: Any, indent: int) -> str:
         """The whole lines of a mapping or a list."""
@@ -96,19 +96,19 @@ class Document:
 
     @cached_property
     def _dash(self) -> int:
-        return self._usual_indent("sequence", 2)
+        return self._usual_indent("sequence")
 
-    def _usual_indent(self, kind: str, default: int) -> int:
+    def _usual_indent(self, kind: str) -> int:
         """How far the first block of this kind stands from its key."""
         nodes = self.root.walk() if self.root else ()
         nested = ((node, value) for node in nodes for value in node.pairs.values())
         steps = (v.indent - node.indent for node, v in nested if v.kind == kind and not v.is_flow)
-        return next(steps, default)
+        return next(steps, 2)
 
-    def _node(self, event: Any, events: Iterator[Any]) -> Node:
+    def _node(self, event: Any, events: Iterator[Any]) -> YamlNode:
         start, end = self._position(event.start_mark), self._position(event.end_mark)
         if isinstance(event, yaml.AliasEvent):
-            return Node("alias", start, end, event.anchor)
+            return YamlNode("alias", start, end, event.anchor)
         if isinstance(event, yaml.ScalarEvent):
             if event.style in ("|", ">"):
                 written = self.text[start:end]
@@ -116,17 +116,16 @@ class Document:
                 end = start + len(
                     written.removesuffix(self.newline) if is_kept else written.rstrip()
                 )
-            return Node("scalar", start, end, event.anchor, event.value)
-        node = Node("mapping", start, end, event.anchor, is_flow=bool(event.flow_style))
+            return YamlNode("scalar", start, end, event.anchor, event.value)
+        node = YamlNode("mapping", start, end, event.anchor, is_flow=bool(event.flow_style))
         while _is_node(inner := next(events)):
             node.children.append(self._node(inner, events))
         node.end = self._position(inner.end_mark) if node.is_flow else node.children[-1].end
         node.indent = self.column(end)
         if isinstance(event, yaml.SequenceStartEvent):
             node.kind = "sequence"
-            node.indent -= (
-                self.text[end : end + 1] != "-"
-            )  # level with its key, it is past the dash
+            if self.text[end : end + 1] != "-":  # a list level with its key starts past its dash
+                node.indent -= 1
         return node
 
     def _position(self, mark: Any) -> int:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from certification_pipeline.pipeline.fix.yaml_editing.document import (
     Document,
-    Node,
+    YamlNode,
     inline,
     is_block,
 )
@@ -53,7 +53,7 @@ class Splicer:
             done = splice.end
         return "".join([*pieces, text[done:]])
 
-    def _note_aliases(self, node: Node, old: Any, new: Any) -> None:
+    def _note_aliases(self, node: YamlNode, old: Any, new: Any) -> None:
         merged = node.pairs.get(_MERGE)
         for alias in (node, *((merged, *merged.children) if merged else ())):
             if alias.kind == "alias":
@@ -61,7 +61,7 @@ class Splicer:
         for child in _children(node, old, new):
             self._note_aliases(*child)
 
-    def _of_value(self, node: Node, old: Any, new: Any, parent: Node) -> Iterator[_Splice]:
+    def _of_value(self, node: YamlNode, old: Any, new: Any, parent: YamlNode) -> Iterator[_Splice]:
         if old == new:
             return
         both_map = isinstance(old, dict) and isinstance(new, dict)
@@ -77,7 +77,7 @@ class Splicer:
         else:
             yield from (self._of_mapping if both_map else self._of_sequence)(node, old, new)
 
-    def _of_mapping(self, node: Node, old: Any, new: Any) -> Iterator[_Splice]:
+    def _of_mapping(self, node: YamlNode, old: Any, new: Any) -> Iterator[_Splice]:
         own = node.pairs
         before = own.get(_MERGE) or next(iter(own.values()), None)
         for key, value in new.items():
@@ -87,7 +87,7 @@ class Splicer:
             elif old.get(key, _ABSENT) != value:
                 yield self._added(node, {key: value}, before)._replace(can_wait=_MERGE in own)
 
-    def _of_sequence(self, node: Node, old: Any, new: Any) -> Iterator[_Splice]:
+    def _of_sequence(self, node: YamlNode, old: Any, new: Any) -> Iterator[_Splice]:
         before = None
         for index, value in zip(_aligned(old, new), new, strict=True):
             if index is None:
@@ -96,7 +96,7 @@ class Splicer:
                 before = node.children[index]
                 yield from self._of_value(before, old[index], value, node)
 
-    def _added(self, node: Node, entry: Any, before: Node | None) -> _Splice:
+    def _added(self, node: YamlNode, entry: Any, before: YamlNode | None) -> _Splice:
         """`entry` is a mapping or a list of one, whose content follows `before` or comes first."""
         document = self._document
         if node.is_flow:
@@ -116,7 +116,7 @@ class Splicer:
             text = document.newline + text if before else text + document.newline
         return _Splice(at, at, text)
 
-    def _replaced(self, node: Node, new: Any, parent: Node) -> Iterator[_Splice]:
+    def _replaced(self, node: YamlNode, new: Any, parent: YamlNode) -> Iterator[_Splice]:
         start = self._start_of_gap(node)
         if is_block(new) and not parent.is_flow:
             below = self._document.line_after(node.end)
@@ -126,7 +126,7 @@ class Splicer:
             gap = "" if start < node.start else " "
             yield _Splice(node.start, node.end, gap + inline(new, parent.is_flow))
 
-    def _merged(self, node: Node, parent: Node) -> Iterator[_Splice]:
+    def _merged(self, node: YamlNode, parent: YamlNode) -> Iterator[_Splice]:
         document = self._document
         written = document.text[node.start : node.end]
         if parent.is_flow:
@@ -140,7 +140,7 @@ class Splicer:
         indented = re.sub(r"\n(?=[^\r\n])", "\n" + " " * shift, written)
         yield _Splice(start, node.end, f"{lead}{_MERGE}: {indented}")
 
-    def _start_of_gap(self, node: Node) -> int:
+    def _start_of_gap(self, node: YamlNode) -> int:
         line = self._document.text[node.start - self._document.column(node.start) : node.start]
         return node.start - (len(line) - len(line.rstrip(" \t")))
 
@@ -153,7 +153,7 @@ def _agrees(old: Any, new: Any, wanted_at_alias: Any) -> bool:
     return all(wanted_at_alias.get(key, _ABSENT) == new[key] for key in changed)
 
 
-def _children(node: Node, old: Any, new: Any) -> Iterator[tuple[Node, Any, Any]]:
+def _children(node: YamlNode, old: Any, new: Any) -> Iterator[tuple[YamlNode, Any, Any]]:
     if node.kind == "mapping" and isinstance(new, dict):
         yield from ((child, old[k], new[k]) for k, child in node.pairs.items() if k in old)
     elif node.kind == "sequence" and isinstance(new, list):

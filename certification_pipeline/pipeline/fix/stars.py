@@ -11,11 +11,11 @@ from certification_pipeline.gates.static.stars import (
     written_stars,
 )
 from certification_pipeline.gates.static.subject import Subject
-from certification_pipeline.pipeline.fix.candidate import Candidate
+from certification_pipeline.pipeline.fix.candidate import BareCandidate
 from certification_pipeline.pipeline.fix.draft import Draft
 
 
-def spell_out(draft: Draft, subject: Subject, candidate: Candidate, source: str) -> None:
+def spell_out(draft: Draft, subject: Subject, candidate: BareCandidate, source: str) -> None:
     """`source` is the text of the model's file."""
     if not (subject.query and subject.outputs.star):
         return
@@ -38,7 +38,7 @@ def spell_out(draft: Draft, subject: Subject, candidate: Candidate, source: str)
         draft.declined.append("Names for the star: they would not give the same columns.")
 
 
-def _names(star: exp.Expr, query: exp.Query, candidate: Candidate) -> list[str]:
+def _names(star: exp.Expr, query: exp.Query, candidate: BareCandidate) -> list[str]:
     """The warehouse says what the star alone would return."""
     assert star.parent
     alone = exp.Select(expressions=[star.copy()])

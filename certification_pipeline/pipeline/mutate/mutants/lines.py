@@ -10,7 +10,7 @@ from itertools import accumulate, islice, takewhile
 
 from jinja2 import Environment
 
-from certification_pipeline.mutants.code import Code, twins
+from certification_pipeline.pipeline.mutate.mutants.tokens import Tokenized, matching_tokens
 from certification_pipeline.sql.source_lines import source_line
 
 _MARK = "\ue000{}-{}\ue001"
@@ -35,7 +35,7 @@ def with_marks(source: str) -> str:
     return "".join(pieces)
 
 
-def lines_of_tokens(code: Code, source: str, marked: str | None) -> list[range]:
+def lines_of_tokens(code: Tokenized, source: str, marked: str | None) -> list[range]:
     """`marked` is what dbt made of `with_marks(source)`. Without it, the lines are estimates."""
     if marked is None:
         guesses = (source_line(source, code.sql, token.line) for token in code.tokens)
@@ -46,8 +46,8 @@ def lines_of_tokens(code: Code, source: str, marked: str | None) -> list[range]:
         range(1, 2),
         *(range(int(a), int(b) + 1) for a, b in zip(firsts, lasts, strict=True)),
     ]
-    rendered, ends = Code("".join(texts), code.dialect), list(accumulate(map(len, texts)))
-    same, lines = twins(code, rendered, None), [written[0]]
+    rendered, ends = Tokenized("".join(texts), code.dialect), list(accumulate(map(len, texts)))
+    same, lines = matching_tokens(code, rendered, None), [written[0]]
     for at in range(len(code.tokens)):  # one that differs, such as the time, goes with the last
         start = rendered.tokens[same[at]].start if at in same else None
         lines.append(lines[-1] if start is None else written[bisect_right(ends, start)])

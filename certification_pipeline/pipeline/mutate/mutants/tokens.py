@@ -28,7 +28,7 @@ _MOST_KEYWORDS = 24
 """In a row at either end of an expression, as in `AS DATE) IS NOT NULL`."""
 
 
-class Edit(NamedTuple):
+class Mistake(NamedTuple):
     """The tokens of `span` become `before`, those of `kept`, and `after`."""
 
     span: range
@@ -40,7 +40,7 @@ class Edit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Code:
+class Tokenized:
     sql: str
     dialect: str
 
@@ -76,6 +76,7 @@ class Code:
         return (range(at, at + len(kinds)) for at in starts if self.is_at(at, *kinds))
 
     def closing(self, opening: int) -> int:
+        """The token that closes this bracket or CASE."""
         return self._depths.index(self._depths[opening], opening + 1) - 1
 
     def token_of(self, node: exp.Expr) -> range:
@@ -100,19 +101,19 @@ class Code:
         return NOWHERE
 
     def place(self, span: range) -> slice:
-        """In the text."""
+        """Where these tokens are in the SQL's text."""
         return slice(self.tokens[span[0]].start, self.tokens[span[-1]].end + 1)
 
     def text(self, span: range) -> str:
         return self.sql[self.place(span)] if span else ""
 
-    def replacement(self, edit: Edit) -> str:
-        return edit.before + self.text(edit.kept) + edit.after
+    def replacement(self, mistake: Mistake) -> str:
+        return mistake.before + self.text(mistake.kept) + mistake.after
 
-    def edited(self, edit: Edit) -> str:
+    def edited(self, mistake: Mistake) -> str:
         """With spaces, so that `a-+b` does not become a comment."""
-        place = self.place(edit.span)
-        return f"{self.sql[: place.start]} {self.replacement(edit)} {self.sql[place.stop :]}"
+        place = self.place(mistake.span)
+        return f"{self.sql[: place.start]} {self.replacement(mistake)} {self.sql[place.stop :]}"
 
     @cached_property
     def _depths(self) -> list[int]:
@@ -124,11 +125,11 @@ class Code:
         return {token.start: at for at, token in enumerate(self.tokens)}
 
 
-code_of = lru_cache(maxsize=256)(Code)
+tokenized = lru_cache(maxsize=256)(Tokenized)
 
 
 @lru_cache(maxsize=256)
-def twins(code: Code, other: Code, inlined: str | None) -> dict[int, int]:
+def matching_tokens(code: Tokenized, other: Tokenized, inlined: str | None) -> dict[int, int]:
     """Where each of the code's own tokens is in the other, whose tables have other names."""
     theirs: Sequence[int] = other.inlined.get(inlined, ()) if inlined else other.own
     words = [code.tokens[at].text for at in code.own], [other.tokens[at].text for at in theirs]

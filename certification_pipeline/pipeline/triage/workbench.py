@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from certification_pipeline import globs
@@ -10,9 +10,9 @@ from certification_pipeline.ledger import Ledger
 from certification_pipeline.pipeline.checkout import Checkout
 from certification_pipeline.pipeline.diff.change import Change
 from certification_pipeline.pipeline.diff.models import compare_models
-from certification_pipeline.pipeline.failure import Failure
 from certification_pipeline.pipeline.request import OpenWarehouse, RunRequest
 from certification_pipeline.pipeline.run import run_models
+from certification_pipeline.pipeline.triage.failure import Failure
 from certification_pipeline.pipeline.warehouse import Refusal, authorise
 from certification_pipeline.project.fingerprint import build_digests, fingerprints
 from certification_pipeline.project.graph import Project
@@ -26,10 +26,10 @@ _WHY_A_REHEARSAL = "It tries a proposed patch in a scratch copy."
 
 
 @contextmanager
-def workbench(
+def open_workbench(
     failure: Failure, ledger: Ledger, open_warehouse: OpenWarehouse
 ) -> Iterator[Workbench]:
-    with failure.open() as workspace:
+    with failure.open() as workspace, ExitStack() as stack:
         policy, subject = workspace.policy, failure.result.subject
         inputs = failure.inputs(workspace, workspace.project.select([subject])[0])
         allowed = {
@@ -37,14 +37,13 @@ def workbench(
             for path, text in inputs.items()
             if any(globs.matches(path, glob) for glob in policy.triage.allow_patch_paths)
         }
-        failing = _version(workspace, subject, open_warehouse)
+        certified = failure.as_certified(allowed)
+        scratch = _Scratch(failure, workspace, ledger, open_warehouse, stack)
+        failing = scratch.version(workspace)
         workspace.dbt.close()
-        scratch = _Scratch(failure, workspace, ledger, open_warehouse)
         yield Workbench(
             files={failure.prefix + path: text for path, text in allowed.items()},
-            certified_files={
-                failure.prefix + p: t for p, t in failure.as_certified(allowed).items()
-            },
+            certified_files={failure.prefix + path: text for path, text in certified.items()},
             max_patch_lines=policy.triage.max_patch_lines,
             dialect=dialect_of(workspace.project.adapter),
             failing=failing,
@@ -57,59 +56,65 @@ def workbench(
 @dataclass(frozen=True)
 class _Scratch:
     failure: Failure
-    workspace: Workspace
+    failing: Workspace
     ledger: Ledger
     open_warehouse: OpenWarehouse
+    stack: ExitStack
+    _copies: dict[frozenset[tuple[str, str]], Workspace] = field(default_factory=dict)
+
+    def version(self, workspace: Workspace) -> Version:
+        subject = self.failure.result.subject
+        keys = [model.unique_id for model in workspace.project.select([subject])]
+        with authorise(workspace, keys, self.open_warehouse) as warehouse:
+            connection = None if isinstance(warehouse, Refusal) else warehouse.compile_output()
+            project = workspace.compile(keys, connection)
+        return Version(project.compiled.get(subject), _declarations(project))
 
     def certified(self) -> Version | None:
-        failure = self.failure
-        commit = failure.last_certified.commit if failure.last_certified else None
-        if not (commit and failure.repository and failure.repository.resolve(commit)):
+        commit, repository = self.failure.certified_commit, self.failure.repository
+        if not (commit and repository and repository.resolve(commit)):
             return None
-        with open_commit(failure.settings, failure.repository, commit) as earlier:
-            return _version(earlier, failure.result.subject, self.open_warehouse)
+        with open_commit(self.failure.settings, repository, commit) as earlier:
+            return self.version(earlier)
 
     def rehearse(
         self, files: Mapping[str, str], approve: Callable[[Version], None]
     ) -> list[Result]:
-        failure, policy = self.failure, self.workspace.policy
-        before = fingerprints(self.workspace.project, policy)
+        failure, patched = self.failure, self._patched(files)
+        approve(self.version(patched))
+        old, new, policy = self.failing.project, patched.project, self.failing.policy
         subject = failure.result.subject
-        built = build_digests(self.workspace.project, self.workspace.project.nodes)
-        with self._patched(files) as patched:
-            approve(_version(patched, subject, self.open_warehouse))
-            after = fingerprints(patched.project, policy)
-            others = [
-                model
-                for model in patched.project.under(policy.applies_to)
-                if not model.is_ephemeral
-                and model.unique_id != subject
-                and after[model.unique_id] != before.get(model.unique_id)
-            ]
-            rebuilt = build_digests(patched.project, patched.project.nodes)
-            changed = {key for key, digest in rebuilt.items() if digest != built.get(key)}
-            checkout = Checkout(
-                patched,
-                _WHY_A_REHEARSAL,
-                failure.repository,
-                failure.result.commit,
-                after,
-                frozenset({*changed, *self._unmerged}),
-            )
-            # The sandbox must run although an earlier commit still lacks its ticket.
-            request = RunRequest(
-                keep_going=True, started_by="triage", open_warehouse=self.open_warehouse
-            )
-            models = [patched.project.models[subject], *others]
-            return list(
-                run_models(failure.settings, request, self.ledger, checkout, models, lambda _: None)
-            )
+        before, after = fingerprints(old, policy), fingerprints(new, policy)
+        others = [
+            model
+            for model in new.under(policy.applies_to)
+            if not model.is_ephemeral
+            and model.unique_id != subject
+            and after[model.unique_id] != before.get(model.unique_id)
+        ]
+        built, rebuilt = build_digests(old, old.nodes), build_digests(new, new.nodes)
+        changed = {key for key, digest in rebuilt.items() if digest != built.get(key)}
+        checkout = Checkout(
+            patched,
+            _WHY_A_REHEARSAL,
+            failure.repository,
+            failure.result.commit,
+            after,
+            frozenset({*changed, *self._unmerged}),
+        )
+        # The sandbox must run although an earlier commit still lacks its ticket.
+        request = RunRequest(
+            keep_going=True, started_by="triage", open_warehouse=self.open_warehouse
+        )
+        models = [new.models[subject], *others]
+        return list(
+            run_models(failure.settings, request, self.ledger, checkout, models, lambda _: None)
+        )
 
     def moves(self, files: Mapping[str, str]) -> list[ModelDiff]:
-        settings, failing = self.failure.settings, self.workspace
-        with self._patched(files) as patched:
-            change = Change.between(failing, patched, (), self._unmerged)
-            return compare_models(settings, failing, patched, change, self.open_warehouse)[0]
+        settings, patched = self.failure.settings, self._patched(files)
+        change = Change.between(self.failing, patched, (), self._unmerged)
+        return compare_models(settings, self.failing, patched, change, self.open_warehouse)[0]
 
     @property
     def _unmerged(self) -> tuple[str, ...]:
@@ -117,14 +122,15 @@ class _Scratch:
         gate = self.failure.result.gate("sandbox")
         return gate.sandbox.overlaid if gate and gate.sandbox else ()
 
-    @contextmanager
-    def _patched(self, files: Mapping[str, str]) -> Iterator[Workspace]:
-        failure, policy, root = self.failure, self.workspace.policy, self.workspace.project.root
-        assert root
-        with ExitStack() as stack:
+    def _patched(self, files: Mapping[str, str]) -> Workspace:
+        """One copy serves a patch's rehearsal and its diff."""
+        if (key := frozenset(files.items())) not in self._copies:
+            failure, policy, root = self.failure, self.failing.policy, self.failing.project.root
+            assert root
             with _replaced({root / p.removeprefix(failure.prefix): t for p, t in files.items()}):
-                copy = stack.enter_context(open_working_tree(failure.settings, policy, root))
-            yield copy
+                copy = open_working_tree(failure.settings, policy, root)
+                self._copies[key] = self.stack.enter_context(copy)
+        return self._copies[key]
 
 
 @contextmanager
@@ -138,15 +144,6 @@ def _replaced(texts: Mapping[Path, str]) -> Iterator[None]:
     finally:
         for path, data in before.items():
             path.write_bytes(data)
-
-
-def _version(workspace: Workspace, subject: str, open_warehouse: OpenWarehouse) -> Version:
-    keys = [model.unique_id for model in workspace.project.select([subject])]
-    with authorise(workspace, keys, open_warehouse) as warehouse:
-        project = workspace.compile(
-            keys, None if isinstance(warehouse, Refusal) else warehouse.compile_output()
-        )
-    return Version(project.compiled.get(subject), _declarations(project))
 
 
 def _declarations(project: Project) -> object:

@@ -1,4 +1,4 @@
-"""The mistakes that people make in SQL. Each docstring names the test that notices that one."""
+"""The mistakes that people make in SQL. A docstring, which users see, names the test for each."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -7,9 +7,9 @@ from decimal import Decimal
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType as T
 
-from certification_pipeline.mutants.code import Code, Edit
+from certification_pipeline.pipeline.mutate.mutants.tokens import Mistake, Tokenized
 
-Edits = Iterator[Edit]
+Mistakes = Iterator[Mistake]
 Types = Mapping[str, str]
 """Of the columns that could be taken for each other, by lower-case name."""
 
@@ -30,39 +30,39 @@ _FUNCTIONS = {
 _NUMBER = re.compile(r"\d+(?:\.(\d+))?")
 
 
-def join_kind(code: Code, _: Types) -> Edits:
+def join_kind(code: Tokenized, _: Types) -> Mistakes:
     """A unit test with a row that has no match in the joined table, or a tie-out of row counts."""
     for join in code.find(T.JOIN):
         start = join.start - code.is_at(join.start - 1, T.OUTER) - 1
         kind = code.tokens[start].token_type
         if kind in (T.LEFT, T.RIGHT, T.FULL, T.INNER):
-            yield Edit(range(start, join.stop), "left join" if kind == T.INNER else "inner join")
+            yield Mistake(range(start, join.stop), "left join" if kind == T.INNER else "inner join")
         elif kind not in (T.CROSS, T.SEMI, T.ANTI, T.POSITIONAL):
-            yield Edit(join, "left join")
+            yield Mistake(join, "left join")
 
 
-def join_condition(code: Code, _: Types) -> Edits:
+def join_condition(code: Tokenized, _: Types) -> Mistakes:
     """A unit test with a row that meets all of the join's conditions but this one."""
     for join in code.tree.find_all(exp.Join):
         if on := join.args.get("on"):
             yield from _each_dropped(code, on)
 
 
-def filter_dropped(code: Code, _: Types) -> Edits:
+def filter_dropped(code: Tokenized, _: Types) -> Mistakes:
     """A unit test with a row that only this condition decides, or a tie-out to the source."""
     for clause in code.tree.find_all(exp.Where, exp.Having, exp.Qualify):
         yield from _each_dropped(code, clause.this)
 
 
-def filter_negated(code: Code, _: Types) -> Edits:
+def filter_negated(code: Tokenized, _: Types) -> Mistakes:
     """A unit test with one row that meets this condition, and one that does not."""
     for clause in code.tree.find_all(exp.Where, exp.Having, exp.Qualify):
         for term in _terms(clause.this, exp.And):
             span = code.span(term)
-            yield Edit(span, "not (", span, ")", crosses=_pairs_rows(term))
+            yield Mistake(span, "not (", span, ")", crosses=_pairs_rows(term))
 
 
-def boundary(code: Code, _: Types) -> Edits:
+def boundary(code: Tokenized, _: Types) -> Mistakes:
     """A unit test with a row that lies exactly on the boundary."""
     for node in code.tree.find_all(exp.LT, exp.LTE, exp.GT, exp.GTE):
         yield from _other_sign(code, node, {"<": "<=", "<=": "<", ">": ">=", ">=": ">"})
@@ -70,22 +70,22 @@ def boundary(code: Code, _: Types) -> Edits:
         span, value = code.span(between), code.text(code.span(between.this))
         for end in (code.text(code.span(between.args[key])) for key in ("low", "high")):
             if value and end and not between.find(exp.Query):
-                yield Edit(span, "(", span, f" and {value} <> {end})")
+                yield Mistake(span, "(", span, f" and {value} <> {end})")
 
 
-def comparison_reversed(code: Code, _: Types) -> Edits:
+def comparison_reversed(code: Tokenized, _: Types) -> Mistakes:
     """A unit test with a row on each side of the boundary."""
     for node in code.tree.find_all(exp.LT, exp.LTE, exp.GT, exp.GTE):
         yield from _other_sign(code, node, {"<": ">", "<=": ">=", ">": "<", ">=": "<="})
 
 
-def arithmetic(code: Code, _: Types) -> Edits:
+def arithmetic(code: Tokenized, _: Types) -> Mistakes:
     """A unit test whose amount is worked out from the rule, with no term that is 0 or 1."""
     for node in code.tree.find_all(exp.Add, exp.Sub, exp.Mul, exp.Div):
         yield from _other_sign(code, node, {"+": "-", "-": "+", "*": "/", "/": "*"})
 
 
-def term_dropped(code: Code, _: Types) -> Edits:
+def term_dropped(code: Tokenized, _: Types) -> Mistakes:
     """A unit test in which this term, floor or ceiling decides the amount."""
     for node in code.tree.find_all(exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Greatest, exp.Least):
         is_a_choice = isinstance(node, exp.Func)
@@ -93,62 +93,62 @@ def term_dropped(code: Code, _: Types) -> Edits:
             yield from _in_place_of(code, node, term)
 
 
-def constant(code: Code, _: Types) -> Edits:
+def constant(code: Tokenized, _: Types) -> Mistakes:
     """A unit test whose expected value is worked out from the rule that sets this number."""
     others = {code.token_of(n) for n in code.tree.find_all(exp.Literal) if not _is_an_amount(n)}
     quoted = (run[1:] for kind in (T.INTERVAL, T.DECIMAL) for run in code.find(kind, T.STRING))
     for span in (*code.find(T.NUMBER), *quoted):
         if span not in others and not code.is_at(span.start - 1, T.DOT):
-            yield Edit(span, _NUMBER.sub(_one_more, code.text(span), count=1))
+            yield Mistake(span, _NUMBER.sub(_one_more, code.text(span), count=1))
 
 
-def rounding(code: Code, _: Types) -> Edits:
+def rounding(code: Tokenized, _: Types) -> Mistakes:
     """A unit test whose amount needs its last decimal place."""
     for node in code.tree.find_all(exp.Round):
         scale = node.args.get("decimals")
         if scale and scale.is_int and (call := code.span(node)) and (at := code.token_of(scale)):
             rest = code.text(range(at.stop, call.stop))
-            yield Edit(call, "", range(call.start, at.start), f" {abs(scale.to_py() - 1)}{rest}")
+            yield Mistake(call, "", range(call.start, at.start), f" {abs(scale.to_py() - 1)}{rest}")
 
 
-def function(code: Code, _: Types) -> Edits:
+def function(code: Tokenized, _: Types) -> Mistakes:
     """A unit test that gives this function several different values."""
     for bracket in code.find(T.L_PAREN):
         name = range(bracket.start - 1, bracket.start)
         if other := _FUNCTIONS.get(code.text(name).lower()):
-            yield Edit(name, other)
+            yield Mistake(name, other)
 
 
-def guard_dropped(code: Code, _: Types) -> Edits:
+def guard_dropped(code: Tokenized, _: Types) -> Mistakes:
     """A unit test with the missing, zero or negative value that this is there for."""
     for node in code.tree.find_all(exp.Coalesce, exp.Nullif, exp.Abs, exp.Neg):
         yield from _in_place_of(code, node, node.this)
 
 
-def duplicates(code: Code, _: Types) -> Edits:
+def duplicates(code: Tokenized, _: Types) -> Mistakes:
     """A unit test in which the same row comes twice."""
     for opening in (T.SELECT, T.L_PAREN):
         for run in code.find(opening, T.DISTINCT):
             if not code.is_at(run.stop, T.ON):
-                yield Edit(run, kept=run[:1])
+                yield Mistake(run, kept=run[:1])
     for union in code.find(T.UNION):
         is_all = code.is_at(union.stop, T.ALL)
         span = range(union.start, union.stop + (is_all or code.is_at(union.stop, T.DISTINCT)))
-        yield Edit(span, "union distinct" if is_all else "union all")
+        yield Mistake(span, "union distinct" if is_all else "union all")
 
 
-def branch_dropped(code: Code, _: Types) -> Edits:
+def branch_dropped(code: Tokenized, _: Types) -> Mistakes:
     """A unit test with a row for this branch, and for each of its conditions one that fails it."""
     for branch in code.tree.find_all(exp.If):
         condition = branch.this
         if isinstance(branch.parent, exp.Case) and branch.parent.this:
-            yield Edit(code.span(condition), "null")
+            yield Mistake(code.span(condition), "null")
         else:
-            yield Edit(code.span(condition), "false")
+            yield Mistake(code.span(condition), "false")
             yield from _each_dropped(code, condition)
 
 
-def other_column(code: Code, types: Types) -> Edits:
+def other_column(code: Tokenized, types: Types) -> Mistakes:
     """A unit test in which the two columns differ, or a tie-out of this column to its source."""
     for select in code.tree.find_all(exp.Select):
         columns = [c for c in select.find_all(exp.Column, bfs=False) if c.parent_select is select]
@@ -159,23 +159,23 @@ def other_column(code: Code, types: Types) -> Edits:
             other = next((c for c in others if types[c.name.lower()] == types[name]), None)
             if other and (text := code.text(code.span(other))):
                 alias = code.text(code.token_of(column.this)) if column.parent is select else ""
-                yield Edit(code.span(column), f"{text} as {alias}" if alias else text)
+                yield Mistake(code.span(column), f"{text} as {alias}" if alias else text)
 
 
-def window(code: Code, _: Types) -> Edits:
+def window(code: Tokenized, _: Types) -> Mistakes:
     """A unit test with several rows in each of several of the window's partitions."""
     for node in code.tree.find_all(exp.Window):
         for key in node.args.get("partition_by") or ():
             span = code.span(key)
-            yield Edit(span, "(", span, ") is null")
+            yield Mistake(span, "(", span, ") is null")
         for key in node.args["order"].expressions if node.args.get("order") else ():
             if span := code.span(key.this):
                 is_stated = code.is_at(span.stop, T.ASC) or code.is_at(span.stop, T.DESC)
                 direction = " asc" if key.args.get("desc") else " desc"
-                yield Edit(range(span.start, span.stop + is_stated), "", span, direction)
+                yield Mistake(range(span.start, span.stop + is_stated), "", span, direction)
 
 
-OPERATORS: tuple[Callable[[Code, Types], Edits], ...] = (
+OPERATORS: tuple[Callable[[Tokenized, Types], Mistakes], ...] = (
     arithmetic,
     term_dropped,
     constant,
@@ -200,13 +200,13 @@ def _terms(condition: exp.Expr, joined_by: type[exp.Connector]) -> list[exp.Expr
     return list(inner.flatten()) if isinstance(inner, joined_by) else [condition]
 
 
-def _each_dropped(code: Code, condition: exp.Expr) -> Edits:
+def _each_dropped(code: Tokenized, condition: exp.Expr) -> Mistakes:
     terms = _terms(condition, exp.And)
     pairing = list(filter(_pairs_rows, terms))
     for term in terms:
-        yield Edit(code.span(term), "true", crosses=pairing == [term])
+        yield Mistake(code.span(term), "true", crosses=pairing == [term])
         if (either := _terms(term, exp.Or))[1:]:
-            yield from (Edit(code.span(each), "false") for each in either)
+            yield from (Mistake(code.span(each), "false") for each in either)
 
 
 def _pairs_rows(term: exp.Expr) -> bool:
@@ -215,19 +215,19 @@ def _pairs_rows(term: exp.Expr) -> bool:
     return is_equality and all(side.find(exp.Column) for side in term.iter_expressions())
 
 
-def _in_place_of(code: Code, node: exp.Expr, part: exp.Expr) -> Edits:
+def _in_place_of(code: Tokenized, node: exp.Expr, part: exp.Expr) -> Mistakes:
     if kept := code.span(part):
         needs_brackets = isinstance(part, exp.Binary) and not isinstance(node, exp.Binary)
-        yield Edit(code.span(node), "(" * needs_brackets, kept, ")" * needs_brackets)
+        yield Mistake(code.span(node), "(" * needs_brackets, kept, ")" * needs_brackets)
 
 
-def _other_sign(code: Code, node: exp.Binary, signs: Mapping[str, str]) -> Edits:
+def _other_sign(code: Tokenized, node: exp.Binary, signs: Mapping[str, str]) -> Mistakes:
     """Only one side need be found: `current_date` has no place of its own."""
     if whole := code.span(node):
         right = code.span(node.right)
         at = right.start - 1 if right else code.span(node.left).stop
         if other := signs.get(code.tokens[at].text):
-            yield Edit(range(at, whole.stop), f"{other} ", range(at + 1, whole.stop))
+            yield Mistake(range(at, whole.stop), f"{other} ", range(at + 1, whole.stop))
 
 
 def _is_an_amount(number: exp.Literal) -> bool:

@@ -1,4 +1,4 @@
-"""One edit of one model: where its author would make it, and the project once it is made."""
+"""One mistake in one model: where its author would make it, and the project once it is made."""
 
 import hashlib
 import re
@@ -8,9 +8,16 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from certification_pipeline.mutants.code import INLINED, Code, Edit, code_of, twins
-from certification_pipeline.mutants.lines import lines_of_tokens
-from certification_pipeline.mutants.operators import OPERATORS, Types
+from certification_pipeline.pipeline.mutate.mutants.lines import lines_of_tokens
+from certification_pipeline.pipeline.mutate.mutants.operators import OPERATORS, Types
+from certification_pipeline.pipeline.mutate.mutants.tokens import (
+    INLINED,
+    NOWHERE,
+    Mistake,
+    Tokenized,
+    matching_tokens,
+    tokenized,
+)
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import CompiledUnitTest, Model
 from certification_pipeline.redaction import MASK
@@ -24,8 +31,8 @@ _WORD_AFTER = re.compile(r"\W*[\w.]*")
 @dataclass(frozen=True)
 class Mutant:
     model: Model
-    code: Code
-    edit: Edit
+    code: Tokenized
+    mistake: Mistake
     operator: str
     wanted_test: str
     lines: range
@@ -40,7 +47,7 @@ class Mutant:
             key: self._carried(sql, name) if INLINED + name in sql else sql
             for key, sql in project.compiled.items()
         }
-        compiled[self.model.unique_id] = self.code.edited(self.edit)
+        compiled[self.model.unique_id] = self.code.edited(self.mistake)
         unit_tests = dict(project.unit_tests)
         for key in (test.unique_id for test in self.model.unit_tests):
             if isinstance(test := unit_tests.get(key), CompiledUnitTest):
@@ -48,13 +55,16 @@ class Mutant:
         return replace(project, compiled=compiled, unit_tests=unit_tests)
 
     def _carried(self, sql: str, inlined: str | None) -> str:
-        """Unchanged if it lacks that code, as where a unit test overrides the macro."""
-        other, edit = code_of(sql, self.code.dialect), self.edit
-        same = twins(self.code, other, inlined)
-        span, kept = _moved(edit.span, same), _moved(edit.kept, same)
-        if not span or bool(kept) != bool(edit.kept) or same.keys().isdisjoint(edit.span):
+        """Other SQL that holds this model's, with the same mistake.
+
+        It is unchanged if it lacks that code, as where a unit test overrides the macro.
+        """
+        other, mistake = tokenized(sql, self.code.dialect), self.mistake
+        same = matching_tokens(self.code, other, inlined)
+        span, kept = _moved(mistake.span, same), _moved(mistake.kept, same)
+        if not span or bool(kept) != bool(mistake.kept) or same.keys().isdisjoint(mistake.span):
             return sql
-        return other.edited(edit._replace(span=span, kept=kept))
+        return other.edited(mistake._replace(span=span, kept=kept))
 
 
 def mutants_of(
@@ -64,20 +74,20 @@ def mutants_of(
 
     `marked` is as `lines_of_tokens` takes it.
     """
-    code = code_of(project.compiled[model.unique_id], dialect)
+    code = tokenized(project.compiled[model.unique_id], dialect)
     written = lines_of_tokens(code, model.raw_sql, marked)
     free = set(code.own).difference(*_recursive_ctes(code))
     seen = set()
 
     for operator in OPERATORS:
-        for edit in operator(code, types):
-            if not edit.span or edit.span.start not in free:
+        for mistake in operator(code, types):
+            if not mistake.span or mistake.span.start not in free:
                 continue
-            said = _in_context(code, edit)
-            if said[0].lower() == said[1].lower() or (edit.span, said) in seen:
+            said = _in_context(code, mistake)
+            if said[0].lower() == said[1].lower() or (mistake.span, said) in seen:
                 continue
-            seen.add((edit.span, said))
-            first, last = written[edit.span[0]], written[edit.span[-1]]
+            seen.add((mistake.span, said))
+            first, last = written[mistake.span[0]], written[mistake.span[-1]]
             lines = range(first.start, max(first.stop, last.stop))
             # What dbt read from production while it compiled may now be a literal.
             was_read = model.unique_id in project.queried and any(
@@ -85,13 +95,13 @@ def mutants_of(
             )
             old, new = (project.mask(_LITERAL.sub(MASK, s) if was_read else s) for s in said)
             name, wanted = operator.__name__, operator.__doc__ or ""
-            yield Mutant(model, code, edit, name, wanted, lines, old, new)
+            yield Mutant(model, code, mistake, name, wanted, lines, old, new)
 
 
 def in_turn(mutants: Iterable[Mutant]) -> list[Mutant]:
     """One of each operator, then a second of each, so that any first few are a fair sample.
 
-    Within an operator the edit's own words decide, so a change elsewhere keeps the order.
+    Within an operator the mistake's own words decide, so a change elsewhere keeps the order.
     """
     turns = Counter[str]()
 
@@ -99,15 +109,15 @@ def in_turn(mutants: Iterable[Mutant]) -> list[Mutant]:
         turns[mutant.operator] += 1
         return turns[mutant.operator]
 
-    def drawn(mutant: Mutant) -> bytes:
+    def shuffled(mutant: Mutant) -> bytes:
         return hashlib.sha256(f"{mutant.original} {mutant.mutated}".encode()).digest()
 
-    return sorted(sorted(mutants, key=drawn), key=turn)
+    return sorted(sorted(mutants, key=shuffled), key=turn)
 
 
-def _in_context(code: Code, edit: Edit) -> tuple[str, str]:
+def _in_context(code: Tokenized, mistake: Mistake) -> tuple[str, str]:
     """The text before and after, with enough of its line to be found only once in it."""
-    place, sql = code.place(edit.span), code.sql
+    place, sql = code.place(mistake.span), code.sql
     left, right = sql[: place.start].rpartition("\n")[2], sql[place.stop :].partition("\n")[0]
     old, before, after = sql[place], "", ""
     line = left + old + right
@@ -118,14 +128,14 @@ def _in_context(code: Code, edit: Edit) -> tuple[str, str]:
         else:
             word = _WORD_AFTER.findall(right)[0]
             right, after = right.removeprefix(word), after + word
-    return (before + old + after).strip(), (before + code.replacement(edit) + after).strip()
+    return (before + old + after).strip(), (before + code.replacement(mistake) + after).strip()
 
 
 def _is_vague(text: str, line: str) -> bool:
     return text.isdigit() or line.find(text) != line.rfind(text)
 
 
-def _recursive_ctes(code: Code) -> Iterator[range]:
+def _recursive_ctes(code: Tokenized) -> Iterator[range]:
     """A mistake in one could keep it from ever ending."""
     for cte in code.tree.find_all(exp.CTE):
         is_recursive = any(cte_named(table) is cte for table in cte.find_all(exp.Table))
@@ -138,7 +148,7 @@ def _recursive_ctes(code: Code) -> Iterator[range]:
 
 
 def _moved(span: range, same: dict[int, int]) -> range:
-    """An end that has no twin, such as an overridden var, is found by its neighbour."""
+    """An end that has no match, such as an overridden var, is found by its neighbour."""
     starts = [same[at] + span.start - at for at in (span.start, span.start - 1) if at in same]
     stops = [same[at] + span.stop - at for at in (span.stop - 1, span.stop) if at in same]
-    return range(starts[0], stops[0]) if span and starts and stops else range(0)
+    return range(starts[0], stops[0]) if span and starts and stops else NOWHERE

@@ -6,25 +6,27 @@ A test is written only if it passes, so that `dbt build` still does.
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 
 from certification_pipeline.compare.dialects import DATES, Kind, kind_of
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.gates.sandbox.samples import showable
 from certification_pipeline.gates.static.coverage import Coverage
 from certification_pipeline.gates.static.required_tests import statuses
 from certification_pipeline.gates.static.subject import Subject
 from certification_pipeline.overlay import error_text
-from certification_pipeline.pipeline.fix.candidate import Candidate
+from certification_pipeline.pipeline.fix.candidate import BareCandidate
 from certification_pipeline.pipeline.fix.data_tests import Syntax
-from certification_pipeline.pipeline.fix.draft import TESTS, Draft, Edit, listed
+from certification_pipeline.pipeline.fix.draft import TESTS, Draft, YamlEdit
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.sql import queries
 from certification_pipeline.warehouses.base import Answer, Probe, QueryError
 from certification_pipeline.warehouses.spelling import spelling_of
+from certification_pipeline.words import counted, in_backticks
 
-MOST_VALUES = 20
+_MOST_VALUES = 20
 _MOST_COMBINED = 6
 _NAMES_A_KEY = re.compile(r"(?:^|_)(?:id|key|code|number|num|no|sk|pk|month|year)$", re.IGNORECASE)
 _STAYS_TEXT = re.compile(r"[\w .,:/+&-]{0,100}")  # dbt puts it in Jinja and SQL unescaped
@@ -38,28 +40,30 @@ class _Question:
     sql: str
     """With `{rows}` for the table."""
     settle: Callable[[Sequence[Answer]], None]
+    """Takes the candidate's answer, and production's too if the model keeps its history."""
 
 
 @dataclass
-class Evidence:
+class Proposer:
     draft: Draft
     subject: Subject
-    candidate: Candidate
+    candidate: BareCandidate
     syntax: Syntax
     keyed: Mapping[str, Model]
     """For a column's lower-case name, the model whose whole grain it is."""
-    may_show: Callable[[str], bool]
+    is_private: Callable[[str], bool]
+    """Whether a column's values are masked even if `sandbox.sample_columns` lists it."""
     accept: bool
     proposed_grain: Key = ()
 
-    def gather(self) -> None:
+    def ask_the_rows(self) -> None:
         candidate, questions = self.candidate, [*self._grain(), *self._statuses(), *self._parents()]
+        if not questions:
+            return
         tables = [candidate.table.name]
         if candidate.keeps_history:  # dbt tests rows that today's inputs may no longer give
             tables.append(queries.table(self.draft.model.relation, candidate.dialect))
         probes = [[Probe(q.sql.replace("{rows}", t), many=True) for t in tables] for q in questions]
-        if not questions:
-            return
         try:
             answers = candidate.run(candidate.table, (probe for each in probes for probe in each))
         except QueryError as error:
@@ -82,7 +86,9 @@ class Evidence:
         if "grain_tests" not in self.draft.rules or (grain and not self._tests_for(grain)):
             return
         if absent := [name for name in grain if not self.candidate.field(name)]:
-            self.draft.declined.append(f"The grain's tests: the SQL returns no {listed(absent)}.")
+            self.draft.declined.append(
+                f"The grain's tests: the SQL returns no {in_backticks(absent)}."
+            )
         elif keys := [grain] if grain else list(self._likely_keys()):
             counts = (
                 f"COUNT({key}) AS whole_{n}, COUNT(DISTINCT {key}) AS unique_{n}"
@@ -97,9 +103,10 @@ class Evidence:
         for answer, table in zip(answers, ("", " in production"), strict=False):
             rows, whole, unique = (answer.row[name] for name in ("n", "whole_0", "unique_0"))
             if unique < rows:
+                repeats = f"{whole - unique:,} repeat {in_backticks(grain)}"
                 self.draft.declined.append(
                     f"The grain's tests, which would fail: of {rows:,} rows{table},"
-                    f" {whole - unique:,} repeat {listed(grain)} and {rows - whole:,} have a null."
+                    f" {repeats} and {rows - whole:,} have a null."
                 )
                 return
         self.draft.write("The grain's tests, which pass today.", *self._tests_for(grain))
@@ -108,7 +115,7 @@ class Evidence:
         rows = max(answer.row["n"] for answer in answers)
         for n, key in enumerate(keys):
             if rows > 1 and all(each.row[f"unique_{n}"] == each.row["n"] for each in answers):
-                words = f"The grain {listed(key)}, and its tests: it is unique and never null"
+                words = f"The grain {in_backticks(key)}, and its tests: it is unique and never null"
                 words += f" in today's {rows:,} rows."
                 self.proposed_grain = key
                 if self.accept:
@@ -119,16 +126,20 @@ class Evidence:
                 return
         self.draft.declined.append(f"A grain: no likely key stands out in today's {rows:,} rows.")
 
-    def _tests_for(self, grain: Key) -> list[Edit]:
+    def _tests_for(self, grain: Key) -> list[YamlEdit]:
         """Those that the policy asks for and the model lacks. A weak one is left to a person."""
         edits, required = [], self.subject.settings.required_tests.grain
         for coverage in (Coverage(self.subject, name) for name in required):
             if coverage.family[0] == "not_null":
-                edits += [Edit(TESTS, "not_null", name) for name in grain if not coverage.on(name)]
+                edits += [
+                    YamlEdit(TESTS, "not_null", name) for name in grain if not coverage.on(name)
+                ]
             elif coverage.family[0] == "unique" and not coverage.on_exactly(grain):
                 columns = [self.candidate.spelled(name) for name in grain]
-                together = Edit(TESTS, self.syntax.unique_together(columns, self._joined(grain)))
-                edits.append(together if grain[1:] else Edit(TESTS, "unique", grain[0]))
+                together = YamlEdit(
+                    TESTS, self.syntax.unique_together(columns, self._joined(grain))
+                )
+                edits.append(together if grain[1:] else YamlEdit(TESTS, "unique", grain[0]))
         return edits
 
     def _likely_keys(self) -> Iterator[Key]:
@@ -148,25 +159,35 @@ class Evidence:
             column = self.candidate.spelled(name)
             sql = (
                 f"SELECT {self._as_text(column)} AS seen, COUNT(*) AS n FROM {{rows}}"
-                f" WHERE {column} IS NOT NULL GROUP BY 1 ORDER BY 1 LIMIT {MOST_VALUES + 1}"
+                f" WHERE {column} IS NOT NULL GROUP BY 1 ORDER BY 1 LIMIT {_MOST_VALUES + 1}"
             )
-            if self.may_show(name):
-                yield _Question(f"Values for `{name}`", sql, partial(self._settle_status, name))
-            else:
+            if self.is_private(name):
                 self.draft.declined.append(f"Values for `{name}`: its values may not be shown.")
+            else:
+                yield _Question(f"Values for `{name}`", sql, partial(self._settle_status, name))
 
     def _settle_status(self, name: str, answers: Sequence[Answer]) -> None:
         counts = dict(sorted((row["seen"], row["n"]) for each in answers for row in each.rows))
-        if not 0 < len(counts) <= MOST_VALUES or not all(map(_STAYS_TEXT.fullmatch, counts)):
-            why = f"it does not have from 1 to {MOST_VALUES} plain values"
+        if not 0 < len(counts) <= _MOST_VALUES or not all(map(_STAYS_TEXT.fullmatch, counts)):
+            why = f"it does not have from 1 to {_MOST_VALUES} plain values"
             self.draft.declined.append(f"Values for `{name}`: {why}.")
+            return
+        about = f"`accepted_values` for `{name}`: today's rows have"
+        if name.lower() not in showable(replace(self.candidate.sandbox, model=self.draft.model)):
+            # Nobody can agree to values unseen, and from the YAML they would reach a pull request.
+            (self.draft.declined if self.accept else self.draft.proposed).append(
+                f"{about} {counted(len(counts), 'masked value')}. To see and accept them, list"
+                " the column in the policy's `sandbox.sample_columns`."
+            )
             return
         arguments: dict[str, object] = {"values": list(counts)}
         if self._kind(name) in (Kind.INTEGER, Kind.BOOLEAN):
             arguments = {"values": list(map(json.loads, counts)), "quote": False}
         seen = ", ".join(f"`{value}` ({count:,})" for value, count in counts.items())
-        words = f"`accepted_values` for `{name}`: today's rows have {seen}."
-        self._propose(words, Edit(TESTS, self.syntax.test("accepted_values", **arguments), name))
+        words = f"{about} {seen}."
+        self._propose(
+            words, YamlEdit(TESTS, self.syntax.test("accepted_values", **arguments), name)
+        )
 
     def _parents(self) -> Iterator[_Question]:
         model = self.draft.model
@@ -195,14 +216,14 @@ class Evidence:
             return
         field = self.candidate.spelled(name)
         test = self.syntax.test("relationships", to=f"ref('{parent.name}')", field=field)
-        self._propose(f"{about}: all {rows:,} rows find their parent.", Edit(TESTS, test, name))
+        self._propose(f"{about}: all {rows:,} rows find their parent.", YamlEdit(TESTS, test, name))
 
     def _untested(self, rule: str, test: str, columns: Sequence[str]) -> list[str]:
         coverage = Coverage(self.subject, test)
         returned = filter(self.candidate.field, columns if rule in self.draft.rules else ())
         return [name for name in returned if not coverage.on(name)]
 
-    def _propose(self, words: str, edit: Edit) -> None:
+    def _propose(self, words: str, edit: YamlEdit) -> None:
         if self.accept:
             self.draft.write(words, edit)
         else:

@@ -17,13 +17,13 @@ _BYTES_PER_TOKEN = 2  # fewer than English or SQL takes, so that the estimate er
 
 
 @dataclass
-class Budget:
+class Spending:
     policy: TriagePolicy
     input_tokens: int = 0
     output_tokens: int = 0
     cache_writes: int = 0
 
-    def spend(self, usage: "Usage") -> None:
+    def add(self, usage: "Usage") -> None:
         written = usage.cache_creation_input_tokens or 0
         self.input_tokens += usage.input_tokens + written + (usage.cache_read_input_tokens or 0)
         self.output_tokens += usage.output_tokens

@@ -7,10 +7,10 @@ from pathlib import Path
 from certification_pipeline.catalogs.opening import is_server
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.pipeline import patch
-from certification_pipeline.pipeline.failure import Failure, gather
 from certification_pipeline.pipeline.gates import Progress
 from certification_pipeline.pipeline.request import OpenWarehouse
+from certification_pipeline.pipeline.triage.failure import Failure, gather
+from certification_pipeline.pipeline.triage.workbench import open_workbench
 from certification_pipeline.policy.triage import TriagePolicy
 from certification_pipeline.project.origin import Origin
 from certification_pipeline.report import Report, Result
@@ -23,13 +23,14 @@ from certification_pipeline.warehouses import open_warehouse
 
 
 @dataclass(frozen=True)
-class Draft:
-    """An answer whose patch, if it has one, is not verified yet."""
+class Decision:
+    """An answer on its way to the ledger."""
 
     triage: Triage
     failure_key: str | None = None
     """Set where the answer was paid for."""
     is_settled: bool = False
+    """Its patch has been verified or discarded."""
 
 
 @dataclass(frozen=True)
@@ -45,42 +46,41 @@ class TriageSteps:
                 models = workspace.project.under(workspace.policy.applies_to)
                 return gather(failure, workspace), workspace.policy.triage.for_models(len(models))
         except (Inconclusive, InputError):  # rules can still judge the result itself
-            fingerprint = failure.last_certified.fingerprint if failure.last_certified else None
-            return Case(result=result, certified_fingerprint=fingerprint), TriagePolicy()
+            case = Case(result=result, certified_fingerprint=failure.certified_fingerprint)
+            return case, TriagePolicy()
 
-    def decide(self, case: Case, policy: TriagePolicy) -> Draft:
+    def decide(self, case: Case, policy: TriagePolicy) -> Decision:
         if answer := rules.decide(case):
-            return Draft(answer)
+            return Decision(answer)
         if not policy.agent:
-            return Draft(agent.not_triaged(case, "the policy does not set `triage.agent: true`"))
+            return Decision(agent.not_triaged(case, "the policy does not set `triage.agent: true`"))
         key = hashlib.sha256(f"{PROMPT_VERSION} {policy.model} {case.key}".encode()).hexdigest()
         if earlier := self.ledger.earlier_triage(key):
-            return Draft(_reused(earlier), is_settled=True)
+            return Decision(_reused(earlier), is_settled=True)
         limit = policy.max_failures_per_day or 0
         if agent.api_key() and not self.ledger.reserve("agent_calls", wanted=1, limit=limit).amount:
             spent = f"the agent has reached today's `triage.max_failures_per_day`, which is {limit}"
-            return Draft(agent.not_triaged(case, spent))
+            return Decision(agent.not_triaged(case, spent))
         consultation = agent.consult(case, policy, datahub_url(self.settings))
-        return Draft(consultation.triage, key if consultation.is_final else None)
+        return Decision(consultation.triage, key if consultation.is_final else None)
 
-    def verify(self, case: Case, draft: Draft) -> Draft:
-        answer = draft.triage
-        if draft.is_settled or not answer.proposed_patch:
-            return draft
+    def verify(self, case: Case, decision: Decision) -> Decision:
+        answer = decision.triage
+        if decision.is_settled or not answer.proposed_patch:
+            return decision
         try:
-            with patch.workbench(
-                self.failure_of(case.result), self.ledger, self.open_warehouse
-            ) as bench:
+            failure = self.failure_of(case.result)
+            with open_workbench(failure, self.ledger, self.open_warehouse) as bench:
                 answer = verification.verified(answer, case, bench)
         except (Inconclusive, InputError) as error:
             answer = verification.discarded(answer, case, f"it could not be rehearsed. {error}")
-        return replace(draft, triage=answer, is_settled=True)
+        return replace(decision, triage=answer, is_settled=True)
 
-    def record(self, case: Case, draft: Draft) -> Result:
-        assert draft.is_settled or not draft.triage.proposed_patch
+    def record(self, case: Case, decision: Decision) -> Result:
+        assert decision.is_settled or not decision.triage.proposed_patch
         if case.result.run_id and self.ledger.run(case.result.run_id):
-            self.ledger.record_triage(case.result.run_id, draft.triage, draft.failure_key)
-        return case.result.model_copy(update={"triage": draft.triage})
+            self.ledger.record_triage(case.result.run_id, decision.triage, decision.failure_key)
+        return case.result.model_copy(update={"triage": decision.triage})
 
     def latest_failure(self, subject: str) -> Result:
         runs = (run for run in self.ledger.runs(subject, 50) if run.start.started_by != "triage")
@@ -93,12 +93,10 @@ class TriageSteps:
         origin = Origin.of(self.settings)
         if origin and result.commit and not origin.repository.resolve(result.commit):
             origin.fetch(origin.branch(), result.commit)  # another machine made the run
-        # As it stood when the run ended: the model may have been mended since.
         certified = self.ledger.state(result.subject).label.last_certified
         if certified and result.finished_at and certified.finished_at > result.finished_at:
-            certified = self.ledger.state_at(
-                result.subject, result.finished_at
-            ).label.last_certified
+            then = self.ledger.state_at(result.subject, result.finished_at)  # it was mended since
+            certified = then.label.last_certified
         return Failure(self.settings, result, origin.repository if origin else None, certified)
 
 
@@ -125,7 +123,7 @@ def latest_case(settings: Settings, ledger: Ledger, subject: str) -> Case:
 def guarded(settings: Settings, ledger: Ledger, case: Case, answer: Path | None) -> Triage | None:
     """Another agent's answer, or else a rule's, with its patch verified."""
     proposed = guard.answer_in(answer, case) if answer else rules.decide(case)
-    return proposed and TriageSteps(settings, ledger).verify(case, Draft(proposed)).triage
+    return proposed and TriageSteps(settings, ledger).verify(case, Decision(proposed)).triage
 
 
 def datahub_url(settings: Settings) -> str | None:
