@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
@@ -10,10 +11,13 @@ from typing import get_args
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from certification_pipeline.policy import Policy
-from certification_pipeline.reasons import Reason
-from certification_pipeline.report import GATES, Report
-from certification_pipeline.rules import rules_of
+# Only the manual needs the fields' docstrings, and reading them would slow every command's start.
+BaseModel.model_config["use_attribute_docstrings"] = True
+
+from certification_pipeline.policy import Policy  # noqa: E402
+from certification_pipeline.reasons import Reason  # noqa: E402
+from certification_pipeline.report import GATES, Report  # noqa: E402
+from certification_pipeline.rules import rules_of  # noqa: E402
 
 DOCS = Path(__file__).parent
 BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -70,4 +74,6 @@ def pages() -> dict[Path, str]:
 if __name__ == "__main__":
     for path, text in pages().items():
         if not path.exists() or path.read_text() != text:
+            if "--check" in sys.argv:
+                sys.exit(f"{path.name} is out of date. Run `make docs`.")
             path.write_text(text)
