@@ -44,6 +44,10 @@ class QueryError(Exception):
         """The setup statement or the edit that failed."""
 
 
+class BrokenConstraint(QueryError):
+    """Rows broke a constraint. If they are those of a table's query, its `part` says so."""
+
+
 class WrongIdentity(Inconclusive):
     """The identity may do too much, or too little."""
 
@@ -68,6 +72,8 @@ def building(table: "Table", part: Part, statement: str | None = None) -> Iterat
         yield
     except QueryError as error:
         if error.table is None:
+            if part == "query" and isinstance(error, BrokenConstraint):
+                part = "constraint"
             error.table, error.part, error.statement = table.name, part, statement
             error.line = error.line if part == "query" else None
         raise
@@ -170,6 +176,13 @@ class Plan:
     keep: bool = False
     """If all the tables build, they stay until the session ends. Later plans and `describe` may
     read them, and give each of their own tables a name that the session has not seen."""
+
+    def script(self, build: Callable[[Table], Sequence[str]]) -> Script:
+        """For a warehouse that runs one statement at a time, and makes a table with `build`'s."""
+        tables = (
+            sql for table in self.tables for sql in (*table.setup, *build(table), *table.edits)
+        )
+        return Script(sql=";\n\n".join([*tables, *(probe.sql for probe in self.probes)]) + ";")
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
-"""What dbt refuses in a contract or a config, on every adapter."""
+"""What dbt refuses in a config, on every adapter."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from certification_pipeline.errors import did_you_mean
-from certification_pipeline.project.nodes import Column
+from certification_pipeline.sql.queries import quoted
 from certification_pipeline.warehouses.base import PREFIX, Fault, Field, QueryError, Table
 
 ROWS = f"{PREFIX}rows"
@@ -15,25 +15,10 @@ TryQuery = Callable[[str], object]
 """Raises `QueryError` unless a query of `ROWS` is valid."""
 
 
-def untyped_columns(table: Table) -> list[Fault]:
-    parents = {column.name.rpartition(".")[0] for column in table.contract}
-    return [
-        _mismatch(column.name, "has no type in the contract.")
-        for column in table.contract
-        if not column.data_type and column.name not in parents
-    ]
-
-
-def refused_columns(table: Table, product: str, cast: Callable[[Column], object]) -> list[Fault]:
-    """Those of a contract that the warehouse has refused as a whole."""
-    refused = []
-    for column in table.contract:
-        try:
-            cast(column)
-        except QueryError as error:
-            message = f"{product} refuses the name or the type of `{column.name}`: {cause(error)}"
-            refused.append(Fault(message, "contract", column.name))
-    return refused
+def no_rows(fields: Iterable[Field], dialect: str) -> str:
+    """A query that stands in for a table of these fields."""
+    casts = (f"CAST(NULL AS {field.type}) AS {quoted(field.name, dialect)}" for field in fields)
+    return f"SELECT {', '.join(casts)} LIMIT 0"
 
 
 def misshapen_indexes(config: Mapping[str, Any]) -> list[Fault]:
@@ -42,22 +27,6 @@ def misshapen_indexes(config: Mapping[str, Any]) -> list[Fault]:
         for index in config.get("indexes") or ()
         if not isinstance(index, Mapping) or not isinstance(index.get("columns"), list)
     ]
-
-
-def mismatches(table: Table, promised: Sequence[Field], real: Sequence[Field]) -> Iterator[Fault]:
-    """dbt compares names by their exact case, and types by the warehouse's own text for them."""
-    contract = {field.name: field.type for field in promised}
-    returned = {field.name: field.type for field in real}
-    for name in contract | returned:
-        if name not in returned:
-            yield _mismatch(name, "is in the contract, and the SQL does not return it.")
-        elif name in contract:
-            if returned[name] != contract[name]:
-                yield _mismatch(name, f"is {returned[name]}. The contract says {contract[name]}.")
-        elif (first := re.sub(r"_\d+$", "", name)) in contract and name not in table.sql:
-            yield _mismatch(first, "is returned twice.")  # the warehouse numbered the second
-        else:
-            yield _mismatch(name, "is returned by the SQL, and is not in the contract.")
 
 
 def unknown_materialization(
@@ -88,10 +57,10 @@ def strategy_faults(
 
 def merge_faults(config: Mapping[str, Any], try_query: TryQuery) -> Iterator[Fault]:
     """In the parts of the config that dbt writes into its MERGE."""
-    keys = listed(config.get("unique_key"))
+    keys = as_list(config.get("unique_key"))
     yield from unusable("unique_key", keys, _joined_on("{0}.{2} = {1}.{2}"), try_query)
     yield from unusable("incremental_predicates", predicates(config), _joined_on("{2}"), try_query)
-    updated = listed(config.get("merge_update_columns"))
+    updated = as_list(config.get("merge_update_columns"))
     if keys:
         yield from unusable(
             "merge_update_columns", updated, _joined_on("{0}.{2} IS NULL"), try_query
@@ -114,11 +83,11 @@ def unusable(
 
 def predicates(config: Mapping[str, Any]) -> list[str]:
     """Those that read no other table, which may not be built yet."""
-    given = listed(config.get("predicates") or config.get("incremental_predicates"))
+    given = as_list(config.get("predicates") or config.get("incremental_predicates"))
     return [each for each in given if not re.search(r"(?i)\bselect\b", each)]
 
 
-def listed(value: Any) -> list[str]:
+def as_list(value: Any) -> list[str]:
     return [str(each) for each in (value if isinstance(value, list | tuple) else [value]) if each]
 
 
@@ -137,7 +106,3 @@ def _joined_on(condition: str) -> Callable[[str], str]:
         f"SELECT 1 AS n FROM {ROWS} AS {source}, {ROWS} AS {target}"
         f" WHERE ({condition.format(source, target, value)}\n)"
     )
-
-
-def _mismatch(column: str, problem: str) -> Fault:
-    return Fault(f"`{column}` {problem}", "contract", column)

@@ -4,11 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 
+from sqlglot import exp
+
+from certification_pipeline.sql.queries import quoted
+
 
 @dataclass(frozen=True)
 class Spelling:
     """Names of types, and templates for `str.format`."""
 
+    dialect: str
+    """sqlglot's name for the warehouse's SQL."""
     text: str
     float: str
     datetime: str
@@ -34,6 +40,12 @@ class Spelling:
     """Whether a CTE that is read twice is worked out once."""
     once: str = ""
     """Ends a subquery whose columns would otherwise be worked out again for each use."""
+
+    def quoted(self, *parts: str) -> str:
+        return ".".join(quoted(part, self.dialect) for part in parts)
+
+    def string(self, text: str) -> str:
+        return exp.Literal.string(text).sql(self.dialect)
 
 
 def spelling_of(dialect: str) -> Spelling:

@@ -4,18 +4,21 @@ A script's own dry run says nothing. So each query is tried alone, and a CTE of 
 in for each temp table. An estimate thus counts what a table is built from only once.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 
+import sqlglot
 from google.cloud.bigquery import QueryJob
+from sqlglot import TokenType
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.base import QueryError, Table, building
 from certification_pipeline.warehouses.bigquery.api import Api
-from certification_pipeline.warehouses.bigquery.estimates import was_filtered
+from certification_pipeline.warehouses.bigquery.billing import was_filtered
 from certification_pipeline.warehouses.bigquery.schema import Contract, no_rows
 from certification_pipeline.warehouses.bigquery.setup import Setup, can_set_up
-from certification_pipeline.warehouses.bigquery.text import DIALECT, with_ctes
+from certification_pipeline.warehouses.bigquery.spelling import DIALECT
 from certification_pipeline.warehouses.guards import require_enclosed, require_safe
 
 StandIns = Mapping[str, str]
@@ -50,7 +53,7 @@ class DryRuns:
 
     def of(self, sql: str, stand_ins: StandIns, header: str = "") -> QueryJob:
         require_enclosed(sql, DIALECT)
-        text = header + with_ctes(sql, stand_ins)
+        text = header + _with_ctes(sql, stand_ins)
         try:
             job = self._jobs.get(text) or self._api.dry_run(text)
         except QueryError as error:
@@ -64,3 +67,19 @@ class DryRuns:
         if job.statement_type != "SELECT":
             raise QueryError("It is not a single query.", saw_data=False)
         return job
+
+
+def mentioned(names: Mapping[str, object], sql: str) -> list[str]:
+    return [name for name in names if re.search(rf"\b{name}\b", sql)]
+
+
+def _with_ctes(sql: str, queries: Mapping[str, str]) -> str:
+    """Gives a query those of the named queries that it mentions. Its lines keep their numbers."""
+    ctes = ", ".join(f"{name} AS ({queries[name]})" for name in mentioned(queries, sql))
+    if not ctes:
+        return sql
+    first, second, *_ = sqlglot.tokenize(f"{sql}\n;", DIALECT)
+    if first.token_type != TokenType.WITH:
+        return f"WITH {ctes} {sql}"
+    at = (second if second.token_type == TokenType.RECURSIVE else first).end + 1
+    return f"{sql[:at]} {ctes},{sql[at:]}"

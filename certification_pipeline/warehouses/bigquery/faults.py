@@ -9,12 +9,12 @@ from dbt.adapters.bigquery.relation_configs._partition import PartitionConfig
 from dbt_common.exceptions import DbtRuntimeError
 
 from certification_pipeline.project.nodes import column_list, unquoted
-from certification_pipeline.warehouses import faults
+from certification_pipeline.warehouses import contracts, faults
 from certification_pipeline.warehouses.base import Fault, Field, QueryError, Table
 from certification_pipeline.warehouses.bigquery import schema
-from certification_pipeline.warehouses.bigquery.dry_runs import DryRuns
+from certification_pipeline.warehouses.bigquery.dry_runs import DryRuns, mentioned
 from certification_pipeline.warehouses.bigquery.setup import Setup
-from certification_pipeline.warehouses.bigquery.text import mentioned, quoted
+from certification_pipeline.warehouses.bigquery.spelling import quoted
 from certification_pipeline.warehouses.faults import ROWS, TryQuery
 
 _STRATEGIES = ("merge", "insert_overwrite", "microbatch")
@@ -61,14 +61,14 @@ def _names(table: Table, fields: Sequence[Field]) -> Iterator[Fault]:
 
 
 def _contract(table: Table, fields: Sequence[Field], dry_runs: DryRuns) -> list[Fault]:
-    if not table.contract or faults.untyped_columns(table):
-        return faults.untyped_columns(table)
+    if not table.contract or contracts.untyped_columns(table):
+        return contracts.untyped_columns(table)
     try:
         promised = schema.fields(dry_runs.of(schema.Contract(table).no_rows, {}).schema or ())
     except QueryError as error:
         message = f"BigQuery refuses a name or a type in the contract: {faults.cause(error)}"
         return [Fault(message, "contract")]
-    return list(faults.mismatches(table, promised, fields))
+    return list(contracts.mismatches(table, promised, fields))
 
 
 def _constraints(table: Table, types: _Types) -> Iterator[Fault]:
@@ -117,7 +117,7 @@ def _partition_problem(by: PartitionConfig, real: str | None) -> str | None:
 
 
 def _clustering(given: Any, types: _Types) -> Iterator[Fault]:
-    names = [name for each in faults.listed(given) for name in column_list(each)]
+    names = [name for each in faults.as_list(given) for name in column_list(each)]
     if given is not None and not 0 < len(names) <= _MOST_CLUSTERED:
         yield Fault(f"`cluster_by` takes one to {_MOST_CLUSTERED} columns.", "cluster_by")
     for name in names:

@@ -19,7 +19,7 @@ from certification_pipeline.warehouses.bigquery import api
 from certification_pipeline.warehouses.bigquery.errors import Denied, translated
 from certification_pipeline.warehouses.bigquery.profile import Profile
 from certification_pipeline.warehouses.bigquery.resource import Resource
-from certification_pipeline.warehouses.bigquery.text import quoted
+from certification_pipeline.warehouses.bigquery.spelling import quoted
 
 
 def _permissions(kind: str, verbs: str) -> tuple[str, ...]:

@@ -11,13 +11,20 @@ from certification_pipeline.reasons import Reason
 from certification_pipeline.sql.parsing import UnparsedSql
 from certification_pipeline.sql.queries import Query
 from certification_pipeline.warehouses.base import Plan, Probe, QueryError, Table, building
-from certification_pipeline.warehouses.bigquery.dry_runs import DryRuns, StandIns
+from certification_pipeline.warehouses.bigquery.billing import MINIMUM, Estimate
+from certification_pipeline.warehouses.bigquery.dry_runs import DryRuns, StandIns, mentioned
 from certification_pipeline.warehouses.bigquery.errors import Trouble
-from certification_pipeline.warehouses.bigquery.estimates import MINIMUM, Estimate
 from certification_pipeline.warehouses.bigquery.schema import Contract, declared_type
-from certification_pipeline.warehouses.bigquery.script import Batch, Question, Task, Write, together
+from certification_pipeline.warehouses.bigquery.script import (
+    Batch,
+    Question,
+    Task,
+    Write,
+    together,
+    total,
+)
 from certification_pipeline.warehouses.bigquery.setup import Setup
-from certification_pipeline.warehouses.bigquery.text import DIALECT, mentioned, quoted
+from certification_pipeline.warehouses.bigquery.spelling import DIALECT, quoted
 from certification_pipeline.warehouses.guards import require_enclosed
 
 BATCH_SIZE = 60
@@ -29,10 +36,6 @@ _OF_ONE_QUERY = (
     Reason.PARTITION_FILTER_REQUIRED,
     Reason.RESOURCES_EXCEEDED,
 )
-
-
-def total(tasks: Sequence[Task]) -> Estimate:
-    return sum((task.estimate for task in tasks), Estimate(0))
 
 
 class Planner:

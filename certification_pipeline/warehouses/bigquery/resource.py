@@ -41,5 +41,10 @@ class Resource(NamedTuple):
         is_virtual = "*" in table or table.startswith(("information_schema.", "__tables"))
         return set(levels[:2] if is_virtual else levels)
 
+    @property
+    def is_real(self) -> bool:
+        """Not a wildcard, or one of BigQuery's own views."""
+        return self in self.with_containers
+
     def __str__(self) -> str:
         return ".".join(filter(None, self))

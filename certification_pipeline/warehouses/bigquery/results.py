@@ -10,8 +10,14 @@ from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.base import FLAGGED, Answer, Answers, Probe, QueryError
 from certification_pipeline.warehouses.bigquery.api import Api
 from certification_pipeline.warehouses.bigquery.errors import Trouble, doubt, trouble_of
-from certification_pipeline.warehouses.bigquery.script import DONE, Batch, Task, Write, questions_in
-from certification_pipeline.warehouses.bigquery.shares import Shares
+from certification_pipeline.warehouses.bigquery.script import (
+    DONE,
+    Batch,
+    Shares,
+    Task,
+    Write,
+    questions_in,
+)
 
 _WRITES = ("CREATE_TABLE_AS_SELECT", "INSERT", "UPDATE", "DELETE", "MERGE")
 

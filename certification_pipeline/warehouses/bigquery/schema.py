@@ -7,7 +7,7 @@ from dbt.adapters.bigquery.column import BigQueryColumn, get_nested_column_data_
 from google.cloud.bigquery import SchemaField
 
 from certification_pipeline.warehouses.base import Field, QueryError, Table
-from certification_pipeline.warehouses.bigquery.text import quoted
+from certification_pipeline.warehouses.bigquery.spelling import quoted
 
 _STANDARD_NAMES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
 _PARAMETERS = re.compile(r"\(\s*\d+\s*(,\s*\d+\s*)?\)")

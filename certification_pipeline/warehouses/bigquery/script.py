@@ -7,10 +7,12 @@ free, and so is deciding from them which samples to fetch.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
+from typing import Self
 
 from certification_pipeline.sql.queries import Query
 from certification_pipeline.warehouses.base import FLAGGED, Part, Probe, Table
-from certification_pipeline.warehouses.bigquery.estimates import Estimate
+from certification_pipeline.warehouses.bigquery.billing import Estimate
 
 MAX_CHARACTERS = 1_024_000
 DONE = "certify__done"
@@ -75,6 +77,43 @@ Task = Write | Batch
 """One billed statement, unless a probe fails or breaks."""
 
 
+def total(tasks: Sequence[Task]) -> Estimate:
+    return sum((task.estimate for task in tasks), Estimate(0))
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Each statement's share of the cap.
+
+    BigQuery documents one limit for each statement of a script, and leaves open whether the job's
+    limit covers their sum. So a statement starts only while a whole share is left.
+    """
+
+    tasks: Sequence[Task]
+    """The first of those that are left, as many as one script may try."""
+    share: int
+    """The most that one statement may bill."""
+    room: int | None
+    """The running total up to which a statement may start. None if the script cannot see it."""
+
+    @classmethod
+    def of(cls, tasks: Sequence[Task], left: int) -> Self:
+        if total(tasks).hidden:
+            return cls(tasks, left // len(tasks), None)
+        half = left // 2
+        small = list(takewhile(lambda task: task.estimate.at_least <= half, tasks))
+        return cls(small, half, left - half) if small else cls(tasks[:1], left, 0)
+
+
+def fits_one_script(tasks: Sequence[Task], left: int) -> bool:
+    """Even if each batch reads as much of the temp tables as went into them."""
+    if total(tasks).hidden or len(tasks) == 1:
+        return True
+    built = total([task for task in tasks if isinstance(task, Write)]).at_least
+    batches = sum(isinstance(task, Batch) for task in tasks)
+    return total(tasks).at_least + batches * built <= left // 2
+
+
 def together(questions: Sequence[Question]) -> Query:
     """One query with a column for each question."""
     if not questions[0].fits_a_variable:
@@ -86,12 +125,12 @@ def questions_in(statement: str) -> set[int]:
     return set(map(int, _ROW_NAME.findall(statement)))
 
 
-def write(tasks: Sequence[Task], dropped: Sequence[Table], room: int | None, *, brief: bool) -> str:
-    """A billed statement starts only while the script has billed at most `room`.
+def write(shares: Shares, dropped: Sequence[Table], *, brief: bool) -> str:
+    """A `brief` script has one billed statement for each task, so no samples and no second tries.
 
-    A `brief` script has one for each task, and no more. Indenting would change a string that spans
-    lines.
+    Nothing is indented, since that would change a string that spans lines.
     """
+    tasks, room = shares.tasks, shares.room
     fits = "TRUE" if room is None else f"IFNULL(@@script.bytes_billed, 0) <= {room}"
     batches = [task for task in tasks if isinstance(task, Batch)]
     drops = [f"DROP TABLE IF EXISTS _SESSION.{table.name};" for table in dropped]

@@ -28,18 +28,22 @@ from certification_pipeline.warehouses.base import (
 )
 from certification_pipeline.warehouses.bigquery import faults, results, schema, script
 from certification_pipeline.warehouses.bigquery.api import Api
-from certification_pipeline.warehouses.bigquery.cap import Cap
+from certification_pipeline.warehouses.bigquery.billing import Cap, Estimate, was_filtered
 from certification_pipeline.warehouses.bigquery.dry_runs import DryRuns, StandIns
 from certification_pipeline.warehouses.bigquery.errors import Trouble, doubt, trouble_of
-from certification_pipeline.warehouses.bigquery.estimates import Estimate, was_filtered
 from certification_pipeline.warehouses.bigquery.permissions import Permissions
-from certification_pipeline.warehouses.bigquery.planning import Planner, total
+from certification_pipeline.warehouses.bigquery.planning import Planner
 from certification_pipeline.warehouses.bigquery.profile import Profile
 from certification_pipeline.warehouses.bigquery.resource import Resource
-from certification_pipeline.warehouses.bigquery.script import Batch, Task
+from certification_pipeline.warehouses.bigquery.script import (
+    Batch,
+    Shares,
+    Task,
+    fits_one_script,
+    total,
+)
 from certification_pipeline.warehouses.bigquery.setup import with_max_partition
-from certification_pipeline.warehouses.bigquery.shares import Shares, fits_one_script
-from certification_pipeline.warehouses.bigquery.text import quoted
+from certification_pipeline.warehouses.bigquery.spelling import quoted
 
 _FILTERED = (
     "Row-level security or data masking applied: the tests saw only what this identity may see."
@@ -75,17 +79,17 @@ class BigQuerySession:
         self._notes: list[str] = []
 
     def columns(self, relation: Relation) -> tuple[Field, ...] | None:
-        name = Resource.of(relation, self._profile.project)
-        if name in name.with_containers:
+        name = self._resource(relation)
+        if name.is_real:
             table = self._api.table(name)
             return schema.fields(table.schema) if table else None
-        with suppress(QueryError):  # a wildcard or one of BigQuery's own views
+        with suppress(QueryError):
             job = self._dry_runs.of(f"SELECT * FROM {quoted(str(name))} LIMIT 0", {})
             return schema.fields(job.schema or ())
         return None
 
     def has_function(self, relation: Relation) -> bool:
-        return self._api.has_routine(Resource.of(relation, self._profile.project))
+        return self._api.has_routine(self._resource(relation))
 
     def built_at(self, relation: Relation) -> datetime | None:
         table = self._stored(relation)
@@ -96,7 +100,7 @@ class BigQuerySession:
         # Rows that are streamed in do not move `modified`.
         if not table or (table.modified and table.modified <= time and not table.streaming_buffer):
             return None
-        name = quoted(*Resource.of(relation, self._profile.project))
+        name = quoted(*self._resource(relation))
         return f"(SELECT * FROM {name} FOR SYSTEM_TIME AS OF TIMESTAMP '{time.isoformat(' ')}')"
 
     def describe(self, table: Table, after: Sequence[Table] = ()) -> tuple[Field, ...]:
@@ -160,10 +164,8 @@ class BigQuerySession:
         self._admit(total(tasks), "Building and testing the model")
 
     def receipt(self) -> Receipt:
-        estimates, jobs = (
-            [*self._admitted, *self._refused],
-            (*self._compiling, *self._jobs.values()),
-        )
+        estimates = [*self._admitted, *self._refused]
+        jobs = (*self._compiling, *self._jobs.values())
         notes = [_FILTERED] * self._dry_runs.saw_filtered_data + self._notes
         notes += [_NO_FIGURE for job in jobs if job.bytes_billed is None]
         return Receipt(
@@ -181,10 +183,13 @@ class BigQuerySession:
             self._api.end_session(self._session_id)
             self._session_id = None
 
+    def _resource(self, relation: Relation) -> Resource:
+        return Resource.of(relation, self._profile.project)
+
     def _stored(self, relation: Relation) -> bigquery.Table | None:
         """Not a view, a wildcard or an external table, of which BigQuery keeps no history."""
-        name = Resource.of(relation, self._profile.project)
-        table = self._api.table(name) if name in name.with_containers else None
+        name = self._resource(relation)
+        table = self._api.table(name) if name.is_real else None
         return table if table and table.table_type == "TABLE" else None
 
     def _plan(self, plan: Plan) -> Planner:
@@ -213,11 +218,11 @@ class BigQuerySession:
         return results.read(self._api, job, children, shares)
 
     def _script(self, shares: Shares, dropped: Sequence[Table]) -> str:
-        is_blind = shares.room is None
-        for brief in (is_blind, True):
-            sql = script.write(shares.tasks, dropped, shares.room, brief=brief)
+        is_hidden = shares.room is None
+        for brief in (is_hidden, True):
+            sql = script.write(shares, dropped, brief=brief)
             if len(sql) <= script.MAX_CHARACTERS:
-                limit = "under the cap while its bill is hidden" if is_blind else "under 1 MB"
+                limit = "under the cap while its bill is hidden" if is_hidden else "under 1 MB"
                 self._notes += [_BRIEF.format(limit)] * brief
                 return sql
         raise doubt(Reason.RESOURCES_EXCEEDED, "With its tests, the model is over 1 MB of SQL.")

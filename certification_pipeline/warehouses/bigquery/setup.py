@@ -12,7 +12,7 @@ from sqlglot.errors import SqlglotError
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.base import Table
-from certification_pipeline.warehouses.bigquery.text import DIALECT
+from certification_pipeline.warehouses.bigquery.spelling import DIALECT
 from certification_pipeline.warehouses.guards import bare_statement
 
 _FLAGS = re.IGNORECASE | re.DOTALL

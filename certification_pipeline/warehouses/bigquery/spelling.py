@@ -2,7 +2,10 @@
 
 from certification_pipeline.warehouses.spelling import Spelling
 
+DIALECT = "bigquery"
+
 SPELLING = Spelling(
+    dialect=DIALECT,
     text="STRING",
     float="FLOAT64",
     datetime="DATETIME",
@@ -22,3 +25,4 @@ SPELLING = Spelling(
     nests_columns=True,
     wraps_views=False,
 )
+quoted = SPELLING.quoted

@@ -27,7 +27,7 @@ from certification_pipeline.warehouses.bigquery.permissions import Permissions
 from certification_pipeline.warehouses.bigquery.profile import Profile
 from certification_pipeline.warehouses.bigquery.resource import Resource
 from certification_pipeline.warehouses.bigquery.session import BigQuerySession
-from certification_pipeline.warehouses.bigquery.text import DIALECT
+from certification_pipeline.warehouses.bigquery.spelling import DIALECT
 
 Connect = Callable[[Profile], AbstractContextManager[Client]]
 _LABEL_LENGTH = 63

@@ -15,9 +15,9 @@ from duckdb import StatementType
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.reasons import Reason
-from certification_pipeline.warehouses.base import Field, QueryError, timed_out
+from certification_pipeline.warehouses.base import BrokenConstraint, Field, QueryError, timed_out
 from certification_pipeline.warehouses.duckdb.profile import Profile
-from certification_pipeline.warehouses.duckdb.text import quoted, string
+from certification_pipeline.warehouses.duckdb.spelling import quoted, string
 
 log = logging.getLogger(__name__)
 
@@ -29,10 +29,6 @@ _LEAVE_NO_TRACE = (*_QUERIES, StatementType.CREATE, StatementType.INSERT, Statem
 _BEFORE_ANY_ROW = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 _NOT_THE_QUERYS_FAULT = (duckdb.IOException, duckdb.InternalException, duckdb.FatalException)
 _POLL_SECONDS = 0.1
-
-
-class BrokenConstraint(QueryError):
-    pass
 
 
 def open_database(profile: Profile, memory_limit_mb: int) -> duckdb.DuckDBPyConnection:

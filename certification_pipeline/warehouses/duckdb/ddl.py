@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from certification_pipeline.warehouses.base import Table
-from certification_pipeline.warehouses.ddl import create_with_contract, spelled
-from certification_pipeline.warehouses.duckdb.text import DIALECT
-from certification_pipeline.warehouses.faults import listed
+from certification_pipeline.warehouses.contracts import create_with_contract, spelled
+from certification_pipeline.warehouses.duckdb.spelling import DIALECT
+from certification_pipeline.warehouses.faults import as_list
 
 
 def build(table: Table) -> list[str]:
@@ -27,5 +27,5 @@ def indexes(table: Table) -> Iterator[str]:
     for number, index in enumerate(() if table.is_view else table.config.get("indexes") or ()):
         if isinstance(index, Mapping):
             kind = "UNIQUE INDEX" if index.get("unique") else "INDEX"
-            columns = ", ".join(listed(index.get("columns")))
+            columns = ", ".join(as_list(index.get("columns")))
             yield f"CREATE {kind} {table.name}_{number} ON {table.name} ({columns})"

@@ -1,6 +1,6 @@
 """What dbt-duckdb would refuse in a contract or a config."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -8,13 +8,12 @@ from typing import Any
 import duckdb
 
 from certification_pipeline.project.nodes import Column
-from certification_pipeline.warehouses import faults
+from certification_pipeline.warehouses import contracts, faults
 from certification_pipeline.warehouses.base import Fault, Field, QueryError, Table
-from certification_pipeline.warehouses.ddl import null_of
 from certification_pipeline.warehouses.duckdb import ddl
 from certification_pipeline.warehouses.duckdb.connection import Connection
-from certification_pipeline.warehouses.duckdb.text import DIALECT, quoted
-from certification_pipeline.warehouses.faults import ROWS, TryQuery, listed, unusable
+from certification_pipeline.warehouses.duckdb.spelling import DIALECT
+from certification_pipeline.warehouses.faults import ROWS, TryQuery, as_list, unusable
 
 _STRATEGIES = ("append", "delete+insert", "merge", "microbatch")
 _LISTS_OF_NAMES = ("partition_by", "partitioned_by", "sort_by", "sorted_by")
@@ -23,8 +22,10 @@ _LISTS_OF_NAMES = ("partition_by", "partitioned_by", "sort_by", "sorted_by")
 def find(
     table: Table, fields: Sequence[Field], macros: Collection[str], connection: Connection
 ) -> list[Fault]:
-    nulls = (f"CAST(NULL AS {field.type}) AS {quoted(field.name)}" for field in fields)
-    no_rows = f"SELECT {', '.join(nulls)} LIMIT 0"
+    no_rows = faults.no_rows(fields, DIALECT)
+
+    def promised(contract: Sequence[Column]) -> list[Field]:
+        return list(_flat(connection.fields(contracts.nulls(contract, DIALECT))))
 
     def try_query(sql: str) -> None:
         connection.fields(f"WITH {ROWS} AS ({no_rows}) {sql}")
@@ -40,7 +41,7 @@ def find(
         return []
 
     config = table.config
-    found = _contract(table, fields, connection.fields)
+    found = contracts.contract_faults(table, "DuckDB", promised, lambda _: list(_flat(fields)))
     if not found and table.is_cast:
         found += refusal("constraints", replace(table, config={}))
     if config.get("indexes"):
@@ -52,22 +53,6 @@ def find(
     if config.get("materialized") == "incremental":
         found += _incremental(config, macros, try_query)
     return found
-
-
-def _contract(
-    table: Table, fields: Sequence[Field], describe: Callable[[str], Sequence[Field]]
-) -> list[Fault]:
-    if not table.contract or faults.untyped_columns(table):
-        return faults.untyped_columns(table)
-
-    def promised(*columns: Column) -> Sequence[Field]:
-        return describe(f"SELECT {', '.join(null_of(column, DIALECT) for column in columns)}")
-
-    try:
-        contract = promised(*table.contract)
-    except QueryError:
-        return faults.refused_columns(table, "DuckDB", promised)
-    return list(faults.mismatches(table, list(_flat(contract)), list(_flat(fields))))
 
 
 def _flat(fields: Iterable[Field]) -> Iterator[Field]:
@@ -99,7 +84,7 @@ def _incremental(
     if strategy == "merge":
         yield from faults.merge_faults(config, try_query)
     elif strategy == "microbatch":
-        time = listed(config.get("event_time"))
+        time = as_list(config.get("event_time"))
         yield from unusable("event_time", time, lambda name: f"{rows} ORDER BY {name}", try_query)
         if key:
             yield Fault("dbt-duckdb refuses a `unique_key` under `microbatch`.", "unique_key")
@@ -107,7 +92,7 @@ def _incremental(
         # One key may be any expression. Only with a list of them does dbt give the table an alias.
         alias = "" if isinstance(key, str) else "DBT_INCREMENTAL_TARGET."
         keys = (f"{rows} WHERE ({alias}{{}}\n) IS NULL").format
-        yield from unusable("unique_key", listed(key), keys, try_query)
+        yield from unusable("unique_key", as_list(key), keys, try_query)
         conditions = [
             each for each in faults.predicates(config) if key and (alias or "." not in each)
         ]

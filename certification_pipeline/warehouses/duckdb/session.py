@@ -13,7 +13,6 @@ from certification_pipeline.errors import Inconclusive
 from certification_pipeline.project.nodes import Column, Relation
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report.sandbox import Script
-from certification_pipeline.warehouses import foreign_keys
 from certification_pipeline.warehouses.base import (
     Answers,
     Fault,
@@ -24,11 +23,12 @@ from certification_pipeline.warehouses.base import (
     Table,
     building,
 )
+from certification_pipeline.warehouses.contracts import require_foreign_keys
 from certification_pipeline.warehouses.duckdb import ddl, faults
-from certification_pipeline.warehouses.duckdb.connection import BrokenConstraint, Connection, Row
+from certification_pipeline.warehouses.duckdb.connection import Connection, Row
 from certification_pipeline.warehouses.duckdb.profile import Profile, not_a_file
 from certification_pipeline.warehouses.duckdb.setup import can_set_up, setup_of
-from certification_pipeline.warehouses.duckdb.text import DIALECT, quoted, string
+from certification_pipeline.warehouses.duckdb.spelling import DIALECT, quoted, string
 from certification_pipeline.warehouses.guards import require_safe
 
 # What Python is given for `-infinity` and `infinity`.
@@ -100,24 +100,16 @@ class DuckDBSession:
                     self._connection.drop(table.name)
 
     def preview(self, plan: Plan) -> None:
-        statements = [
-            *(sql for t in plan.tables for sql in (*t.setup, *ddl.build(t), *t.edits)),
-            *(probe.sql for probe in plan.probes),
-        ]
-        self._scripts.append(Script(sql=";\n\n".join(statements) + ";"))
+        self._scripts.append(plan.script(ddl.build))
 
     def receipt(self) -> Receipt:
         return Receipt(scripts=tuple(self._scripts))
 
     def _build(self, table: Table) -> None:
         with self._set_up(table):
-            try:
-                for statement in ddl.build(table):
-                    self._connection.execute(statement)
-            except BrokenConstraint:
-                with building(table, "constraint"):
-                    raise
-            foreign_keys.require_kept(table, DIALECT, self._keys_of, self._connection.query)
+            for statement in ddl.build(table):
+                self._connection.execute(statement)
+            require_foreign_keys(table, DIALECT, self._keys_of, self._connection.query)
             for edit in table.edits:
                 with building(table, "edit", edit):
                     self._connection.execute(edit)

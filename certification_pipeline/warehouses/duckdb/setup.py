@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from certification_pipeline.warehouses.base import PREFIX
 from certification_pipeline.warehouses.duckdb.profile import MEANINGFUL_SETTINGS
-from certification_pipeline.warehouses.duckdb.text import DIALECT, string
+from certification_pipeline.warehouses.duckdb.spelling import DIALECT, string
 from certification_pipeline.warehouses.guards import bare_statement
 
 # These change how fast a query runs, and not its rows. The sandbox keeps its own values.

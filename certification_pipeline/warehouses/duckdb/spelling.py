@@ -2,7 +2,10 @@
 
 from certification_pipeline.warehouses.spelling import Spelling
 
+DIALECT = "duckdb"
+
 SPELLING = Spelling(
+    dialect=DIALECT,
     text="VARCHAR",
     float="DOUBLE",
     datetime="TIMESTAMP",
@@ -20,3 +23,4 @@ SPELLING = Spelling(
     },
     keeps_ctes=True,
 )
+quoted, string = SPELLING.quoted, SPELLING.string

@@ -22,7 +22,7 @@ from certification_pipeline.warehouses.duckdb.connection import Connection, open
 from certification_pipeline.warehouses.duckdb.copying import copy_at_rest
 from certification_pipeline.warehouses.duckdb.profile import Profile, is_file, not_a_file
 from certification_pipeline.warehouses.duckdb.session import DuckDBSession
-from certification_pipeline.warehouses.duckdb.text import DIALECT
+from certification_pipeline.warehouses.duckdb.spelling import DIALECT
 
 
 class DuckDB:

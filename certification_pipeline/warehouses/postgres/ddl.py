@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from certification_pipeline.project.nodes import Column
 from certification_pipeline.warehouses.base import PREFIX, Table
-from certification_pipeline.warehouses.ddl import create_with_contract, spelled
-from certification_pipeline.warehouses.faults import listed
-from certification_pipeline.warehouses.postgres.text import DIALECT
+from certification_pipeline.warehouses.contracts import create_with_contract, spelled
+from certification_pipeline.warehouses.faults import as_list
+from certification_pipeline.warehouses.postgres.spelling import DIALECT
 
 
 def create(table: Table) -> str:
@@ -30,7 +30,7 @@ def indexes(table: Table, *, only_unique: bool) -> list[str]:
     given = () if table.config.get("materialized") == "view" else table.config.get("indexes") or ()
     return [
         f"CREATE {'UNIQUE ' if index.get('unique') else ''}INDEX ON {table.name}"
-        f" USING {index.get('type') or 'btree'} ({', '.join(listed(index.get('columns')))})"
+        f" USING {index.get('type') or 'btree'} ({', '.join(as_list(index.get('columns')))})"
         for index in given
         if isinstance(index, Mapping) and (index.get("unique") or not only_unique)
     ]

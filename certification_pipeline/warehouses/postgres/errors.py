@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.reasons import Reason
-from certification_pipeline.warehouses.base import QueryError
+from certification_pipeline.warehouses.base import BrokenConstraint, QueryError
 
 LOCK_NOT_AVAILABLE = "55P03"
 
@@ -34,10 +34,6 @@ _NAMES_NO_VALUE = re.compile(
     r"permission denied (for [a-z -]+ |to set \w+ )\S+|materialized view \S+ has not been populated"
     r"|query would be affected by row-level security policy for table \S+"
 )
-
-
-class BrokenConstraint(QueryError):
-    pass
 
 
 @dataclass

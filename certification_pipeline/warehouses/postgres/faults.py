@@ -3,16 +3,16 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from certification_pipeline.project.nodes import Column
-from certification_pipeline.warehouses import faults
+from certification_pipeline.warehouses import contracts, faults
 from certification_pipeline.warehouses.base import Fault, Field, QueryError, Table
-from certification_pipeline.warehouses.ddl import null_of
-from certification_pipeline.warehouses.faults import ROWS, TryQuery, listed, unusable
+from certification_pipeline.warehouses.faults import ROWS, TryQuery, as_list, unusable
 from certification_pipeline.warehouses.postgres import ddl
 from certification_pipeline.warehouses.postgres.connection import Connection
-from certification_pipeline.warehouses.postgres.text import DIALECT, quoted
+from certification_pipeline.warehouses.postgres.spelling import DIALECT
 
 _STRATEGIES = ("append", "delete+insert", "merge", "microbatch")
 # dbt compares psycopg2's names for types, which know no length or scale, and lump these together.
@@ -24,9 +24,8 @@ _SAME_TO_DBT = {
 }
 
 
-def promised(contract: Sequence[Column], connection: Connection) -> tuple[Field, ...]:
-    nulls = (null_of(ddl.aliased(column), DIALECT) for column in contract)
-    return connection.fields(f"SELECT {', '.join(nulls)}")
+def promised(connection: Connection, contract: Sequence[Column]) -> tuple[Field, ...]:
+    return connection.fields(contracts.nulls(map(ddl.aliased, contract), DIALECT))
 
 
 def as_promised(fields: Sequence[Field], contract: Sequence[Field]) -> tuple[Field, ...]:
@@ -38,8 +37,7 @@ def as_promised(fields: Sequence[Field], contract: Sequence[Field]) -> tuple[Fie
 def find(
     table: Table, fields: Sequence[Field], macros: Collection[str], connection: Connection
 ) -> list[Fault]:
-    nulls = (f"CAST(NULL AS {field.type}) AS {quoted(field.name)}" for field in fields)
-    empty = replace(table, name=ROWS, sql=f"SELECT {', '.join(nulls)}")
+    empty = replace(table, name=ROWS, sql=faults.no_rows(fields, DIALECT))
 
     def try_query(sql: str) -> None:
         connection.fields(f"WITH {ROWS} AS ({empty.sql}) {sql}")
@@ -53,7 +51,9 @@ def find(
             return [Fault(f"PostgreSQL refuses its {key}: {faults.cause(error)}", key)]
         return []
 
-    found = _contract(table, fields, connection)
+    found = contracts.contract_faults(
+        table, "PostgreSQL", partial(promised, connection), partial(as_promised, fields)
+    )
     if not found and table.is_cast:
         found += refusal("constraints", ddl.create(empty))
     if table.config.get("indexes"):
@@ -66,16 +66,6 @@ def find(
     return found
 
 
-def _contract(table: Table, fields: Sequence[Field], connection: Connection) -> list[Fault]:
-    if not table.contract or faults.untyped_columns(table):
-        return faults.untyped_columns(table)
-    try:
-        contract = promised(table.contract, connection)
-    except QueryError:
-        return faults.refused_columns(table, "PostgreSQL", lambda c: promised([c], connection))
-    return list(faults.mismatches(table, contract, as_promised(fields, contract)))
-
-
 def _to_dbt(data_type: str) -> str:
     bare = re.sub(r"\([-\d,]+\)|(?<=^interval) [a-z ]+", "", data_type)
     element = bare.removesuffix("[]")
@@ -86,7 +76,7 @@ def _incremental(
     config: Mapping[str, Any], macros: Collection[str], try_query: TryQuery
 ) -> Iterator[Fault]:
     strategy = config.get("incremental_strategy") or "default"
-    keys = listed(config.get("unique_key"))
+    keys = as_list(config.get("unique_key"))
     if strategy == "microbatch" and not keys:
         yield Fault("dbt-postgres needs a `unique_key` under `microbatch`.", "incremental_strategy")
     elif strategy in ("merge", "microbatch"):

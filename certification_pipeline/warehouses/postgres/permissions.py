@@ -8,7 +8,7 @@ from certification_pipeline.reasons import Reason
 from certification_pipeline.report.sandbox import Access
 from certification_pipeline.warehouses.base import WrongIdentity
 from certification_pipeline.warehouses.postgres.connection import Connection
-from certification_pipeline.warehouses.postgres.text import string
+from certification_pipeline.warehouses.postgres.spelling import string
 
 OLDEST_VERSION = 13
 READER = "certify_reader"

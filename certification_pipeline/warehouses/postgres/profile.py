@@ -9,7 +9,7 @@ import psycopg
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.project.target import Target
 from certification_pipeline.reasons import Reason
-from certification_pipeline.warehouses.postgres.text import string
+from certification_pipeline.warehouses.postgres.spelling import string
 
 _ALIASES = {"database": "dbname", "pass": "password"}
 _FILES = ("sslcert", "sslkey", "sslrootcert")

@@ -11,7 +11,6 @@ from certification_pipeline.errors import Inconclusive
 from certification_pipeline.project.nodes import Column, Relation
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report.sandbox import Access, Script
-from certification_pipeline.warehouses import foreign_keys
 from certification_pipeline.warehouses.base import (
     PREFIX,
     Answer,
@@ -26,13 +25,18 @@ from certification_pipeline.warehouses.base import (
     WrongIdentity,
     building,
 )
+from certification_pipeline.warehouses.contracts import require_foreign_keys
 from certification_pipeline.warehouses.guards import require_safe
 from certification_pipeline.warehouses.postgres import ddl, faults, permissions, snapshot
 from certification_pipeline.warehouses.postgres.connection import Connection, Row
-from certification_pipeline.warehouses.postgres.errors import BrokenConstraint
 from certification_pipeline.warehouses.postgres.setup import can_set_up, setup_of
-from certification_pipeline.warehouses.postgres.spelling import CREATE_JSON_TEXT, JSON_TEXT
-from certification_pipeline.warehouses.postgres.text import DIALECT, quoted, string
+from certification_pipeline.warehouses.postgres.spelling import (
+    CREATE_JSON_TEXT,
+    DIALECT,
+    JSON_TEXT,
+    quoted,
+    string,
+)
 
 _Fields = tuple[Field, ...]
 
@@ -107,7 +111,7 @@ class PostgresSession:
 
     def describe_contract(self, contract: Sequence[Column]) -> _Fields:
         if (key := repr(contract)) not in self._described:
-            self._described[key] = faults.promised(contract, self._connection)
+            self._described[key] = faults.promised(self._connection, contract)
         return self._described[key]
 
     def newest(self, sql: str) -> date | datetime | int | None:
@@ -130,11 +134,7 @@ class PostgresSession:
                 return {probe: self._answer(probe) for probe in plan.probes}
 
     def preview(self, plan: Plan) -> None:
-        statements = [
-            *(sql for t in plan.tables for sql in (*t.setup, ddl.create(t), ddl.fill(t), *t.edits)),
-            *(probe.sql for probe in plan.probes),
-        ]
-        self._scripts.append(Script(sql=";\n\n".join(statements) + ";"))
+        self._scripts.append(plan.script(lambda table: (ddl.create(table), ddl.fill(table))))
 
     def receipt(self) -> Receipt:
         return Receipt(access=self._access, scripts=tuple(self._scripts))
@@ -172,12 +172,8 @@ class PostgresSession:
         with self._set_up(table, with_rows=True):
             for statement in (ddl.create(table), *ddl.indexes(table, only_unique=True)):
                 self._connection.define(statement)
-            try:
-                self._query(ddl.fill(table))
-            except BrokenConstraint:
-                with building(table, "constraint"):
-                    raise
-            foreign_keys.require_kept(table, DIALECT, self._keys_of, self._query)
+            self._query(ddl.fill(table))
+            require_foreign_keys(table, DIALECT, self._keys_of, self._query)
             for edit in table.edits:
                 with building(table, "edit", edit):
                     self._query(edit)

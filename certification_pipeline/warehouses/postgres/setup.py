@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from certification_pipeline.warehouses.base import PREFIX, Table
 from certification_pipeline.warehouses.guards import bare_statement
 from certification_pipeline.warehouses.postgres import ddl
-from certification_pipeline.warehouses.postgres.text import DIALECT
+from certification_pipeline.warehouses.postgres.spelling import DIALECT
 
 _NAME = rf'(?!"?{PREFIX})(?P<name>\w+\b|"[^"]+")(?!\s*\.)'
 _CREATE = r"create\s+(or\s+replace\s+)?"

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.postgres.connection import Connection
-from certification_pipeline.warehouses.postgres.text import string
+from certification_pipeline.warehouses.postgres.spelling import string
 
 # The catalog's tables answer from the snapshot, and its functions from the present. Only our own
 # temp objects hold stronger locks. A new partition rightly looks empty, unless an old one has gone.

@@ -2,6 +2,8 @@
 
 from certification_pipeline.warehouses.spelling import Spelling
 
+DIALECT = "postgres"
+
 JSON_TEXT = "pg_temp.certify__json"
 CREATE_JSON_TEXT = f"""\
 CREATE OR REPLACE FUNCTION {JSON_TEXT}(document jsonb) RETURNS text
@@ -21,6 +23,7 @@ END CASE; END $$"""
 _LITTLE_ENDIAN = " | ".join(f"(GET_BYTE(md5, {at})::int8 << {8 * at})" for at in range(7))
 
 SPELLING = Spelling(
+    dialect=DIALECT,
     text="TEXT",
     float="DOUBLE PRECISION",
     datetime="TIMESTAMP",
@@ -39,3 +42,4 @@ SPELLING = Spelling(
     keeps_ctes=True,
     once=" OFFSET 0",
 )
+quoted, string = SPELLING.quoted, SPELLING.string

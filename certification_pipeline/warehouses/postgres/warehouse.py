@@ -17,7 +17,7 @@ from certification_pipeline.warehouses.postgres.connection import Connection
 from certification_pipeline.warehouses.postgres.permissions import require_read_only
 from certification_pipeline.warehouses.postgres.profile import Profile
 from certification_pipeline.warehouses.postgres.session import PostgresSession
-from certification_pipeline.warehouses.postgres.text import DIALECT
+from certification_pipeline.warehouses.postgres.spelling import DIALECT
 from certification_pipeline.warehouses.postgres.watch import Watch
 
 

@@ -15,7 +15,7 @@ from certification_pipeline.project.nodes import Column, Relation
 from certification_pipeline.project.target import Target
 from certification_pipeline.warehouses.base import Probe, QueryError
 from certification_pipeline.warehouses.bigquery import BigQuery, Profile
-from certification_pipeline.warehouses.bigquery.estimates import Estimate
+from certification_pipeline.warehouses.bigquery.billing import Estimate
 from certification_pipeline_tests.fakes.bigquery import READER
 from certification_pipeline_tests.warehouses.bigquery.tools import (
     CANDIDATE,
