@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from certification_pipeline.audit.export import Export
+from certification_pipeline.audit.export import ExportWriter
 from certification_pipeline.audit.summary import FILE_NAME, Summary
 from certification_pipeline.audit.timeline import Dates
 from certification_pipeline.audit.verification import CheckedChain, Problem, check_chains
@@ -100,11 +100,11 @@ def export(
         if replaced and earlier and not (checked := verify(ledger, replaced)).intact:
             return checked, False
         with TemporaryDirectory(dir=folder, prefix=".") as scratch:
-            evidence = Export(Path(scratch), dates, only)
-            summary = verify(ledger, earlier or replaced, evidence.add)
+            writer = ExportWriter(Path(scratch), dates, only)
+            summary = verify(ledger, earlier or replaced, writer.add)
             if replaced and not summary.intact:
                 return summary, False
-            evidence.finish(summary, _graph(ledger))
+            writer.finish(summary, _graph(ledger))
             _move(Path(scratch), folder)
     except OSError as error:
         raise InputError(f"Cannot export to {folder}: {error.strerror}.") from error

@@ -22,7 +22,7 @@ from certification_pipeline.render import html, periods
 
 
 @dataclass(frozen=True)
-class ModelEvidence:
+class ModelSection:
     stretches: list[Stretch]
     pages: dict[str, RunPage]
     """By run id, and without their results, which are large."""
@@ -42,14 +42,14 @@ class ModelEvidence:
         return label.model_copy(update={"certified": certified, "reason": reason})
 
 
-class Export:
+class ExportWriter:
     """Takes one chain at a time, the project's first, so that no more than one is in memory."""
 
     def __init__(self, folder: Path, dates: Dates, only: Collection[str] = ()) -> None:
         self._folder = folder
         self._dates = dates
         self._only = only
-        self._models: dict[str, ModelEvidence] = {}
+        self._models: dict[str, ModelSection] = {}
         self._states: dict[str, ModelState] = {}
         """After every event, also those that came after the audited dates."""
         self._closes: dict[str, SignedClose] = {}
@@ -66,7 +66,7 @@ class Export:
             return
         self._states[chain.subject] = fold(chain.subject, chain.entries)
         stretches = timeline(chain.subject, chain.entries, self._dates)
-        model = ModelEvidence(stretches, {}, verified=not chain.problems)
+        model = ModelSection(stretches, {}, verified=not chain.problems)
         for page in self._needed(list(run_pages(chain)), stretches):
             self._write_run(page, model)
         was_in_scope = any(stretch.state.in_scope for stretch in stretches)
@@ -117,7 +117,7 @@ class Export:
         ended = run.outcome.finished_at if run.outcome else run.started_at
         return run.started_at < self._dates.end and ended >= self._dates.start
 
-    def _write_run(self, page: RunPage, model: ModelEvidence) -> None:
+    def _write_run(self, page: RunPage, model: ModelSection) -> None:
         path, hold = f"runs/{page.file_name}", model.state.label.hold
         text = html.render("run.html", page=page, verified=model.verified, hold_at_end=hold)
         self._write(path, text)
@@ -144,7 +144,7 @@ class Export:
                 label = then.label if then else label_of(ModelState(subject), self._dates.end)
                 yield label.model_copy(update={"subject": subject})
 
-    def _under_present_names(self) -> list[ModelEvidence]:
+    def _under_present_names(self) -> list[ModelSection]:
         """A renamed model has one timeline, under the name that it had when the dates ended."""
         models = dict(self._models)
         for subject, model in self._models.items():
@@ -159,7 +159,7 @@ class Export:
                 if stretch.state.position <= last_events[name]
             )
             parts = [*former.values(), model]
-            models[subject] = ModelEvidence(
+            models[subject] = ModelSection(
                 across_renames(model.stretches, before),
                 {run_id: page for part in parts for run_id, page in part.pages.items()},
                 all(part.verified for part in parts),

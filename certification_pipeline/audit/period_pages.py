@@ -21,7 +21,7 @@ from certification_pipeline.report.periods import (
 
 
 @dataclass(frozen=True)
-class CloseEvidence:
+class CloseSection:
     signed: SignedClose
     models: list[ModelClose]
     """Those that the export is about."""
@@ -65,7 +65,7 @@ class PeriodPage:
     period: Period
     answer: PeriodAnswer | None
     """As `certify periods` gives it. None if a chain that it comes from failed verification."""
-    closes: list[CloseEvidence]
+    closes: list[CloseSection]
     """Newest first."""
 
     @property
@@ -79,14 +79,14 @@ def period_pages(
     """Oldest first. `states` has the models of the export, under their former names too."""
     held = [(state, closed) for state in states.values() for closed in state.periods]
     standing = {(closed.close, closed.subject) for _, closed in held if not closed.reopening}
-    evidence = [
-        CloseEvidence(signed, models, {subject for each, subject in standing if each == id_})
+    sections = [
+        CloseSection(signed, models, {subject for each, subject in standing if each == id_})
         for id_, signed in reversed(list(closes.items()))
         if (models := [model for model in signed.record.models if model.subject in states])
     ]
-    periods = {*(closed.period for _, closed in held), *(e.signed.record.period for e in evidence)}
+    periods = {*(closed.period for _, closed in held), *(e.signed.record.period for e in sections)}
     for period in sorted(periods, key=lambda period: (period.first, period.last, period.name)):
-        its_closes = [each for each in evidence if each.signed.record.period == period]
+        its_closes = [each for each in sections if each.signed.record.period == period]
         holders = [(state, closed) for state, closed in held if closed.period == period]
         chains = {PROJECT, *(state.subject for state, _ in holders)}
         chains |= {model.subject for each in its_closes for model in each.models}

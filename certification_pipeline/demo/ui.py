@@ -13,6 +13,7 @@ INSTANCE = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},
     "concurrency": {"pools": {"granularity": "run", "default_limit": 2}},
+    "sensors": {"use_threads": True},
     "run_coordinator": {
         "module": "dagster.core.run_coordinator",
         "class": "QueuedRunCoordinator",
@@ -30,7 +31,7 @@ def serve(demo: DemoFolder, port: int) -> NoReturn:
         CERTIFY_DEMO_DIR=str(demo.path),
         CERTIFY_DAGSTER_URL=f"http://127.0.0.1:{port}",
         PYTHONWARNINGS="ignore",
-        CERTIFY_POLL_SECONDS="4",  # Dagster looks every 5 s, and skips a sensor that is not yet due
+        CERTIFY_POLL_SECONDS="1",
     )
     # In the background a shell ignores SIGINT, and Dagster would then ignore SIGTERM too.
     signal.signal(signal.SIGINT, signal.SIG_DFL)

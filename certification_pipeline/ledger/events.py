@@ -157,7 +157,7 @@ class BranchMoved(Event):
     """The models under `applies_to` that have no table to certify."""
 
 
-class Change(Record):
+class FirstChange(Record):
     """The first commit that changed a model since the head before, and the file."""
 
     commit: str
@@ -205,7 +205,7 @@ class HeadSeen(Event):
     """Null if the model is gone, or no longer under `applies_to`."""
     upstream_changed: bool = False
     changed_ancestors: tuple[str, ...] = ()
-    change: Change | None = None
+    change: FirstChange | None = None
     """With the fingerprint of before, the change has been reverted since."""
     unknown_since: datetime | None = None
     """The earliest time at which the branch can have moved, if that ended the label."""

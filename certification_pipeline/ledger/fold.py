@@ -188,12 +188,12 @@ def _periods_moved(state: ModelState, moved: Iterable[ClosedPeriod], entry: Entr
 # Runs
 
 
-def summary(start: RunStarted, entry: Entry) -> RunSummary:
+def run_summary(start: RunStarted, entry: Entry) -> RunSummary:
     return RunSummary(**dict(start), position=entry.position, started_at=entry.at)
 
 
 def _run_started(state: ModelState, start: RunStarted, entry: Entry) -> ModelState:
-    run, request = summary(start, entry), state.schedule.request
+    run, request = run_summary(start, entry), state.schedule.request
     # A run on an older commit has this model's code, but may lack the change upstream.
     up_to_date = start.on_last_head or (request and request.commit == run.commit)
     due = state.schedule.due and not (up_to_date and state.counts(run))

@@ -35,7 +35,7 @@ class Head:
 
 
 def last(connection: Connection) -> Head | None:
-    """From the chain. Only the time when it was last seen again is kept beside that."""
+    """The head comes from the chain. The `head` table adds only when it was last seen."""
     events, beside = tables.events.c, tables.head.c
     moves = select(tables.events).where(events.subject == chain.PROJECT)
     moves = moves.where(events.kind == BranchMoved.kind)

@@ -9,9 +9,9 @@ from certification_pipeline.ledger import renames
 from certification_pipeline.ledger.chain import PROJECT
 from certification_pipeline.ledger.events import (
     BranchMoved,
-    Change,
     EarlierHeadSeen,
     Event,
+    FirstChange,
     HeadSeen,
     HeadUnparsed,
     ModelAtHead,
@@ -43,14 +43,14 @@ class Commits:
     since: str | None = None
     first_at: datetime | None = None
     """When the oldest of them was made."""
-    changes: Mapping[str, tuple[Change, datetime]] = field(default_factory=dict)
+    changes: Mapping[str, tuple[FirstChange, datetime]] = field(default_factory=dict)
     retirements: Mapping[str, Retirement] = field(default_factory=dict)
     shows_reverts: bool = False
     """Whether a model that changed, and has the fingerprint of before, was changed back."""
 
 
 @dataclass(frozen=True)
-class Known:
+class Recorded:
     """The ledger before the new head."""
 
     head: Head | None
@@ -60,7 +60,7 @@ class Known:
 
 
 @dataclass(frozen=True)
-class Update:
+class HeadUpdate:
     events: Mapping[str, Event] = field(default_factory=dict)
     """At most one for each chain."""
     head: Head | None = None
@@ -68,18 +68,18 @@ class Update:
     fingerprints: Mapping[str, str] = field(default_factory=dict)
 
 
-def parsed_update(known: Known, head: Head, parsed: ParsedHead, commits: Commits) -> Update:
+def parsed_update(known: Recorded, head: Head, parsed: ParsedHead, commits: Commits) -> HeadUpdate:
     head = replace(head, project=parsed.project, ephemeral=parsed.ephemeral)
     if _is_superseded(known, head):
-        return Update(_late_events(known, head, parsed))
+        return HeadUpdate(_late_events(known, head, parsed))
     if _has_parsed(known, head):  # under another profile, dbt may enable fewer models
-        recorded = {
+        staying = {
             s: state.model for s, state in known.states.items() if state.in_scope and state.model
         }
         parsed = replace(
             parsed,
             fingerprints={**known.fingerprints, **parsed.fingerprints},
-            in_scope={**recorded, **parsed.in_scope},
+            in_scope={**staying, **parsed.in_scope},
         )
     commits = _still_true(commits, known)
     before = {subject: state.model for subject, state in known.states.items() if state.in_scope}
@@ -125,10 +125,10 @@ def parsed_update(known: Known, head: Head, parsed: ParsedHead, commits: Commits
     return _moved(known, head, parsed.fingerprints, events, parsed.in_scope.keys() - before.keys())
 
 
-def unparsed_update(known: Known, head: Head, commits: Commits) -> Update:
+def unparsed_update(known: Recorded, head: Head, commits: Commits) -> HeadUpdate:
     # A commit that has parsed once is sound, and the fault is in this caller's environment.
     if _has_parsed(known, head) or _is_superseded(known, head):
-        return Update()
+        return HeadUpdate()
     words = (head.problem or "").replace("\0", " ").split()
     problem = " ".join(words)[:MAX_PROBLEM_CHARACTERS] or "no reason"
     event = HeadUnparsed(
@@ -150,12 +150,12 @@ def unparsed_update(known: Known, head: Head, commits: Commits) -> Update:
 
 
 def _moved(
-    known: Known,
+    known: Recorded,
     head: Head,
     fingerprints: Mapping[str, str],
     events: dict[str, Event],
     joined: Collection[str],
-) -> Update:
+) -> HeadUpdate:
     changed = {
         node: fingerprints.get(node)
         for node in sorted(known.fingerprints.keys() | fingerprints.keys())
@@ -163,7 +163,7 @@ def _moved(
     }
     if changed or joined or not known.head or replace(known.head, seen_at=head.seen_at) != head:
         events[PROJECT] = BranchMoved(**vars(head), changed=changed, joined=sorted(joined))
-    return Update(events, head, fingerprints)
+    return HeadUpdate(events, head, fingerprints)
 
 
 def _changed_ancestors(before: Mapping[str, str], parsed: ParsedHead) -> dict[str, tuple[str, ...]]:
@@ -180,12 +180,12 @@ def _changed_ancestors(before: Mapping[str, str], parsed: ParsedHead) -> dict[st
     return ancestors
 
 
-def _still_true(commits: Commits, known: Known) -> Commits:
+def _still_true(commits: Commits, known: Recorded) -> Commits:
     """Another process may have recorded a head while git was being asked."""
     return commits if known.head and commits.since == known.head.commit else Commits()
 
 
-def _unknown_since(known: Known, committed_at: datetime | None) -> datetime | None:
+def _unknown_since(known: Recorded, committed_at: datetime | None) -> datetime | None:
     """A commit reaches the branch after it is made, and after the head before it was last seen."""
     if known.head is None:
         return None
@@ -197,12 +197,12 @@ def _unknown_since(known: Known, committed_at: datetime | None) -> datetime | No
     )
 
 
-def _has_parsed(known: Known, head: Head) -> bool:
+def _has_parsed(known: Recorded, head: Head) -> bool:
     last = known.head
     return last is not None and last.is_current_reading_of(head.commit) and not last.problem
 
 
-def _is_superseded(known: Known, head: Head) -> bool:
+def _is_superseded(known: Recorded, head: Head) -> bool:
     last = known.head
     if last is None or (last.commit == head.commit and last.problem and not head.problem):
         return False
@@ -210,7 +210,7 @@ def _is_superseded(known: Known, head: Head) -> bool:
     return head.seen_at < last.seen_at <= known.now
 
 
-def _late_events(known: Known, head: Head, parsed: ParsedHead) -> dict[str, Event]:
+def _late_events(known: Recorded, head: Head, parsed: ParsedHead) -> dict[str, Event]:
     """A change that has been reverted since still ends the runs that started before it."""
     if known.head and known.head.commit == head.commit:
         return {}

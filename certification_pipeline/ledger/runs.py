@@ -16,7 +16,7 @@ from certification_pipeline.ledger.events import (
     Triaged,
     grounds_of,
 )
-from certification_pipeline.ledger.fold import summary
+from certification_pipeline.ledger.fold import run_summary
 from certification_pipeline.ledger.tables import events
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report import GateResult, Mode, Result
@@ -137,7 +137,7 @@ def _put_back_evidence(connection: Connection, event: Triaged, now: datetime) ->
 
 
 def _outcome(start: RunStarted, entry: Entry, result: Result, now: datetime) -> Outcome:
-    run = dict(summary(start, entry))
+    run = dict(run_summary(start, entry))
     if result.mode != "certification":
         run["mode"] = result.mode
     if result.verdict == "certified" and start.mode == "certification":
@@ -147,7 +147,7 @@ def _outcome(start: RunStarted, entry: Entry, result: Result, now: datetime) -> 
     sandboxes = [gate.sandbox for gate in result.gates if gate.sandbox]
     doubt = next((gate for gate in result.gates if gate.status == "inconclusive"), None)
     reason_code = doubt.reason_code if doubt and result.verdict == "inconclusive" else None
-    is_missing = any(getattr(sandbox, "table_missing", False) for sandbox in sandboxes)
+    is_missing = any(sandbox.table_missing for sandbox in sandboxes)
     return Outcome(
         **run,
         **grounds_of(result),

@@ -27,7 +27,7 @@ def put_back(connection: Connection, result: dict[str, Any], now: datetime) -> N
 
 
 def keep_quoted(connection: Connection, quotes: list[Any], sampled_at: datetime) -> str:
-    """Returns their digest. To quote the same rows again does not prolong their life."""
+    """Returns the quotes' digest. Quoting the same rows again does not keep them for longer."""
     text = json.dumps(quotes)
     name = digest(text)
     if not connection.scalar(select(samples.c.digest).where(samples.c.digest == name)):

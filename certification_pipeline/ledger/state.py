@@ -8,7 +8,7 @@ from datetime import date, datetime
 from typing import Literal
 
 from certification_pipeline.ledger.events import (
-    Change,
+    FirstChange,
     FormerName,
     HeadUnparsed,
     Hold,
@@ -35,7 +35,7 @@ class CodeVersion:
     position: int
     cause: Cause
     """Why the fingerprint is new."""
-    change: Change | None = None
+    change: FirstChange | None = None
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,9 @@ from certification_pipeline.ledger.heads import Head
 from certification_pipeline.ledger.location import ledger_url
 from certification_pipeline.ledger.new_head import (
     Commits,
-    Known,
+    HeadUpdate,
     ParsedHead,
-    Update,
+    Recorded,
     parsed_update,
     unparsed_update,
 )
@@ -111,7 +111,7 @@ class Ledger:
         head = Head(commit, seen_at, problem or "no reason")
         return self._apply(lambda known: unparsed_update(known, head, commits))
 
-    def _apply(self, decide: Callable[[Known], Update]) -> bool:
+    def _apply(self, decide: Callable[[Recorded], HeadUpdate]) -> bool:
         with self.database.write() as connection:
             tips = chain.tips(connection)
             known = self._known(connection, tips)
@@ -125,9 +125,9 @@ class Ledger:
                 heads.save(connection, update.head, update.fingerprints)
         return update.head is not None
 
-    def _known(self, connection: Connection, tips: dict[str, chain.Tip]) -> Known:
+    def _known(self, connection: Connection, tips: dict[str, chain.Tip]) -> Recorded:
         fingerprints = heads.stored_fingerprints(connection)
-        return Known(heads.last(connection), fingerprints, _model_states(tips), self.now())
+        return Recorded(heads.last(connection), fingerprints, _model_states(tips), self.now())
 
     # Runs
 

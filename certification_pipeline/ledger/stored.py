@@ -1,4 +1,4 @@
-"""The tables as they lie, trusting nothing: what an audit reads, and the one repair."""
+"""Reads the tables for an audit, without trusting them, and rebuilds a wrong stored state."""
 
 from collections.abc import Sequence
 from contextlib import suppress

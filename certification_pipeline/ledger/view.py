@@ -8,7 +8,7 @@ from certification_pipeline.ledger import chain
 from certification_pipeline.ledger.events import Entry
 from certification_pipeline.ledger.fold import advance
 from certification_pipeline.ledger.heads import Head
-from certification_pipeline.ledger.new_head import Known, Update
+from certification_pipeline.ledger.new_head import HeadUpdate, Recorded
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.ledger.store import Ledger
 
@@ -18,7 +18,7 @@ class LedgerView(Ledger):
 
     read_only = True
 
-    _update: Update = Update()
+    _update: HeadUpdate = HeadUpdate()
     _added: Mapping[str, tuple[Entry, ModelState]] = MappingProxyType({})
     """For each model that the new head affects, its event and the state after that."""
     _blobs: Mapping[str, bytes] = MappingProxyType({})
@@ -51,7 +51,7 @@ class LedgerView(Ledger):
         added, _ = self._added[subject]
         return [*super().entries(subject)[: added.position - 1], added]
 
-    def _apply(self, decide: Callable[[Known], Update]) -> bool:
+    def _apply(self, decide: Callable[[Recorded], HeadUpdate]) -> bool:
         with self.database.read() as connection:
             known = self._known(connection, chain.tips(connection))
         update, added = decide(known), {}

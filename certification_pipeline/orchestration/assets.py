@@ -7,12 +7,17 @@ import dagster as dg
 
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.orchestration import checks
-from certification_pipeline.orchestration.certifier import CERTIFIER, Certifier
+from certification_pipeline.orchestration.certifier import CERTIFIER, certifier_of
 from certification_pipeline.orchestration.checks import CERTIFIED, GATE_OF_CHECK
 from certification_pipeline.orchestration.dbt_assets import Index
 from certification_pipeline.orchestration.deployment import GROUP, POOL, Deployment
 
 Events = Iterator[dg.AssetCheckResult | dg.MaterializeResult[None]]
+
+_INPUTS = {"model": dg.In(dg.Nothing)}
+_OUTPUTS = dict.fromkeys(
+    ("certificate", *checks.DESCRIPTIONS), dg.Out(dg.Nothing, is_required=False)
+)
 
 
 def keys_of(index: Index) -> dict[str, dg.AssetKey]:
@@ -32,44 +37,49 @@ def certification_assets(deployment: Deployment) -> list[dg.AssetsDefinition]:
 
 
 def _asset(deployment: Deployment, subject: str) -> dg.AssetsDefinition:
+    """What `multi_asset` would make of it, in half the time, which thousands of models notice."""
     key, index = deployment.keys[subject], deployment.index
+    model = dg.AssetKey(index.assets[subject].key)
+
+    def certify(context: dg.AssetExecutionContext):  # type: ignore[no-untyped-def]  # Dagster reads the annotation
+        selected = {check.name for check in context.selected_asset_check_keys}
+        if context.selected_asset_keys or selected & {"sandbox", CERTIFIED}:
+            yield from _certify(deployment, subject, context)
+        else:
+            yield from _rehearse(deployment, subject, selected, context)
+
+    op = dg.op(
+        name=key.to_python_identifier(),
+        ins=_INPUTS,
+        out=_OUTPUTS,
+        pool=POOL,
+        required_resource_keys={CERTIFIER},
+    )
     spec = dg.AssetSpec(
         key,
-        deps=[dg.AssetKey(index.assets[subject].key)],
+        deps=[model],
         description="Materialising this certifies the dbt model. It never builds it.",
         group_name=GROUP,
         metadata={"dbt model": subject, "owner": index.owners[subject] or "unowned"},
         skippable=True,
     )
-
-    @dg.multi_asset(
-        name=key.to_python_identifier(),
+    return dg.AssetsDefinition(
+        node_def=op(certify),
         specs=[spec],
-        check_specs=[
-            dg.AssetCheckSpec(name, asset=key, description=text, blocking=name == CERTIFIED)
+        keys_by_input_name={"model": model},
+        keys_by_output_name={"certificate": key},
+        check_specs_by_output_name={
+            name: dg.AssetCheckSpec(name, asset=key, description=text, blocking=name == CERTIFIED)
             for name, text in checks.DESCRIPTIONS.items()
-        ],
+        },
         can_subset=True,
-        pool=POOL,
-        required_resource_keys={CERTIFIER},
     )
-    def certify(context: dg.AssetExecutionContext):  # type: ignore[no-untyped-def]  # Dagster reads the annotation
-        certifier = getattr(context.resources, CERTIFIER)
-        selected = {check.name for check in context.selected_asset_check_keys}
-        if context.selected_asset_keys or selected & {"sandbox", CERTIFIED}:
-            yield from _certify(deployment, certifier, subject, context)
-        else:
-            yield from _rehearse(deployment, certifier, subject, selected, context)
-
-    return certify
 
 
-def _certify(
-    deployment: Deployment, certifier: Certifier, subject: str, context: dg.AssetExecutionContext
-) -> Events:
+def _certify(deployment: Deployment, subject: str, context: dg.AssetExecutionContext) -> Events:
     key = deployment.keys[subject]
     try:
-        result, why = certifier.certify(subject, context), None
+        result, why = certifier_of(context).certify(subject, context), None
     except (Inconclusive, InputError) as refusal:
         result, why = None, str(refusal)
     with deployment.ledger() as ledger:
@@ -92,15 +102,11 @@ def _certify(
 
 
 def _rehearse(
-    deployment: Deployment,
-    certifier: Certifier,
-    subject: str,
-    selected: set[str],
-    context: dg.AssetExecutionContext,
+    deployment: Deployment, subject: str, selected: set[str], context: dg.AssetExecutionContext
 ) -> Events:
-    key = deployment.keys[subject]
+    key, gates = deployment.keys[subject], [GATE_OF_CHECK[name] for name in selected]
     try:
-        result = certifier.rehearse(subject, [GATE_OF_CHECK[name] for name in selected], context)
+        result = certifier_of(context).rehearse(subject, gates, context)
     except (Inconclusive, InputError) as refusal:
         yield from (checks.not_run(name, str(refusal)).as_result(key) for name in selected)
         raise dg.Failure(str(refusal)) from None

@@ -96,6 +96,11 @@ class Certifier:
         return {subject}
 
 
+def certifier_of(context: Context) -> Certifier:
+    certifier: Certifier = getattr(context.resources, CERTIFIER)
+    return certifier
+
+
 def resources(deployment: Deployment, bigquery: "BigQueryResource | None") -> dict[str, object]:
     @dg.resource(
         description="Runs the gates for the steps of one run.",

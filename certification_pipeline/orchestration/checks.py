@@ -19,7 +19,7 @@ from certification_pipeline.render import markdown
 from certification_pipeline.render.entries import tests_counted
 from certification_pipeline.render.markdown_text import fenced, inline
 from certification_pipeline.report import Finding, GateName, GateResult, Result
-from certification_pipeline.report.claims import STATEMENTS, Claims, ClaimState, sentence
+from certification_pipeline.report.claims import GATE_CHECKS, Claims, ClaimState, sentence
 from certification_pipeline.report.mutation import score_sentence
 from certification_pipeline.report.sandbox import DataTestResult, SandboxEvidence
 from certification_pipeline.report.triage import Triage
@@ -31,12 +31,8 @@ GATE_OF_CHECK: dict[str, GateName] = {
     "sandbox": "sandbox",
     "traceability": "traceability",
 }
-DESCRIPTIONS = {
-    "static_gates": f"Checks that {STATEMENTS['standards']}.",
-    "catalog": f"Checks that {STATEMENTS['names']}.",
-    "sandbox": f"Checks that {STATEMENTS['data_tests']}, and looks at the production table.",
-    "traceability": f"Checks that {STATEMENTS['tickets']}.",
-    CERTIFIED: "Checks that the model holds its label, and says what the label claims.",
+DESCRIPTIONS = GATE_CHECKS | {
+    CERTIFIED: "Checks that the model holds its label, and says what the label claims."
 }
 RUN_ID = "run id"
 
@@ -91,7 +87,7 @@ def label_check(ledger: Ledger, state: ModelState) -> Check:
     }
     if state.periods:
         metadata["closed through"] = str(label.closed_through or "none")
-        metadata["periods"] = listed("periods", map(str, reversed(state.periods)))
+        metadata["periods"] = one_column("periods", map(str, reversed(state.periods)))
     if label.expires_at:
         metadata["valid until"] = minute(label.expires_at)
     if result := run and run.result:
@@ -135,8 +131,8 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> dg.TableMeta
     return dg.MetadataValue.table(records, schema=schema)
 
 
-def listed(title: str, lines: Iterable[str]) -> dg.TableMetadataValue | str:
-    """One column, as the UI cuts off a table that is wider than the screen."""
+def one_column(title: str, lines: Iterable[str]) -> dg.TableMetadataValue | str:
+    """The UI cuts off a table that is wider than the screen."""
     rows = [[_breakable(line)] for line in lines]
     return table([title], rows) if rows else "none"
 
@@ -187,7 +183,7 @@ def _trouble(result: Result, gates: Sequence[GateResult]) -> Metadata:
     metadata: Metadata = {}
     if findings:
         lines = map(_finding, findings[:_MOST_ROWS])
-        metadata["findings"] = listed("what, where and what to do", lines)
+        metadata["findings"] = one_column("what, where and what to do", lines)
     failed = [test for gate in gates for test in gate.tests or () if test.status == "fail"]
     for number, test in enumerate(failed[:_MOST_TESTS], start=1):
         metadata |= _failure(f"test {number}", test)
@@ -238,7 +234,7 @@ def _figures(gate: GateResult) -> Metadata:
         "against production": changes or None,
         "built from this code": ", ".join(evidence.overlaid) or None,
         "not rebuilt in production": ", ".join(evidence.not_rebuilt) or None,
-        "tests not run": listed("test, and why", skipped) if skipped else None,
+        "tests not run": one_column("test, and why", skipped) if skipped else None,
         "tested rows": evidence.rows,
         "tested window": evidence.window and evidence.window.description,
         "bytes estimated": evidence.bytes_estimated,

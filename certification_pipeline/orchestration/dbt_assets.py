@@ -1,9 +1,11 @@
 """What dagster-dbt calls the models. It is worked out when the code location loads."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
@@ -64,19 +66,23 @@ def load_index(settings: Settings, translator: "DagsterDbtTranslator | None") ->
     context = DefinitionsLoadContext.get()
     is_run = context.load_type == DefinitionsLoadType.RECONSTRUCTION
     if not (encoded := is_run and context.reconstruction_metadata.get(_INDEX)):
-        outline = _outline(settings)
-        encoded = msgspec.json.encode(_index(outline, translator) if outline else Index()).decode()
+        encoded = msgspec.json.encode(_read_index(settings, translator)).decode()
     context.add_to_pending_reconstruction_metadata(_INDEX, encoded)
     return msgspec.json.decode(encoded, type=Index)
 
 
-def _outline(settings: Settings) -> Outline | None:
+def _read_index(settings: Settings, translator: "DagsterDbtTranslator | None") -> Index:
     _ = settings.project_home  # a wrong folder is a mistake in the call, and raises
-    for read in (_of_head, _of_working_tree):
+    with _only_a_warning(), Ledger.of(settings) as ledger:
         with _only_a_warning():
-            if outline := read(settings):
-                return outline
-    return None
+            branch.observe(settings, ledger)
+        if outline := branch.last_outline(ledger):
+            # A team's translator may answer differently each time, so what it says is not kept.
+            return _translated(outline, translator) if translator else _kept(outline, ledger)
+    if not settings.repo:
+        with _only_a_warning(), open_working_tree(settings) as workspace:
+            return _translated(branch.outline_of(workspace, workspace.policy.branch), translator)
+    return Index()
 
 
 @contextmanager
@@ -88,23 +94,30 @@ def _only_a_warning() -> Iterator[None]:
         dg.get_dagster_logger().warning(f"The models to certify may be out of date. {problem}")
 
 
-def _of_head(settings: Settings) -> Outline | None:
-    with Ledger.of(settings) as ledger:
-        with _only_a_warning():
-            branch.observe(settings, ledger)
-        return branch.last_outline(ledger)
+def _kept(outline: Outline, ledger: Ledger) -> Index:
+    """dagster-dbt takes seconds to import, so it is asked again only if it may answer otherwise."""
+    made_from = _digest(outline)
+    if (kept := ledger.blob(_INDEX) or b"").startswith(made_from):
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(kept.removeprefix(made_from), type=Index)
+    index = _translated(outline, None)
+    with suppress(Inconclusive, InputError):  # it is only a cache
+        ledger.put_blob(_INDEX, made_from + msgspec.json.encode(index))
+    return index
 
 
-def _of_working_tree(settings: Settings) -> Outline | None:
-    if settings.repo:
-        return None
-    with open_working_tree(settings) as workspace:
-        project, policy = workspace.project, workspace.policy
-        models = [model for model in project.under(policy.applies_to) if not model.is_ephemeral]
-        return Outline.of(workspace.manifest_path, project, models, policy.branch, "")
+def _digest(outline: Outline) -> bytes:
+    """Of all that the default index depends on. A new parse or an edit to SQL leaves it alone."""
+    manifest = msgspec.json.decode(outline.manifest)
+    manifest["metadata"] = manifest["metadata"].get("adapter_type")
+    for node in (manifest["sources"] | manifest["nodes"]).values():
+        for key in ("checksum", "created_at", "root_path"):
+            node.pop(key, None)
+    releases = [version("certification-pipeline"), version("dagster-dbt")]
+    return hashlib.sha256(msgspec.json.encode([releases, outline.models, manifest])).digest()
 
 
-def _index(outline: Outline, translator: "DagsterDbtTranslator | None") -> Index:
+def _translated(outline: Outline, translator: "DagsterDbtTranslator | None") -> Index:
     from dagster_dbt import DagsterDbtTranslator  # slow
 
     translator = translator or DagsterDbtTranslator()

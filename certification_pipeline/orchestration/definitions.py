@@ -1,6 +1,9 @@
 """Puts the definitions together."""
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +22,19 @@ if TYPE_CHECKING:
     from dagster_gcp import BigQueryResource
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Thousands of assets are many objects and no garbage, which Python would search over again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def build_definitions(
     project_dir: str | Path | None = None,
     *,

@@ -13,9 +13,9 @@ from pydantic import Field
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.ledger.selection import known_models, select_one
-from certification_pipeline.orchestration.certifier import CERTIFIER
+from certification_pipeline.orchestration.certifier import CERTIFIER, certifier_of
 from certification_pipeline.orchestration.deployment import POOL, Deployment
-from certification_pipeline.orchestration.mirror import mirror
+from certification_pipeline.orchestration.mirror import announce
 from certification_pipeline.orchestration.triage import triage_job
 from certification_pipeline.pipeline import branch
 from certification_pipeline.project.origin import Origin
@@ -23,7 +23,7 @@ from certification_pipeline.render import mutation, periods
 from certification_pipeline.report import GATES
 
 
-class SeenHead(dg.Config):
+class NewHead(dg.Config):
     branch: str
     commit: str
     seen_at: str
@@ -73,18 +73,16 @@ def build_jobs(deployment: Deployment) -> Jobs:
     @dg.op(pool=POOL, required_resource_keys={CERTIFIER})
     def certify_new_models(context: dg.OpExecutionContext, config: Models) -> None:
         """Certifies models that this code location has not loaded yet."""
-        with explained(), deployment.ledger() as ledger:
-            results = list(
-                getattr(context.resources, CERTIFIER).results(config.models, GATES, context)
-            )
+        with as_failure(), deployment.ledger() as ledger:
+            results = list(certifier_of(context).results(config.models, GATES, context))
             deployment.publish(ledger, config.models)
         if others := [f"{r.name}: {r.verdict}" for r in results if r.verdict != "certified"]:
             raise dg.Failure(", ".join(others))
 
     @dg.op
-    def read_branch(context: dg.OpExecutionContext, config: SeenHead) -> None:
+    def read_branch(context: dg.OpExecutionContext, config: NewHead) -> None:
         """Records a new head, and withdraws the labels of the models that it changes."""
-        with explained(), deployment.ledger() as ledger:
+        with as_failure(), deployment.ledger() as ledger:
             origin, before = Origin.of(deployment.settings), ledger.states()
             assert origin
             origin.branch()  # brings a copy of a remote repository up to date
@@ -94,12 +92,12 @@ def build_jobs(deployment: Deployment) -> Jobs:
             branch.record_if_new(deployment.settings, head, ledger)
             changed = [key for key, state in ledger.states().items() if state != before.get(key)]
             context.log.info(f"{config.commit[:8]} affects {len(changed):,} models.")
-            _announce(context, deployment, ledger, changed)
+            announce(context.instance, deployment, ledger, changed)
 
     @dg.op
     def publish_from_ledger() -> None:
         """Makes DataHub agree with the ledger, tells owners, and deletes expired sample rows."""
-        with explained(), deployment.ledger() as ledger:
+        with as_failure(), deployment.ledger() as ledger:
             ledger.purge_samples()
             if not deployment.publish(ledger):
                 raise dg.Failure("Not everything was delivered. The next run tries again.")
@@ -109,7 +107,7 @@ def build_jobs(deployment: Deployment) -> Jobs:
         """Rebuilds a period from its sources, and records its figures if production agrees."""
         from certification_pipeline.pipeline.close import CloseRequest, close
 
-        with explained(), deployment.ledger() as ledger:
+        with as_failure(), deployment.ledger() as ledger:
             request = CloseRequest(
                 config.period,
                 config.models,
@@ -117,11 +115,11 @@ def build_jobs(deployment: Deployment) -> Jobs:
                 _day(config.last),
                 Path(config.key) if config.key else None,
                 _named(config.by),
-                getattr(context.resources, CERTIFIER).open_warehouse,
+                certifier_of(context).open_warehouse,
             )
             answer = close(deployment.settings, request, context.log.info)
             subjects = [model.subject for period in answer.periods for model in period.models]
-            _announce(context, deployment, ledger, subjects)
+            announce(context.instance, deployment, ledger, subjects)
         _conclude(context, periods.text(answer), answer.exit_code)
 
     @dg.op(pool=POOL, required_resource_keys={CERTIFIER})
@@ -129,21 +127,23 @@ def build_jobs(deployment: Deployment) -> Jobs:
         """Plants mistakes in the models, and records how many of them their tests catch."""
         from certification_pipeline.pipeline.mutate import MutateRequest, mutate
 
-        open_warehouse = getattr(context.resources, CERTIFIER).open_warehouse
+        open_warehouse = certifier_of(context).open_warehouse
         request = MutateRequest(config.models, at_head=True, open_warehouse=open_warehouse)
-        with explained(), deployment.ledger() as ledger:
+        with as_failure(), deployment.ledger() as ledger:
             answer = mutate(deployment.settings, request, context.log.info)
-            _announce(context, deployment, ledger, [model.subject for model in answer.models])
+            announce(
+                context.instance, deployment, ledger, [model.subject for model in answer.models]
+            )
         _conclude(context, mutation.text(answer), answer.exit_code(None))
 
     def decide(name: str, description: str, record: Callable[..., bool | None]) -> dg.OpDefinition:
         @dg.op(name=name, description=description)
         def decision(context: dg.OpExecutionContext, config: Decision) -> None:
-            with explained(), deployment.ledger() as ledger:
+            with as_failure(), deployment.ledger() as ledger:
                 state = select_one(known_models(ledger), config.model)
                 if record(ledger, state.subject, _named(config.by), config.reason) is False:
                     raise InputError(f"{state.name} is not on hold.")
-                _announce(context, deployment, ledger, [state.subject])
+                announce(context.instance, deployment, ledger, [state.subject])
 
         return decision
 
@@ -176,14 +176,6 @@ def job_of(name: str, op: dg.OpDefinition) -> dg.JobDefinition:
     return job
 
 
-def _announce(
-    context: dg.OpExecutionContext, deployment: Deployment, ledger: Ledger, subjects: list[str]
-) -> None:
-    if subjects:
-        deployment.publish(ledger, subjects)
-        mirror(context.instance, deployment, ledger, subjects)
-
-
 def _conclude(context: dg.OpExecutionContext, text: str, exit_code: int) -> None:
     """The run fails where the command would."""
     if exit_code:
@@ -205,7 +197,8 @@ def _day(text: str | None) -> date | None:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def as_failure() -> Iterator[None]:
+    """Dagster shows a `Failure` as its message, with no traceback to read."""
     try:
         yield
     except (Inconclusive, InputError) as error:

@@ -4,7 +4,7 @@ Labels also change outside Dagster's runs: by a commit, an expiry, a hold or the
 a run in which nothing could be checked leaves results that soon stop being true.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import dagster as dg
 from dagster._core.definitions.asset_checks.asset_check_evaluation import (
@@ -19,6 +19,15 @@ from certification_pipeline.orchestration.checks import CERTIFIED, GATE_OF_CHECK
 from certification_pipeline.orchestration.deployment import Deployment
 
 Evaluation = dg.AssetCheckEvaluation
+
+
+def announce(
+    instance: dg.DagsterInstance, deployment: Deployment, ledger: Ledger, subjects: Collection[str]
+) -> None:
+    """Shows what a job has just recorded of these models: in the UI, in DataHub and to owners."""
+    if subjects:
+        deployment.publish(ledger, subjects)
+        mirror(instance, deployment, ledger, subjects)
 
 
 def mirror(

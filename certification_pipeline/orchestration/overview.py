@@ -10,7 +10,7 @@ from certification_pipeline.ledger.answers import Label, Status, label_of
 from certification_pipeline.ledger.period_answers import gathered
 from certification_pipeline.ledger.standing import minute
 from certification_pipeline.ledger.state import ModelState
-from certification_pipeline.orchestration.checks import listed
+from certification_pipeline.orchestration.checks import one_column
 from certification_pipeline.orchestration.deployment import GROUP
 from certification_pipeline.pipeline.exposures import ExposureStatus, exposure_statuses
 from certification_pipeline.project.graph import Project
@@ -52,7 +52,7 @@ def _overview(
         OVERVIEW.key,
         description=f"{held:,} of {len(labels):,} models are certified.",
         metadata={"certified": held}
-        | {name: listed(name, map(_narrowed, lines)) for name, lines in lists.items()},
+        | {name: one_column(name, map(_narrowed, lines)) for name, lines in lists.items()},
     )
 
 

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -27,15 +28,16 @@ from certification_pipeline.project.origin import Origin
 MODELS_PER_RUN = 20
 _MIRRORED_PER_TICK = 50
 _REREAD_AFTER_SECONDS = 120
+_DAGSTERS_INTERVAL = 5
+"""Its daemon starts a sensor's ticks at least this many seconds apart."""
 
 Context = dg.SensorEvaluationContext
 Tick = dg.SensorResult | dg.SkipReason
+Evaluate = Callable[[Context, Deployment, Jobs], Tick]
 
 
 def build_sensors(deployment: Deployment, jobs: Jobs) -> list[dg.SensorDefinition]:
-    def sensor(
-        tick: Callable[[Context, Deployment, Jobs], Tick], *targets: object
-    ) -> dg.SensorDefinition:
+    def sensor(tick: Evaluate, *targets: object) -> dg.SensorDefinition:
         return dg.SensorDefinition(
             name=tick.__name__,
             description=tick.__doc__,
@@ -46,12 +48,32 @@ def build_sensors(deployment: Deployment, jobs: Jobs) -> list[dg.SensorDefinitio
         )
 
     return [
-        sensor(certification_watch_branch, jobs.read_branch),
-        sensor(certification_launch, jobs.certify, jobs.certify_new),
+        sensor(_watching(certification_watch_branch), jobs.read_branch),
+        sensor(_watching(certification_launch), jobs.certify, jobs.certify_new),
         sensor(certification_start_triage, jobs.triage),
         sensor(certification_mirror, jobs.publish),
         sensor(certification_reload),
     ]
+
+
+def _watching(evaluate: Evaluate) -> Evaluate:
+    """Keeps to an interval that is shorter than Dagster's own, by looking again within a tick."""
+
+    @wraps(evaluate)
+    def watch(context: Context, deployment: Deployment, jobs: Jobs) -> Tick:
+        start, interval = time.monotonic(), _poll_seconds() or 1
+        tick = evaluate(context, deployment, jobs)
+        if not context.instance.get_sensor_settings().get("use_threads"):
+            return tick  # the other sensors are waiting for this one
+        for offset in range(interval, _DAGSTERS_INTERVAL, interval):
+            if isinstance(tick, dg.SensorResult) and tick.run_requests:
+                break
+            if (wait := start + offset - time.monotonic()) > 0:
+                time.sleep(wait)
+                tick = evaluate(context, deployment, jobs)
+        return tick
+
+    return watch
 
 
 def build_schedules(deployment: Deployment, jobs: Jobs) -> list[dg.ScheduleDefinition]:

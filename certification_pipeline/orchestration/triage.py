@@ -1,11 +1,18 @@
 """The triage job, and the sensor that starts it once for each failure."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
 import dagster as dg
 
 from certification_pipeline.orchestration import checks, due
-from certification_pipeline.orchestration.certifier import CERTIFIER
+from certification_pipeline.orchestration.certifier import CERTIFIER, certifier_of
 from certification_pipeline.orchestration.deployment import POOL, Deployment
-from certification_pipeline.orchestration.mirror import mirror
+from certification_pipeline.orchestration.mirror import announce
+
+if TYPE_CHECKING:
+    from certification_pipeline.pipeline.triage import TriageSteps
 
 IN_MEMORY = "certification_memory"
 """The ops pass sample rows along, which only the ledger may store, as it lets them expire."""
@@ -17,43 +24,39 @@ class FailedRun(dg.Config):
 
 
 def triage_job(deployment: Deployment) -> dg.JobDefinition:
-    # The ops import the pipeline as they run, so that loading the definitions does not pay for it.
     in_memory = dg.Out(io_manager_key=IN_MEMORY)
+
+    @contextmanager
+    def steps(**options: Any) -> Iterator["TriageSteps"]:
+        from certification_pipeline.pipeline.triage import TriageSteps  # slow
+
+        with deployment.ledger() as ledger:
+            yield TriageSteps(deployment.settings, ledger, **options)
 
     @dg.op(out={"case": in_memory, "policy": in_memory})
     def gather_evidence(config: FailedRun):  # type: ignore[no-untyped-def]
-        from certification_pipeline.pipeline.triage import TriageSteps
-
-        with deployment.ledger() as ledger:
-            run = ledger.run(config.run_id)
+        with steps() as triage:
+            run = triage.ledger.run(config.run_id)
             if not (run and run.result):
                 raise dg.Failure(f"The ledger has no finished run {config.run_id}.")
-            return TriageSteps(deployment.settings, ledger).gather(run.result)
+            return triage.gather(run.result)
 
     @dg.op(out=in_memory)
     def decide_by_rule_or_agent(case, policy):  # type: ignore[no-untyped-def]
-        from certification_pipeline.pipeline.triage import TriageSteps
-
-        with deployment.ledger() as ledger:
-            return TriageSteps(deployment.settings, ledger).decide(case, policy)
+        with steps() as triage:
+            return triage.decide(case, policy)
 
     @dg.op(out=in_memory, pool=POOL, required_resource_keys={CERTIFIER})
     def verify_patch(context: dg.OpExecutionContext, case, draft):  # type: ignore[no-untyped-def]
-        from certification_pipeline.pipeline.triage import TriageSteps
-
-        open_warehouse = getattr(context.resources, CERTIFIER).open_warehouse
-        with deployment.ledger() as ledger:
-            return TriageSteps(deployment.settings, ledger, open_warehouse).verify(case, draft)
+        with steps(open_warehouse=certifier_of(context).open_warehouse) as triage:
+            return triage.verify(case, draft)
 
     @dg.op(out=in_memory)
     def record_answer(context: dg.OpExecutionContext, case, draft):  # type: ignore[no-untyped-def]
-        from certification_pipeline.pipeline.triage import TriageSteps
-
-        with deployment.ledger() as ledger:
-            result = TriageSteps(deployment.settings, ledger).record(case, draft)
+        with steps() as triage:
+            result = triage.record(case, draft)
             context.add_output_metadata(checks.triage_metadata(draft.triage))
-            mirror(context.instance, deployment, ledger, [result.subject])
-            deployment.publish(ledger, [result.subject])
+            announce(context.instance, deployment, triage.ledger, [result.subject])
 
     @dg.job(
         description="Says what kind of problem a failure is, with a verified patch or who to ask.",

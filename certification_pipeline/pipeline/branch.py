@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger import Ledger, ParsedHead, own_project
-from certification_pipeline.ledger.events import Change, ModelAtHead, Retirement
+from certification_pipeline.ledger.events import FirstChange, ModelAtHead, Retirement
 from certification_pipeline.ledger.new_head import Commits
 from certification_pipeline.ledger.selection import SKETCH
 from certification_pipeline.policy import POLICY_FILE
@@ -109,6 +109,12 @@ def last_outline(ledger: Ledger) -> Outline | None:
     return Outline.decode(stored) if (stored := ledger.blob(_OUTLINE)) else None
 
 
+def outline_of(workspace: Workspace, branch: str, commit: str = "") -> Outline:
+    project = workspace.project
+    models = [m for m in project.under(workspace.policy.applies_to) if not m.is_ephemeral]
+    return Outline.of(workspace.manifest_path, project, models, branch, commit)
+
+
 def _record(
     workspace: Workspace, prints: Mapping[str, str], head: SeenHead, ledger: Ledger
 ) -> None:
@@ -131,8 +137,7 @@ def _record(
     own_project.require_a_node_in_common(ledger, head.origin.repository, prints.keys())
     commits = _traced(_commits(head, ledger), workspace, models, head, ledger)
     if ledger.record_head(head.commit, head.at, parsed, commits):
-        outline = Outline.of(workspace.manifest_path, project, models, head.branch, head.commit)
-        ledger.put_blob(_OUTLINE, outline.encode())
+        ledger.put_blob(_OUTLINE, outline_of(workspace, head.branch, head.commit).encode())
         ledger.put_blob(SKETCH, sketch.encode(project))
 
 
@@ -169,7 +174,7 @@ def _traced(
     changes = {}
     with suppress(Inconclusive):  # the head is recorded even so, and is named in their place
         changes = {
-            subject: (Change(commit=first.commit, path=first.path), first.at)
+            subject: (FirstChange(commit=first.commit, path=first.path), first.at)
             for subject, first in first_changes(project, models, *span).items()
         }
     staying = {model.unique_id for model in models}

@@ -32,8 +32,11 @@ class CheckResult:
 
 
 @dataclass(frozen=True)
-class Receipt:
-    """Whose results an assertion holds. They cannot be read back at once, and this can."""
+class Stamp:
+    """Says which ledger wrote an assertion's results, and how far it got.
+
+    DataHub shows new results only after a delay, so this is what is read back instead.
+    """
 
     ledger: str | None = None
     """Its id. The first release wrote none."""
@@ -45,7 +48,7 @@ class Receipt:
         position = properties.get("ledger_position", "")
         return cls(properties.get("ledger"), int(position) if position.isdecimal() else 0)
 
-    def is_covered_by(self, other: "Receipt | None") -> bool:
+    def is_covered_by(self, other: "Stamp | None") -> bool:
         return other is not None and other.ledger == self.ledger and other.position >= self.position
 
     @property
@@ -63,13 +66,13 @@ class Assertion:
         digest = sha256(f"{TOOL}\n{self.dataset}\n{self.check}".encode()).hexdigest()
         return f"urn:li:assertion:{digest[:32]}"
 
-    def declare(self, description: str, receipt: Receipt | None = None) -> list[Proposal]:
+    def declare(self, description: str, stamp: Stamp | None = None) -> list[Proposal]:
         info = aspects.AssertionInfoClass(
             type=aspects.AssertionTypeClass.CUSTOM,
             customAssertion=aspects.CustomAssertionInfoClass("Certification", self.dataset),
             source=aspects.AssertionSourceClass(aspects.AssertionSourceTypeClass.EXTERNAL),
             description=description,
-            customProperties={"check": self.check, **(receipt.properties if receipt else {})},
+            customProperties={"check": self.check, **(stamp.properties if stamp else {})},
         )
         platform = aspects.DataPlatformInstanceClass(f"urn:li:dataPlatform:{TOOL}")
         return [
@@ -110,14 +113,12 @@ def shown_in(destination: Destination, assertions: Iterable[Assertion]) -> dict[
     return {by_urn[u]: not a["status"].get("removed") for u, a in found.items() if "status" in a}
 
 
-def receipts_in(
-    destination: Destination, assertions: Iterable[Assertion]
-) -> dict[Assertion, Receipt]:
+def stamps_in(destination: Destination, assertions: Iterable[Assertion]) -> dict[Assertion, Stamp]:
     """For those that it has."""
     by_urn = {assertion.urn: assertion for assertion in assertions}
     found = destination.store.aspects("assertion", sorted(by_urn), ["assertionInfo"])
     return {
-        by_urn[urn]: Receipt.of(held["assertionInfo"].get("customProperties", {}))
+        by_urn[urn]: Stamp.of(held["assertionInfo"].get("customProperties", {}))
         for urn, held in found.items()
         if "assertionInfo" in held
     }
@@ -132,7 +133,7 @@ def millis(time: datetime) -> int:
     return round(time.timestamp() * 1000)
 
 
-def described(findings: Sequence[Finding]) -> dict[str, str]:
+def finding_details(findings: Sequence[Finding]) -> dict[str, str]:
     """DataHub has no result for a warning, so warnings travel as details of a pass."""
     details = {}
     for severity in ("error", "warning", "unknown"):

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from datahub.metadata.schema_classes import TagAssociationClass
 from datahub.specific.dataset import DatasetPatchBuilder
@@ -11,15 +10,16 @@ from certification_pipeline.catalogs.datahub.aspects import entity_of
 from certification_pipeline.catalogs.datahub.locator import Locator
 from certification_pipeline.catalogs.names import folded
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.ledger import Ledger
 from certification_pipeline.ledger.standing import standing
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.policy.datahub import DataHubPolicy
 from certification_pipeline.publish.assertions import (
     Assertion,
-    Receipt,
+    Stamp,
     not_kept,
-    receipts_in,
     shown_in,
+    stamps_in,
 )
 from certification_pipeline.publish.delivery import Delivery
 from certification_pipeline.publish.destinations import Destination
@@ -27,15 +27,12 @@ from certification_pipeline.publish.results import LABEL
 from certification_pipeline.publish.updates import Mark, Update, assertions_of, update_of
 from certification_pipeline.reasons import Reason
 
-if TYPE_CHECKING:
-    from certification_pipeline.ledger import Ledger
-
 MODELS_PER_ROUND = 100
 MAX_ATTEMPTS = 3
 
 
 def publish_labels(
-    ledger: "Ledger",
+    ledger: Ledger,
     destination: Destination,
     policy: DataHubPolicy,
     subjects: Collection[str],
@@ -68,7 +65,7 @@ def publish_labels(
 class _Publisher:
     def __init__(
         self,
-        ledger: "Ledger",
+        ledger: Ledger,
         destination: Destination,
         policy: DataHubPolicy,
         states: dict[str, ModelState],
@@ -117,8 +114,8 @@ class _Publisher:
         subject_of = {Assertion(urn, LABEL): s for s, urns in datasets.items() for urn in urns}
         foreign = [
             label
-            for label, receipt in receipts_in(self._destination, subject_of).items()
-            if not self._wrote(label.dataset, receipt)
+            for label, stamp in stamps_in(self._destination, subject_of).items()
+            if not self._wrote(label.dataset, stamp)
         ]
         shown = shown_in(self._destination, foreign)
         return {
@@ -128,9 +125,9 @@ class _Publisher:
             or (shown.get(label) and not self._take_over)
         }
 
-    def _wrote(self, dataset: str, receipt: Receipt) -> bool:
-        if receipt.ledger:
-            return receipt.ledger == self._ledger_id
+    def _wrote(self, dataset: str, stamp: Stamp) -> bool:
+        if stamp.ledger:
+            return stamp.ledger == self._ledger_id
         return dataset in self._ever_published
 
     def _locate(self, subjects: Sequence[str]) -> dict[str, list[str]]:
@@ -167,9 +164,9 @@ class _Publisher:
         homes = [*old, *(urn for urns in located.values() for urn in urns)]
         shown = shown_in(self._destination, (a for urn in homes for a in assertions_of(urn)))
         label_of = {subject: Assertion(urns[0], LABEL) for subject, urns in located.items()}
-        receipts = receipts_in(self._destination, label_of.values())
+        stamps = stamps_in(self._destination, label_of.values())
         updates = {
-            subject: self._update(subject, label.dataset, receipts.get(label), shown)
+            subject: self._update(subject, label.dataset, stamps.get(label), shown)
             for subject, label in label_of.items()
         }
         retired = [*old, *(urn for urns in located.values() for urn in urns[1:])]
@@ -179,18 +176,18 @@ class _Publisher:
         proposals = [proposal for update in sent.values() for proposal in update.proposals]
         # Status goes last: an assertion that has one has its whole history too.
         self._destination.write([*proposals, *(a.show(wanted) for a, wanted in changes.items())])
-        kept = receipts_in(self._destination, (label_of[subject] for subject in sent))
-        is_kept = all(sent[s].receipt.is_covered_by(kept.get(label_of[s])) for s in sent)
+        kept = stamps_in(self._destination, (label_of[subject] for subject in sent))
+        is_kept = all(sent[s].stamp.is_covered_by(kept.get(label_of[s])) for s in sent)
         if not is_kept or shown_in(self._destination, changes) != changes:
             raise not_kept(self._destination)
 
         self._set_tag(self._tag, {urn: True for urn, wanted in tags.items() if wanted})
         for subject, update in sent.items():
-            name, through = self._destination.name, update.receipt.position
+            name, through = self._destination.name, update.stamp.position
             self._ledger.record_published(subject, name, through, str(update.mark))
 
     def _update(
-        self, subject: str, dataset: str, receipt: Receipt | None, shown: Mapping[Assertion, bool]
+        self, subject: str, dataset: str, stamp: Stamp | None, shown: Mapping[Assertion, bool]
     ) -> Update:
         state = self._states[subject]
         return update_of(
@@ -201,7 +198,7 @@ class _Publisher:
             dataset=dataset,
             tag=self._tag,
             last=state.delivery.published.get(self._destination.name),
-            receipt=receipt,
+            stamp=stamp,
             shown=shown,
         )
 

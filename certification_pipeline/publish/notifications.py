@@ -4,18 +4,15 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.ledger import Ledger
 from certification_pipeline.ledger.chain import digest
 from certification_pipeline.ledger.events import Outcome
 from certification_pipeline.ledger.standing import standing
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.publish.delivery import Delivery
 from certification_pipeline.publish.webhook import plain, post
-
-if TYPE_CHECKING:
-    from certification_pipeline.ledger import Ledger
 
 STAYS_INCONCLUSIVE = 3
 """How many inconclusive runs in a row are worth a message."""
@@ -49,16 +46,9 @@ def news_of(state: ModelState, now: datetime) -> News | None:
 def _news_of_the_label(state: ModelState, now: datetime, mark: str) -> News | None:
     current = standing(state, now)
     heard, _, heard_spell = mark.partition(" ")
-    if current.certified:
-        label = "certified"
-    else:
-        label = (
-            "failed"
-            if current.code == "failed"
-            else "lost"
-            if state.label.last_certified
-            else "none"
-        )
+    label = "lost" if state.label.last_certified else "none"
+    if current.code in ("certified", "failed"):
+        label = current.code
 
     def news(headline: str, reason: str, run: Outcome | None, spell: str = heard_spell) -> News:
         return News(state, f"{label} {spell}", headline, reason, run)
@@ -86,16 +76,14 @@ def awaits_triage(state: ModelState, now: datetime) -> bool:
 
 
 def _inconclusive_spell(state: ModelState) -> str | None:
-    """Names the spell by what came before it."""
+    """A name for the present series of inconclusive runs, if it is long enough to tell of."""
     if not state.in_scope or state.schedule.inconclusive_runs < STAYS_INCONCLUSIVE:
         return None
     before = (state.label.deciding, state.label.code)
     return f"inconclusive-after-{max(each.position for each in before if each)}"
 
 
-def notify_owners(
-    ledger: "Ledger", url: str, subjects: Collection[str], delivery: Delivery
-) -> None:
+def notify_owners(ledger: Ledger, url: str, subjects: Collection[str], delivery: Delivery) -> None:
     """A message is recorded only once it is delivered, so an undelivered one is tried again."""
     states = ledger.states()
     by_owner = defaultdict(list)
@@ -120,12 +108,12 @@ def notify_owners(
             delivery.notified.append(news.state.name)
 
 
-def _text(ledger: "Ledger", news: News) -> str:
+def _text(ledger: Ledger, news: News) -> str:
     state = news.state
     lines = [f"{state.name} {news.headline}.", news.reason, *news.periods]
     run = ledger.run(news.run.run_id) if news.run else None
-    if run and run.result and (summary := getattr(run.result.triage, "summary", None)):
-        lines.append(f"Triage: {summary}")
+    if run and run.result and (triage := run.result.triage) and triage.summary:
+        lines.append(f"Triage: {triage.summary}")
     linked = news.run or state.schedule.last_finished
     lines.append((linked and linked.link) or f"See: certify history {state.name}")
     return "\n".join(map(plain, filter(None, lines)))

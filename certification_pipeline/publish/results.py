@@ -9,18 +9,17 @@ from certification_pipeline.ledger.events import Entry, RunFinished
 from certification_pipeline.ledger.standing import Standing, minute, standing
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.ledger.timeline import moments
-from certification_pipeline.publish.assertions import CheckResult, ResultType, described, millis
+from certification_pipeline.publish.assertions import (
+    CheckResult,
+    ResultType,
+    finding_details,
+    millis,
+)
 from certification_pipeline.report import Result
-from certification_pipeline.report.claims import STATEMENTS, ClaimState, sentence
+from certification_pipeline.report.claims import ClaimState, sentence
 from certification_pipeline.report.mutation import score_sentence
 
 LABEL = "certified"
-GATE_DESCRIPTIONS = {
-    "static_gates": f"Checks that {STATEMENTS['standards']}.",
-    "catalog": f"Checks that {STATEMENTS['names']}.",
-    "sandbox": f"Checks that {STATEMENTS['data_tests']}, and looks at the production table.",
-    "traceability": f"Checks that {STATEMENTS['tickets']}.",
-}
 
 _RESULT_OF_STATUS: dict[str, ResultType] = {
     "passed": "SUCCESS",
@@ -65,7 +64,7 @@ def gate_results(entries: Iterable[Entry]) -> Iterator[tuple[str, CheckResult]]:
                         "reason_code": gate.reason_code,
                         "commit": run.commit,
                         "fingerprint": run.fingerprint,
-                        **described(gate.findings),
+                        **finding_details(gate.findings),
                     }
                     yield (
                         "static_gates" if gate.gate == "static" else gate.gate,

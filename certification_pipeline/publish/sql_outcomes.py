@@ -11,7 +11,7 @@ from certification_pipeline.publish.assertions import (
     Assertion,
     CheckResult,
     ResultType,
-    described,
+    finding_details,
     millis,
     not_kept,
     shown_in,
@@ -61,6 +61,6 @@ def _result(by_path: Mapping[str, list[Finding]], now: datetime) -> CheckResult 
     severities = {finding.severity for finding in findings}
     if "unknown" in severities and "error" not in severities:
         return None
-    details = {"files": ", ".join(sorted(by_path)), **described(findings)}
+    details = {"files": ", ".join(sorted(by_path)), **finding_details(findings)}
     result_type: ResultType = "FAILURE" if "error" in severities else "SUCCESS"
     return CheckResult(millis(now), result_type, f"sql-{millis(now)}", details)

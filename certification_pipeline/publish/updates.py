@@ -8,15 +8,15 @@ from typing import NamedTuple, Self
 
 from certification_pipeline.ledger.events import Entry, Published, RunFinished
 from certification_pipeline.ledger.state import ModelState
-from certification_pipeline.publish.assertions import Assertion, CheckResult, Receipt, millis
+from certification_pipeline.publish.assertions import Assertion, CheckResult, Stamp, millis
 from certification_pipeline.publish.destinations import Proposal
 from certification_pipeline.publish.results import (
-    GATE_DESCRIPTIONS,
     LABEL,
     gate_results,
     label_description,
     label_results,
 )
+from certification_pipeline.report.claims import GATE_CHECKS
 
 
 class Mark(NamedTuple):
@@ -37,14 +37,14 @@ class Mark(NamedTuple):
 @dataclass
 class Update:
     mark: Mark
-    receipt: Receipt
+    stamp: Stamp
     proposals: list[Proposal] = field(default_factory=list)
     shown: dict[Assertion, bool] = field(default_factory=dict)
     """The assertions to show or retire once the proposals are in."""
 
 
 def assertions_of(dataset: str) -> list[Assertion]:
-    return [Assertion(dataset, check) for check in (*GATE_DESCRIPTIONS, LABEL)]
+    return [Assertion(dataset, check) for check in (*GATE_CHECKS, LABEL)]
 
 
 def update_of(
@@ -56,12 +56,12 @@ def update_of(
     dataset: str,
     tag: str,
     last: Published | None,
-    receipt: Receipt | None,
+    stamp: Stamp | None,
     shown: Mapping[Assertion, bool],
 ) -> Update:
-    """`last` is the delivery on record, and `receipt` and `shown` what the destination has."""
+    """`last` is the delivery on record, and `stamp` and `shown` what the destination has."""
     label, mark = Assertion(dataset, LABEL), Mark.of(last)
-    is_whole = last and Receipt(ledger_id, last.through).is_covered_by(receipt) and label in shown
+    is_whole = last and Stamp(ledger_id, last.through).is_covered_by(stamp) and label in shown
     if not is_whole or mark.dataset != dataset:
         last, mark = None, Mark()
     labels = label_results(state.subject, entries, now)
@@ -69,20 +69,20 @@ def update_of(
         *gate_results(entry for entry in entries if last is None or entry.position > last.through),
         *((LABEL, result) for result in labels[mark.label_results :]),
     ]
-    if receipt and receipt.ledger != ledger_id:
+    if stamp and stamp.ledger != ledger_id:
         results += _latest_again(results, now)
 
-    update = Update(Mark(dataset, len(labels), tag), Receipt(ledger_id, state.position))
+    update = Update(Mark(dataset, len(labels), tag), Stamp(ledger_id, state.position))
     description = label_description(state, entries, now)
     checks = dict.fromkeys(check for check, _ in results)
     for check in checks:
         if check != LABEL:
-            update.proposals += Assertion(dataset, check).declare(GATE_DESCRIPTIONS[check])
-        elif receipt is None:  # results need it to exist, and its receipt must follow them
-            update.proposals += label.declare(description, Receipt(ledger_id))
+            update.proposals += Assertion(dataset, check).declare(GATE_CHECKS[check])
+        elif stamp is None:  # results need it to exist, and its stamp must follow them
+            update.proposals += label.declare(description, Stamp(ledger_id))
     update.proposals += [Assertion(dataset, check).report(result) for check, result in results]
     if labels and (results or mark != update.mark):
-        update.proposals += label.declare(description, update.receipt)
+        update.proposals += label.declare(description, update.stamp)
     current = {*_gates_last_run(state, entries), *([LABEL] if labels else [])}
     for assertion in assertions_of(dataset):
         wanted = state.in_scope and assertion.check in current

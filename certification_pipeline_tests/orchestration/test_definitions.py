@@ -1,15 +1,18 @@
 """The assets, sensors and jobs on a small project, run in this process."""
 
+from types import SimpleNamespace
+
 import dagster as dg
 import pytest
 from dagster_dbt import DagsterDbtTranslator
 
 from certification_pipeline import build_definitions
-from certification_pipeline.demo.folder import DemoFolder
+from certification_pipeline.orchestration import sensors
 from certification_pipeline.orchestration.demo import rebuilding
 from certification_pipeline_tests.close.books import FEES_SQL, MONTH, STAGING_SQL
 from certification_pipeline_tests.orchestration.deployed import CHECKS, KEY, Deployed
-from certification_pipeline_tests.support import git
+from certification_pipeline_tests.sample import Sample
+from certification_pipeline_tests.support import commit, git
 
 
 @pytest.fixture
@@ -94,8 +97,21 @@ def test_a_merge_lapses_fails_and_is_triaged_once(books, deployed):
     assert "fee_report cannot be used" in exposure and "In the way: fct_fees." in exposure
 
 
+@pytest.mark.parametrize("use_threads", [True, False])
+def test_a_short_interval_sees_a_merge_within_the_tick_unless_other_sensors_would_wait(
+    books, monkeypatch, use_threads
+):
+    monkeypatch.setenv("CERTIFY_POLL_SECONDS", "1")
+    clock = SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: commit(books.folder, "FIN-2: Go"))
+    monkeypatch.setattr(sensors, "time", clock)
+    settings = {"sensors": {"use_threads": use_threads}}
+    with dg.DagsterInstance.ephemeral(settings=settings) as instance:
+        assert len(Deployed(books, instance).tick("watch_branch").run_requests) == use_threads
+    assert git(books.folder, "rev-list", "--count", "HEAD") == ("2" if use_threads else "1")
+
+
 def test_a_change_upstream_is_certified_once_the_demo_has_rebuilt_it(books, deployed):
-    deployed.defs = dg.Definitions.merge(deployed.defs, rebuilding(DemoFolder(books.folder)))
+    deployed.defs = dg.Definitions.merge(deployed.defs, rebuilding(Sample(books.folder)))
     assert not deployed.tick("deploy", "demo").run_requests
     books.commit(STAGING_SQL, "amount * share", "amount * share * 2")
     books.write(FEES_SQL, "select", "not committed, and so not built")

@@ -4,6 +4,7 @@ import socket
 
 import dagster as dg
 import pytest
+from dagster_dbt import DagsterDbtTranslator
 
 from certification_pipeline import build_definitions
 from certification_pipeline.errors import InputError
@@ -67,6 +68,41 @@ def test_a_table_is_rebuilt_by_its_own_build_and_a_view_by_its_parents(project):
         assert is_rebuilt("fct_bins", "model.depot.stg_bins")
         instance.report_runless_asset_event(dg.AssetMaterialization("fct_bins"))
         assert is_rebuilt("fct_bins")
+
+
+def test_dagster_dbt_is_asked_again_only_when_a_key_may_have_changed(tmp_path, monkeypatch):
+    def keys():
+        asked.clear()
+        index = load_index(Settings(project_dir=tmp_path), None)
+        assert index.assets["model.depot.rpt_bins"].deps == [["stg_bins"]]
+        return index.assets["model.depot.fct_bins"].key
+
+    def get_asset_key(self, node):
+        asked.append(node)
+        return original(self, node)
+
+    asked, original = [], DagsterDbtTranslator.get_asset_key
+    monkeypatch.setattr(DagsterDbtTranslator, "get_asset_key", get_asset_key)
+    path = "models/marts/fct_bins.sql"
+    commit(tmp_path, "FIN-1 Start", FILES)
+    assert keys() == ["fct_bins"] and asked
+    commit(tmp_path, "FIN-2 Edit", {path: f"{FILES[path]} where true"})
+    assert keys() == ["fct_bins"] and not asked
+    commit(tmp_path, "FIN-3 Move", {path: "{{ config(schema='east') }}" + FILES[path]})
+    assert keys() == ["east", "fct_bins"]
+
+
+def test_a_teams_translator_is_asked_at_every_load(project):
+    class Prefixed(DagsterDbtTranslator):
+        def __init__(self, prefix):
+            self.prefix = prefix
+
+        def get_asset_key(self, node):
+            return super().get_asset_key(node).with_prefix(self.prefix)
+
+    for prefix in ([], ["old"], ["new"], []):
+        index = load_index(Settings(project_dir=project), Prefixed(prefix) if prefix else None)
+        assert index.assets["model.depot.fct_bins"].key == [*prefix, "fct_bins"]
 
 
 def test_with_the_ledger_unreachable_a_teams_assets_are_materialised_and_ours_stay(project):
