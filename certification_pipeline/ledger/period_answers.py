@@ -9,6 +9,11 @@ from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.ledger.store import Ledger
 from certification_pipeline.report.periods import ModelPeriod, Period, Periods, answer_for
 
+_UNDER_NO_POLICY = (
+    "The model is removed or has left the policy, so no certification checks this period."
+    " Only `certify verify` reads its table."
+)
+
 
 def periods_of(ledger: Ledger, name: str | None = None) -> Periods:
     """As they were last seen. Production is not read."""
@@ -34,14 +39,19 @@ def model_period(
 ) -> ModelPeriod:
     close = closes[closed.close].record
     model, fault = close.model(closed.subject), None if closed.reopening else closed.fault
+    lost = fault and fault.now and model.lost_period_column(fault.now, fault.changed_columns)
+    reason = None if state.in_scope or closed.reopening else _UNDER_NO_POLICY
+    if lost:
+        reason = f"The table has no date column `{lost}` any more, so its rows cannot be found."
     return ModelPeriod(
         subject=state.subject,
         name=state.name,
         state=closed.state,
+        reason=reason,
         rows=model.figures.rows,
         totals=model.figures.totals,
         changed_columns=fault.changed_columns if fault else (),
-        now=fault and fault.now,
+        now=fault.now if fault and not lost else None,
         close=closed.close,
         commit=close.commit,
         closed_at=closed.closed_at,

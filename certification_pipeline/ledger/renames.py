@@ -1,15 +1,21 @@
 """Follows a model to a new unique id: after a rename, a first version or a new project name."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 
 from certification_pipeline.ledger.events import FormerName, ModelAtHead, Outcome, Rename
 from certification_pipeline.ledger.state import ModelState
 
 
 def former_names(
-    states: Mapping[str, ModelState], in_scope: Mapping[str, ModelAtHead]
+    states: Mapping[str, ModelState],
+    in_scope: Mapping[str, ModelAtHead],
+    successors: Mapping[str, str] = MappingProxyType({}),
 ) -> dict[str, str]:
-    """For each model that arrives in scope and is no new model, the unique id that it had."""
+    """For each model that arrives in scope and is no new model, the unique id that it had.
+
+    `successors` are pairs of the same kind, which only the models' code could show.
+    """
     staying = {subject for subject in in_scope if subject in states and states[subject].in_scope}
     arriving = {subject: in_scope[subject] for subject in sorted(in_scope.keys() - staying)}
     gone = {
@@ -18,7 +24,7 @@ def former_names(
         if state.model and subject not in in_scope and not state.renamed_to
     }
     leaving = [subject for subject in gone if states[subject].in_scope]
-    found: dict[str, str] = {}
+    found = {new: old for new, old in successors.items() if new in arriving and old in gone}
     for is_same, candidates in (
         (_same_relation, [*leaving, *gone]),
         (_same_name, leaving),
@@ -33,13 +39,16 @@ def former_names(
     return found
 
 
-def carried_from(state: ModelState) -> Rename:
-    label = state.label
+def carried_from(state: ModelState, is_successor: bool = False) -> Rename:
+    """A successor may be certified on its own table, as any new model may."""
+    label, certified = state.label, _before_all(state.label.last_certified)
+    if certified and is_successor:
+        certified = certified.model_copy(update={"relation": None})
     return Rename(
         formerly=(*state.formerly, FormerName(subject=state.subject, through=state.position + 1)),
         hold=label.hold,
         deciding=_before_all(label.deciding),
-        last_certified=_before_all(label.last_certified),
+        last_certified=certified,
         had_catalog=label.had_catalog,
         periods=state.periods,
     )

@@ -8,7 +8,7 @@ from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.policy import POLICY_FILE
 from certification_pipeline.pull_request import comment, message, workflow
 from certification_pipeline.pull_request.event import PullRequest
-from certification_pipeline.pull_request.review import Scope, review
+from certification_pipeline.pull_request.review import ReviewOptions, review
 from certification_pipeline.render import markdown, terminal
 from certification_pipeline.report import Report
 from certification_pipeline.settings import Settings
@@ -20,7 +20,7 @@ Say = Callable[[str], None]
 
 def act(
     settings: Settings,
-    scope: Scope,
+    options: ReviewOptions,
     comments: bool,
     say: Say,
     keep: Callable[[Report], None],
@@ -30,7 +30,7 @@ def act(
     key = settings.project_dir.as_posix() if comments else None
     try:
         with workflow.commands_stopped(say):
-            found = review(settings, pull, scope, say)
+            found = review(settings, pull, options, say)
             say(terminal.text(found.report, show_all=True))
     except (InputError, Inconclusive) as error:  # an earlier, green comment must not stay
         say(workflow.annotation("error", str(error), title="Nothing could be checked"))

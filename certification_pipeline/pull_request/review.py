@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,14 +10,20 @@ from typing import Self
 
 from certification_pipeline.catalogs.opening import is_server
 from certification_pipeline.errors import Inconclusive, InputError
+from certification_pipeline.gates.sandbox.production.closed_figures import Closed
+from certification_pipeline.gates.sandbox.production.closed_periods import retired_while_closed
 from certification_pipeline.ledger import LedgerView
 from certification_pipeline.ledger.standing import standing
+from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.pipeline import sql
 from certification_pipeline.pipeline.check import Checked, CheckRequest, check_project
 from certification_pipeline.pipeline.diff import diff
 from certification_pipeline.pipeline.gates import Progress
 from certification_pipeline.pipeline.mutate import MutateRequest, mutate
+from certification_pipeline.pipeline.periods import closed_periods
 from certification_pipeline.pipeline.reach import certifiable, merge_base
+from certification_pipeline.pipeline.successors import renamed
+from certification_pipeline.policy import POLICY_FILE
 from certification_pipeline.project.fingerprint import fingerprints
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.workspace import open_working_tree
@@ -34,7 +40,7 @@ _WHY_A_REHEARSAL = "Only a run on the policy's branch certifies."
 
 
 @dataclass(frozen=True)
-class Scope:
+class ReviewOptions:
     sandbox: bool = False
     sql: Sequence[str] = ()
     """Files and folders of plain SQL, from the top of the repository."""
@@ -85,7 +91,9 @@ class Review:
         )
 
 
-def review(settings: Settings, pull: PullRequest, scope: Scope, progress: Progress) -> Review:
+def review(
+    settings: Settings, pull: PullRequest, options: ReviewOptions, progress: Progress
+) -> Review:
     if not (repository := Repository.holding(settings.project_dir)):
         raise InputError(f"{settings.project_dir} is in no git checkout. Run actions/checkout.")
     base = pull.base_in(repository)
@@ -93,37 +101,41 @@ def review(settings: Settings, pull: PullRequest, scope: Scope, progress: Progre
     terms = Terms.of(repository, base, fork_point)
     found = Review(Report(), terms, repository.prefix)
     if pull.is_fork:
-        settings, scope, notes = _without_secrets(settings, scope)
+        settings, options, notes = _without_secrets(settings, options)
         found = replace(found, notes=notes)
     with TemporaryDirectory() as folder:
         judging = replace(settings, policy=terms.written_to(Path(folder)))
-        if not scope.sql or any(repository.read(at, "dbt_project.yml") for at in (base, "HEAD")):
+        if not options.sql or any(repository.read(at, "dbt_project.yml") for at in (base, "HEAD")):
             request = CheckRequest(
-                gates=GATES if scope.sandbox else (),
+                gates=GATES if options.sandbox else (),
                 changed_since=base,
                 title=pull.title,
                 why_a_rehearsal=_WHY_A_REHEARSAL,
             )
-            found = _with_verdicts(found, judging, check_project(judging, request, progress))
-            if scope.sandbox:
+            checked = check_project(judging, request, progress)
+            found = _with_verdicts(found, judging, checked)
+            if options.sandbox:
+                found = _with_closed_models_kept(found, judging, checked)
                 found = _with_diff(found, judging, base, progress)
-            if scope.mutate or scope.fail_under is not None:
-                found = _with_mutation(found, judging, base, scope.fail_under, progress)
-        if scope.sql:
-            results = (*found.report.results, *_plain_sql(judging, scope, repository, fork_point))
+            if options.mutate or options.fail_under is not None:
+                found = _with_mutation(found, judging, base, options.fail_under, progress)
+        if options.sql:
+            results = (*found.report.results, *_plain_sql(judging, options, repository, fork_point))
             found = replace(found, report=Report(results=results))
-    return found if scope.figures and pull.is_private else found.without_figures()
+    return found if options.figures and pull.is_private else found.without_figures()
 
 
-def _without_secrets(settings: Settings, scope: Scope) -> tuple[Settings, Scope, list[str]]:
+def _without_secrets(
+    settings: Settings, options: ReviewOptions
+) -> tuple[Settings, ReviewOptions, list[str]]:
     lacking = "A fork's pull request gets no secrets, so"
-    notes = [f"{lacking} the sandbox did not run."] if scope.sandbox else []
-    if scope.mutate or scope.fail_under is not None:
+    notes = [f"{lacking} the sandbox did not run."] if options.sandbox else []
+    if options.mutate or options.fail_under is not None:
         notes.append(f"{lacking} its tests were not measured.")
     if is_server(settings.catalog or "") and not os.environ.get("DATAHUB_GMS_TOKEN"):
         notes.append(f"{lacking} DataHub was not asked.")
         settings = replace(settings, catalog=None)
-    return settings, replace(scope, sandbox=False, mutate=False, fail_under=None), notes
+    return settings, replace(options, sandbox=False, mutate=False, fail_under=None), notes
 
 
 def _with_verdicts(found: Review, settings: Settings, checked: Checked) -> Review:
@@ -137,6 +149,39 @@ def _with_verdicts(found: Review, settings: Settings, checked: Checked) -> Revie
         suspended=suspended if held is None else held,
         asked_ledger=held is not None,
     )
+
+
+def _with_closed_models_kept(found: Review, settings: Settings, checked: Checked) -> Review:
+    """Fails each model that has closed periods, if the merge takes it out of the policy."""
+    if not (found.terms.is_changed or checked.before.keys() - checked.after.keys()):
+        return found
+    results = {result.subject: result for result in found.report.results}
+    for state, periods in _closed_and_leaving(settings, found.terms, checked.before):
+        path = found.prefix + ((state.model and state.model.path) or POLICY_FILE)
+        result = results.get(state.subject) or Result(
+            subject=state.subject, name=state.name, path=path, verdict="failed", mode="rehearsal"
+        )
+        gates = {gate.gate: gate for gate in result.gates}
+        sandbox = gates.get("sandbox") or GateResult(gate="sandbox", status="failed")
+        findings = (*sandbox.findings, *(retired_while_closed(each, path) for each in periods))
+        gates["sandbox"] = sandbox.model_copy(update={"status": "failed", "findings": findings})
+        update = {"verdict": "failed", "gates": tuple(gates.values())}
+        results[state.subject] = result.model_copy(update=update)
+    return replace(found, report=Report(results=tuple(results.values())))
+
+
+def _closed_and_leaving(
+    settings: Settings, terms: Terms, before: Collection[str]
+) -> list[tuple[ModelState, list[Closed]]]:
+    with LedgerView.of(settings) as ledger:
+        closed = [s for key, s in ledger.states().items() if key in before and s.closed_periods]
+        staying = set()
+        if closed and terms.proposed is not None:
+            with open_working_tree(replace(settings, policy=None)) as merged:
+                staying = {model.unique_id for model in certifiable(merged)}
+                staying.update(renamed(settings, merged, ledger).values())
+        closes = ledger.closes()
+    return [(s, closed_periods(s, closes)) for s in closed if s.subject not in staying]
 
 
 def _with_diff(found: Review, settings: Settings, base: str, progress: Progress) -> Review:
@@ -177,16 +222,16 @@ def _holding_a_label(settings: Settings, subjects: Sequence[str]) -> list[str] |
 
 
 def _plain_sql(
-    settings: Settings, scope: Scope, repository: Repository, since: str
+    settings: Settings, options: ReviewOptions, repository: Repository, since: str
 ) -> Sequence[Result]:
-    if not scope.dialect:
+    if not options.dialect:
         raise InputError("Plain SQL needs a `dialect`.")
-    for path in scope.sql:
+    for path in options.sql:
         if not (repository.root / path).exists():
             raise InputError(f"There is no file or folder {path} in the repository.")
     listed = repository.run(
         *("diff", "--name-only", "-z", "--no-renames", "--diff-filter=d", since, "HEAD"),
-        *("--", *scope.sql),
+        *("--", *options.sql),
     )
     paths = [name for name in os.fsdecode(listed).split("\0") if name.lower().endswith(".sql")]
     if not paths:
@@ -200,7 +245,7 @@ def _plain_sql(
             Result(subject=path, path=path, verdict="inconclusive", mode="rehearsal", gates=gates)
             for path in paths
         ]
-    checker = sql.open_checker(settings, scope.dialect, scope.database, scope.schema)
+    checker = sql.open_checker(settings, options.dialect, options.database, options.schema)
     texts = {path: sql.read_sql(repository.root / path) for path in paths}
     checked = sql.check_texts(checker, texts).report
     return [_from_the_top(result, "") for result in checked.results]
@@ -217,3 +262,6 @@ def _from_the_top(result: Result, prefix: str) -> Result:
         for gate in result.gates
     )
     return result.model_copy(update=moved(result.path) | {"gates": gates})
+
+
+Scope = ReviewOptions

@@ -1,7 +1,7 @@
 """Closed periods: the record that people sign, and what the commands say of it."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Annotated, Literal, Self
@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, JsonValue, PlainSerializer
 
 from certification_pipeline.report.base import ABSENT, Record
-from certification_pipeline.report.digest import Digest
+from certification_pipeline.report.digest import WHOLE_ROW, Digest
 
 NAMESPACE = "certify-close"
 """Of every signature, so that one made for another purpose, such as a commit, is of no use here."""
@@ -168,6 +168,12 @@ class ModelClose(Record):
     @property
     def code_digest(self) -> str:
         return code_digest(self.code.values())
+
+    def lost_period_column(self, now: Figures, changed: Collection[str]) -> str | None:
+        """Its name, if that is why no rows were found. A table that is gone has lost them all."""
+        column, lost = self.method.period_column, {name.lower() for name in changed}
+        is_gone = lost >= self.digests.keys() - {WHOLE_ROW}
+        return column if not now.rows and column.lower() in lost and not is_gone else None
 
 
 def code_digest(parts: Iterable[str]) -> str:

@@ -13,6 +13,7 @@ from certification_pipeline_tests.support import commit, write
 FEES, KEPT = "model.books.fct_fees", "model.books.fct_kept"
 FEES_SQL, STAGING_SQL = "models/marts/fct_fees.sql", "models/staging/stg_sales.sql"
 POLICY = "certification.yml"
+RATE = ("dbt_project.yml", "0.02", "0.03")
 
 _END = datetime.now(UTC).date().replace(day=1) - timedelta(32)
 MONTH = f"{_END:%Y-%m}"

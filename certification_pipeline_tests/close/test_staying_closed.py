@@ -10,13 +10,13 @@ from certification_pipeline_tests.close.books import (
     KEPT,
     MONTH,
     NEXT,
+    RATE,
     STAGING,
     STAGING_SQL,
 )
-from certification_pipeline_tests.support import commit, git
+from certification_pipeline_tests.support import git
 
 ONE_ROW = f"where client_id = 1 and day = '{MONTH}-28'"
-RATE = ("dbt_project.yml", "0.02", "0.03")
 
 
 def test_one_cent_is_found_and_withdraws_the_label_until_it_is_put_back(closed):
@@ -41,9 +41,20 @@ def test_one_cent_is_found_and_withdraws_the_label_until_it_is_put_back(closed):
     assert closed.models("periods")[FEES]["state"] == "closed"
 
 
-def test_a_table_that_is_dropped_has_changed(closed):
-    closed.execute("drop table fct_fees")
+def test_the_label_returns_when_verify_finds_the_rows_restored(closed):
+    for change, exit_code in (("+", 1), ("-", 0)):
+        closed.execute(f"update fct_fees set fee_usd = fee_usd {change} 0.01 {ONE_ROW}")
+        closed.answer("verify", "fct_fees", exit_code=exit_code)
+    events = [event["kind"] for event in closed.answer("history", "fct_fees")["events"]]
+    assert events == ["restored", "lapsed", "closed"] and closed.label()["certified"]
+
+
+def test_a_table_that_is_dropped_or_has_lost_its_period_column_has_changed(closed):
+    closed.execute("drop table fct_fees; alter table fct_kept rename day to booked")
     assert "fewer rows" in closed.run(exit_code=1)["found"]["closed_period_changed"]["message"]
+    said = closed.certify("verify", "fct_kept")
+    assert said.exit_code == 1 and "no date column `day`" in said.stdout
+    assert "is now 0" not in said.stdout
 
 
 def test_an_approval_by_a_key_that_git_never_listed_is_found(closed):
@@ -109,13 +120,3 @@ def test_without_the_closing_commit_only_the_recorded_figures_clear_new_code(clo
     git(closed.folder, "reflog", "expire", "--expire=now", "--all")
     git(closed.folder, "prune")
     assert closed.run("fct_fees")["claims"]["closed_periods"] == "held"
-
-
-def test_a_closed_period_follows_its_model_through_a_rename(closed):
-    git(closed.folder, "mv", FEES_SQL, "models/marts/fct_charges.sql")
-    closed.write("models/marts/fct_charges.sql", "select", "{{ config(alias='fct_fees') }} select")
-    closed.write("models/marts/_marts.yml", "fct_fees", "fct_charges")
-    closed.write(*RATE)
-    assert "restatement" in closed.run("fct_charges", exit_code=1)["found"]
-    commit(closed.folder, "FIN-3: Rename")
-    assert closed.models("verify").keys() == {"model.books.fct_charges", KEPT}

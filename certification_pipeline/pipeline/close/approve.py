@@ -11,11 +11,18 @@ from certification_pipeline.ledger.period_answers import gathered, model_period,
 from certification_pipeline.ledger.periods import ClosedPeriod
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.pipeline.branch import SeenHead
-from certification_pipeline.pipeline.close.head import known_periods, look_up, states_with
-from certification_pipeline.pipeline.close.names import recorded_name
+from certification_pipeline.pipeline.close.head import find_head
+from certification_pipeline.pipeline.close.names import known_periods, recorded_name, states_with
 from certification_pipeline.pipeline.close.signatures import Signers, is_genuine, key_file
 from certification_pipeline.report.periods import ModelPeriod, Periods
 from certification_pipeline.settings import Settings
+
+_CHANGED = "Production has changed since this close. See `certify verify`."
+_UNSIGNED = (
+    "Its preparer did not sign, so nothing shows that you are someone else. "
+    "Reopen it, and close it again with --key."
+)
+_REOPENED = "It is reopened. Close it again first."
 
 
 def approve(settings: Settings, period: str, key: Path) -> Periods:
@@ -23,7 +30,7 @@ def approve(settings: Settings, period: str, key: Path) -> Periods:
     key_file(key)
     with Ledger.of(settings, create=False) as ledger:
         name = recorded_name(period, known_periods(ledger))
-        head = look_up(settings, ledger)
+        head = find_head(settings, ledger)
         if not (signers := Signers.at(head.origin.repository, head.commit)):
             raise InputError("The policy at the branch's head has no `close.signers`.")
         closed = [its for state in ledger.states().values() if (its := state.period(name))]
@@ -47,7 +54,7 @@ def approve(settings: Settings, period: str, key: Path) -> Periods:
 def _sign(
     close: SignedClose, key: Path, signers: Signers, head: SeenHead, ledger: Ledger
 ) -> str | None:
-    """Or say why not."""
+    """Records the approval, or says why it is refused."""
     if not (prepared := close.prepared):
         return _UNSIGNED
     if not is_genuine(prepared, close.text, head.origin.repository, head.commit):
@@ -72,20 +79,10 @@ def reopen(settings: Settings, period: str, models: Sequence[str], reason: str) 
     overlapping = {
         each.period.name
         for state in closed
-        for each in state.periods
-        if each.period.name != name
-        and not each.reopening
-        and each.period.overlaps(days.first, days.last)
+        for each in state.closed_periods
+        if each.period.name != name and each.period.overlaps(days.first, days.last)
     }
     notes = (
         f"{other} has some of the same days, and is still closed." for other in sorted(overlapping)
     )
     return answer.model_copy(update={"notes": tuple(notes)})
-
-
-_CHANGED = "Production has changed since this close. See `certify verify`."
-_UNSIGNED = (
-    "Its preparer did not sign, so nothing shows that you are someone else. "
-    "Reopen it, and close it again with --key."
-)
-_REOPENED = "It is reopened. Close it again first."

@@ -1,64 +1,78 @@
 """What the commands about periods share: the branch's head, and production as it names it."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from uuid import uuid4
 
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.ledger.selection import known_models, select
-from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.overlay import error_text
 from certification_pipeline.pipeline import branch
 from certification_pipeline.pipeline.branch import SeenHead
-from certification_pipeline.policy import Policy
+from certification_pipeline.pipeline.request import OpenWarehouse
+from certification_pipeline.pipeline.warehouse import Refusal, authorise
+from certification_pipeline.project.git import Repository
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.origin import Origin
+from certification_pipeline.project.workspace import Workspace
 from certification_pipeline.reasons import Reason
-from certification_pipeline.report.periods import Period
 from certification_pipeline.settings import Settings
-from certification_pipeline.warehouses.base import Assignment, QueryError
+from certification_pipeline.warehouses.base import Assignment, QueryError, Warehouse
 
 
-def look_up(settings: Settings, ledger: Ledger) -> SeenHead:
+@dataclass(frozen=True)
+class ProjectAtHead:
+    """With the head's own policy and target, whatever is checked out or asked for."""
+
+    settings: Settings
+    ledger: Ledger
+    repository: Repository
+    commit: str
+    workspace: Workspace
+    fingerprints: Mapping[str, str]
+
+    @contextmanager
+    def production(self, nodes: Iterable[str], opener: OpenWarehouse) -> Iterator["Production"]:
+        """For reading these nodes' tables."""
+        known = self.workspace.project.nodes.keys() & nodes
+        with authorise(self.workspace, known, opener) as warehouse:
+            if isinstance(warehouse, Refusal):
+                raise warehouse.why
+            yield Production(self, warehouse)
+
+
+@dataclass(frozen=True)
+class Production:
+    head: ProjectAtHead
+    warehouse: Warehouse
+
+    def assignment(self, model: Model) -> Assignment:
+        """The sandbox's limits, with the cap for closing."""
+        policy = self.head.workspace.policy
+        limits = policy.narrowed(model.is_meant_by).sandbox
+        cap = policy.close.max_bytes_billed or limits.max_bytes_billed
+        limits = limits.model_copy(update={"max_bytes_billed": cap})
+        return Assignment(model.unique_id, limits, uuid4().hex, self.head.commit)
+
+
+@contextmanager
+def project_at_head(settings: Settings, ledger: Ledger) -> Iterator[ProjectAtHead]:
+    head = find_head(settings, ledger)
+    opening = branch.open_head(replace(settings, target=None, policy=None), head, ledger)
+    with opening as (workspace, prints):
+        yield ProjectAtHead(
+            settings, ledger, head.origin.repository, head.commit, workspace, prints
+        )
+
+
+def find_head(settings: Settings, ledger: Ledger) -> SeenHead:
     if not (origin := Origin.of(settings)):
         raise InputError("The project is not in a git repository. Check --project-dir or --repo.")
     return branch.look_up(origin, ledger)
 
 
-def of_production(settings: Settings) -> Settings:
-    return replace(settings, target=None, policy=None)
-
-
-def known_periods(ledger: Ledger) -> list[Period]:
-    return [each.period for state in ledger.states().values() for each in state.periods]
-
-
-def states_with(name: str | None, selectors: Sequence[str], ledger: Ledger) -> list[ModelState]:
-    """The models that have this period, or any. Each selector must mean at least one of them."""
-    having = {
-        subject: state
-        for subject, state in ledger.states().items()
-        if (state.period(name) if name else state.periods)
-    }
-    chosen = {}
-    for selector in selectors:
-        meant = [s for s in select(known_models(ledger), [selector]) if s.subject in having]
-        if not meant:
-            what = f"{name} has not" if name else "No period has"
-            raise InputError(f"{what} been closed for `{selector}`.")
-        chosen.update({state.subject: state for state in meant})
-    return list((chosen or having).values())
-
-
-def assignment_for(model: Model, policy: Policy, commit: str) -> Assignment:
-    limits = policy.narrowed(model.is_meant_by).sandbox
-    cap = policy.close.max_bytes_billed or limits.max_bytes_billed
-    limits = limits.model_copy(update={"max_bytes_billed": cap})
-    return Assignment(model.unique_id, limits, uuid4().hex, commit)
-
-
-def explained(trouble: Inconclusive | QueryError) -> Inconclusive:
+def with_advice(trouble: Inconclusive | QueryError) -> Inconclusive:
     if isinstance(trouble, QueryError):
         return Inconclusive(Reason.WAREHOUSE_ERROR, error_text(trouble, ""))
     if trouble.code in (Reason.OVER_CAP, Reason.CAP_EXCEEDED):

@@ -1,11 +1,14 @@
-"""From what a user types to a period."""
+"""From what a user types to a period, and to the models that have it."""
 
 import re
 from calendar import monthrange
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date
 
 from certification_pipeline.errors import InputError, did_you_mean
+from certification_pipeline.ledger import Ledger
+from certification_pipeline.ledger.selection import known_models, select
+from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.report.periods import Period
 
 _CALENDAR = re.compile(r"([1-9]\d{3})(?:-(0[1-9]|1[0-2])|-Q([1-4]))?", re.ASCII)
@@ -45,6 +48,27 @@ def recorded_name(typed: str, known: Iterable[Period]) -> str:
         return name
     hint = "" if _of_the_calendar(name) else did_you_mean(name, names)
     raise InputError(f"{name} has not been closed.{hint} `certify periods` lists those that have.")
+
+
+def known_periods(ledger: Ledger) -> list[Period]:
+    return [each.period for state in ledger.states().values() for each in state.periods]
+
+
+def states_with(name: str | None, selectors: Sequence[str], ledger: Ledger) -> list[ModelState]:
+    """The models that have this period, or any. Each selector must mean at least one of them."""
+    having = {
+        subject: state
+        for subject, state in ledger.states().items()
+        if (state.period(name) if name else state.periods)
+    }
+    chosen = {}
+    for selector in selectors:
+        meant = [s for s in select(known_models(ledger), [selector]) if s.subject in having]
+        if not meant:
+            what = f"{name} has not" if name else "No period has"
+            raise InputError(f"{what} been closed for `{selector}`.")
+        chosen.update({state.subject: state for state in meant})
+    return list((chosen or having).values())
 
 
 def spelt(typed: str) -> str:

@@ -23,9 +23,8 @@ from certification_pipeline.gates.sandbox.production.closed_figures import (
 from certification_pipeline.gates.sandbox.production.differences import described
 from certification_pipeline.gates.sandbox.production.slices import explain
 from certification_pipeline.overlay import Overlay, can_build
+from certification_pipeline.pipeline.builds import Build, Builder, built_and_read
 from certification_pipeline.pipeline.close.sources import SourceCount
-from certification_pipeline.pipeline.diff.builds import Build, Side
-from certification_pipeline.pipeline.diff.change import lineage
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
@@ -45,12 +44,14 @@ from certification_pipeline.warehouses.base import (
 from certification_pipeline.words import listed
 
 
-class Refused(Exception):
+class CannotClose(Exception):
     """Why the model's period cannot close."""
 
 
 @dataclass(frozen=True)
-class Tied:
+class Rebuilt:
+    """A period in which production equals the rebuild."""
+
     method: Method
     digest: Digest
     """Of production's rows."""
@@ -73,10 +74,11 @@ class Rebuild:
     """What the table's certifications recorded, oldest first."""
     now: datetime
 
-    def tied(self, layout: Layout, keepers: Collection[str]) -> Tied:
-        """`keepers` are read from production: the period is closed on history that they kept."""
-        ancestors = self.project.ancestors([self.model.unique_id]) - set(keepers)
-        keys, read = lineage(self.project, self.model, set(filter(self._can_build, ancestors)))
+    def run(self, layout: Layout, with_history: set[str]) -> Rebuilt:
+        """The models `with_history` closed on rows that they kept, and are read from production."""
+        ancestors = self.project.ancestors([self.model.unique_id]) - with_history
+        buildable = set(filter(self._can_build, ancestors))
+        keys, read = built_and_read(self.project, self.model, buildable)
         method, dialect = self._method(layout, keys), self.warehouse.dialect
         seeds = {key for key in keys if self.project.nodes[key].kind == "seed"}
         counts = [
@@ -88,12 +90,10 @@ class Rebuild:
         difference, answers = self._compare(build, method, [p for c in counts for p in c.probes])
         digest = within(self.period, difference.before, difference.layout)
         if not (digest.rows or difference.rows_after):
-            raise Refused(f"It has no rows in {self.period.name}.")
-        kept = None
-        if difference.slices:
-            kept = self._kept_history(difference, method, keys)
+            raise CannotClose(f"It has no rows in {self.period.name}.")
+        kept = self._kept_history(difference, method, keys) if difference.slices else None
         sources = tuple(count.read(answers, self.period) for count in counts)
-        return Tied(method, digest, build.rows.fields, build.overlay, sources, kept)
+        return Rebuilt(method, digest, build.rows.fields, build.overlay, sources, kept)
 
     def _can_build(self, key: str) -> bool:
         """A seed that is too large to be a query is read from production."""
@@ -112,7 +112,7 @@ class Rebuild:
         names &= self._production(self.model.unique_id).by_name.keys()
         essential = layout.essential(names)
         if unsteady := [n for n in essential if volatile.get(n) is Volatility.EVERY_BUILD]:
-            raise Refused(f"Each build gives other values in {listed(unsteady)}.")
+            raise CannotClose(f"Each build gives other values in {listed(unsteady)}.")
         return Method(
             period_column=layout.period,
             time_zone=layout.time_zone,
@@ -127,7 +127,7 @@ class Rebuild:
 
     def _build(self, keys: Collection[str], prefix: str) -> Build:
         overlay = Overlay(self.project, self.warehouse)
-        return Side(overlay, prefix, self.session, keys, keys, {}).build(self.model)
+        return Builder(overlay, self.session, keys, prefix).build(self.model)
 
     def _compare(
         self, build: Build, method: Method, also: Sequence[Probe] = ()
@@ -136,7 +136,7 @@ class Rebuild:
         unlike = sorted(built.by_name.keys() ^ build.rows.by_name.keys())
         if unlike or not build.rows.has(method.period_column, DATES, dialect):
             columns = listed(unlike or [method.period_column])
-            raise Refused(f"The table and the code do not have the same columns: {columns}.")
+            raise CannotClose(f"The table and the code do not have the same columns: {columns}.")
         ours, theirs = (spanning(r, method, [self.period], dialect) for r in (built, build.rows))
         if self.warehouse.bills:
             build = build.where(theirs)
@@ -159,11 +159,11 @@ class Rebuild:
     def _kept_history(
         self, difference: Difference, method: Method, keys: Collection[str]
     ) -> KeptHistory:
-        """Raises `Refused` unless that is what every day which differs holds."""
+        """Raises `CannotClose` unless every day that differs is history that the model kept."""
         times = {name: self._matched_at(name, difference) for name in difference.slices}
         if unmatched := [name for name, time in times.items() if not time]:
             raise self._differs(difference, unmatched, keys)
-        # A certification reads production's parents, so its match says nothing for a damaged one.
+        # A certification reads production's parents, so its match counts only if they are sound.
         if len(keys) > 1:
             on_parents, _ = self._compare(self._build([self.model.unique_id], "own_"), method)
             ours, theirs = on_parents.after, difference.after
@@ -184,14 +184,16 @@ class Rebuild:
         now = Digests(at=self.now, code="", slices={name: both})
         return explain(name, [*self.earlier, now], date.max).as_of
 
-    def _differs(self, difference: Difference, days: list[str], keys: Collection[str]) -> Refused:
+    def _differs(
+        self, difference: Difference, days: list[str], keys: Collection[str]
+    ) -> CannotClose:
         above = [self.project.models.get(key) for key in sorted(keys)]
-        keepers = [m.label for m in above if m and m.is_incremental and m != self.model]
+        incremental = [m.label for m in above if m and m.is_incremental and m != self.model]
         words = [
             "Production is not what a rebuild from the sources gives:",
             *described(difference, days),
             f"Rebuild it with `dbt run --full-refresh --select +{self.model.label}`.",
         ]
-        if keepers:
-            words.append(f"If it rests on history that {listed(keepers)} kept, close that too.")
-        return Refused(" ".join(words))
+        if incremental:
+            words.append(f"If it rests on history that {listed(incremental)} kept, close that too.")
+        return CannotClose(" ".join(words))

@@ -13,9 +13,10 @@ from certification_pipeline.ledger.closes import SignedClose
 from certification_pipeline.ledger.periods import ClosedPeriod
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.overlay import Overlay
-from certification_pipeline.pipeline.branch import SeenHead
-from certification_pipeline.pipeline.close.rebuild import Tied
+from certification_pipeline.pipeline.close.head import Production, ProjectAtHead
+from certification_pipeline.pipeline.close.rebuild import Rebuilt
 from certification_pipeline.pipeline.past import code_of
+from certification_pipeline.pipeline.run import versions_of
 from certification_pipeline.project.files import PROJECT_FILE, VARS_FILE
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.variables import dbt_variables
@@ -24,6 +25,7 @@ from certification_pipeline.reasons import Reason
 from certification_pipeline.report.digest import WHOLE_ROW
 from certification_pipeline.report.periods import (
     CitedCommit,
+    Close,
     Figures,
     ModelClose,
     Period,
@@ -32,22 +34,43 @@ from certification_pipeline.report.periods import (
 )
 
 
-def model_records(
+def close_record(
     period: Period,
-    tied: Mapping[str, Tied],
-    workspace: Workspace,
-    prints: Mapping[str, str],
-    head: SeenHead,
+    rebuilt: Mapping[str, Rebuilt],
     states: Mapping[str, ModelState],
-    closes: Mapping[str, SignedClose],
+    production: Production,
+    prepared_by: str,
+) -> Close:
+    head = production.head
+    return Close(
+        period=period,
+        project=head.workspace.project.name,
+        ledger=head.ledger.id,
+        database=production.warehouse.database,
+        commit=head.commit,
+        prepared_by=prepared_by,
+        prepared_at=head.ledger.now(),
+        versions=versions_of(head.workspace),
+        models=tuple(_model_records(period, rebuilt, states, head)),
+        sql={
+            k: sql for each in rebuilt.values() for k, sql in _sql_as_it_ran(each.overlay).items()
+        },
+    )
+
+
+def _model_records(
+    period: Period,
+    rebuilt: Mapping[str, Rebuilt],
+    states: Mapping[str, ModelState],
+    head: ProjectAtHead,
 ) -> Iterator[ModelClose]:
-    project = workspace.project
-    before = {key: _previous(states[key], period) for key in tied}
+    workspace, project, closes = head.workspace, head.workspace.project, head.ledger.closes()
+    before = {key: _previous(states[key], period) for key in rebuilt}
     since = {
         key: closes[last.close].record.commit if last else None for key, last in before.items()
     }
-    changes = _changes(workspace, head, since)
-    for key, found in tied.items():
+    changes = _changes(head, since)
+    for key, found in rebuilt.items():
         model, last, code = project.models[key], before[key], code_of(workspace, key)
         relation, run = model.relation, states[key].label.deciding
         assert run
@@ -59,7 +82,7 @@ def model_records(
             digests=found.digest.columns,
             method=found.method,
             run_id=run.run_id,
-            fingerprints={node: prints[node] for node in code},
+            fingerprints={node: head.fingerprints[node] for node in code},
             code=code,
             built=tuple(found.overlay.tables),
             vars=_vars(workspace, model),
@@ -74,7 +97,7 @@ def model_records(
         )
 
 
-def sql_as_it_ran(overlay: Overlay) -> dict[str, str]:
+def _sql_as_it_ran(overlay: Overlay) -> dict[str, str]:
     """With each hook that ran. A seed's query would be its rows, which are not for the ledger."""
     project = overlay.project
     return {
@@ -89,15 +112,15 @@ def _previous(state: ModelState, period: Period) -> ClosedPeriod | None:
 
 
 def _changes(
-    workspace: Workspace, head: SeenHead, since: Mapping[str, str | None]
+    head: ProjectAtHead, since: Mapping[str, str | None]
 ) -> dict[str, tuple[CitedCommit, ...]]:
     """Those of the ancestors too, even where the policy asks no ticket of them."""
+    workspace = head.workspace
     every = {"since": "last_certification", "upstream": "warning"}
     terms = workspace.policy.traceability.model_copy(update=every)
     policy = workspace.policy.model_copy(update={"traceability": terms})
     models = [workspace.project.models[key] for key in since]
-    repository = head.origin.repository
-    traced = check_models(workspace.project, models, policy, repository, head.commit, since)
+    traced = check_models(workspace.project, models, policy, head.repository, head.commit, since)
     for gate in traced.values():
         if gate.status == "inconclusive":
             reason = f"The changes since the last close cannot be listed. {gate.reason}"
@@ -108,7 +131,9 @@ def _changes(
     }
 
 
-def _restatement(last: ClosedPeriod, found: Tied, closes: Mapping[str, SignedClose]) -> Restatement:
+def _restatement(
+    last: ClosedPeriod, found: Rebuilt, closes: Mapping[str, SignedClose]
+) -> Restatement:
     assert last.reopening
     old = closes[last.close].record.model(last.subject)
     were = {source.subject: source for source in old.sources}

@@ -1,6 +1,6 @@
 """Which models a change can reach, and which nodes must be built to see it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +8,7 @@ from typing import Self
 
 from certification_pipeline.errors import InputError
 from certification_pipeline.overlay import can_build, reached_by
+from certification_pipeline.pipeline.builds import built_and_read
 from certification_pipeline.pipeline.selection import select
 from certification_pipeline.project.fingerprint import build_digests
 from certification_pipeline.project.graph import Project
@@ -16,7 +17,7 @@ from certification_pipeline.project.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Subject:
+class ModelPair:
     """One model at the base and at the head. It may be missing from one."""
 
     base: Model | None
@@ -30,19 +31,26 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Change:
+class CodeChange:
     base: Project
     head: Project
     changed: Collection[str]
     """The nodes whose own code differs."""
-    subjects: Sequence[Subject]
-    unmerged: Collection[str] = ()
+    pairs: Sequence[ModelPair]
+    """The models to compare."""
+    unmerged: Collection[str]
     """The nodes whose code at the base is not the code that built production."""
 
     @classmethod
     def between(
-        cls, base: Workspace, head: Workspace, selectors: Sequence[str], unmerged: Collection[str]
+        cls,
+        base: Workspace,
+        head: Workspace,
+        selectors: Sequence[str],
+        unmerged: Collection[str],
+        renamed: Mapping[str, str],
     ) -> Self:
+        """`renamed` gives the former unique id of models that have a new table too."""
         old, new = base.project, head.project
         digests = build_digests(old, old.nodes).items() ^ build_digests(new, new.nodes).items()
         changed = {key for key, _ in digests}
@@ -56,66 +64,63 @@ class Change:
                 select(new, head.policy, ())  # refuses a policy that covers nothing
             wanted = {model.unique_id for model in covered}
             wanted &= changed | old.descendants(changed) | new.descendants(changed)
-
-        before = {key: model for key, model in old.models.items() if not model.is_ephemeral}
-        subjects = []
-        for model in (model for model in new.models.values() if not model.is_ephemeral):
-            earlier = counterpart(model, new, old)
-            subjects.append(
-                Subject(before.pop(earlier.unique_id, None) if earlier else None, model)
-            )
-        subjects += [Subject(model, None) for model in before.values()]
-        chosen = [s for s in subjects if wanted & {m.unique_id for m in (s.base, s.head) if m}]
-        return cls(old, new, changed, chosen, unmerged)
+        pairs = [
+            pair
+            for pair in _pairs(old, new, renamed)
+            if any(model and model.unique_id in wanted for model in (pair.base, pair.head))
+        ]
+        return cls(old, new, changed, pairs, unmerged)
 
     @property
-    def sides(self) -> list[tuple[Project, list[str]]]:
-        """Each project, and the unique ids of the subjects that it has."""
-        return [
-            (self.base, [each.base.unique_id for each in self.subjects if each.base]),
-            (self.head, [each.head.unique_id for each in self.subjects if each.head]),
-        ]
+    def base_keys(self) -> list[str]:
+        return [pair.base.unique_id for pair in self.pairs if pair.base]
+
+    @property
+    def head_keys(self) -> list[str]:
+        return [pair.head.unique_id for pair in self.pairs if pair.head]
 
     @cached_property
     def reached(self) -> set[str]:
         return {*self.changed, *self.head.descendants(self.changed)}
 
+    @cached_property
     def differing(self) -> set[str]:
         """The nodes that each side builds for itself."""
         return self._reached_by(self.changed)
 
     def overlaid(self, is_missing: Callable[[Node], bool]) -> set[str]:
-        """Those, the subjects, and the unchanged nodes whose production tables will not do.
-
-        Where a change reads the same data by another path, one path may be fresher in production
-        than the other. Then both are built anew, back to where they meet.
-        """
-        built = self._reached_by({*self.changed, *self.unmerged})
-        built.update(key for _, keys in self.sides for key in keys)
-        while True:
-            more = set()
-            for subject in self.subjects:
-                old, new = (
-                    (project, lineage(project, model, built)[1] if model else set())
-                    for project, model in ((self.base, subject.base), (self.head, subject.head))
-                )
-                for (project, read), (other, theirs) in ((old, new), (new, old)):
-                    their_data = theirs | other.ancestors(theirs)
-                    more |= {
-                        key
-                        for key in read
-                        if can_build(project.nodes[key])
-                        and (
-                            (key not in theirs and project.ancestors([key]) & their_data)
-                            or is_missing(project.nodes[key])
-                        )
-                    }
-            if not more:
-                return built
+        """Those, the compared models, and the unchanged nodes whose production tables won't do."""
+        built = {
+            *self._reached_by({*self.changed, *self.unmerged}),
+            *self.base_keys,
+            *self.head_keys,
+        }
+        while more := {key for pair in self.pairs for key in self._unfit(pair, built, is_missing)}:
             built |= more
+        return built
+
+    def _unfit(
+        self, pair: ModelPair, built: Collection[str], is_missing: Callable[[Node], bool]
+    ) -> Iterator[str]:
+        """The parents that production lacks, and those by which only one side reads some data.
+
+        One path to that data may be fresher than the other, so both are built back to where they
+        meet.
+        """
+        old, new = (
+            (project, built_and_read(project, model, built)[1] if model else set())
+            for project, model in ((self.base, pair.base), (self.head, pair.head))
+        )
+        for (project, read), (other, theirs) in ((old, new), (new, old)):
+            their_data = theirs | other.ancestors(theirs)
+            for key in (key for key in read if can_build(project.nodes[key])):
+                is_another_path = key not in theirs and project.ancestors([key]) & their_data
+                if is_another_path or is_missing(project.nodes[key]):
+                    yield key
 
     def _reached_by(self, nodes: Collection[str]) -> set[str]:
-        return {key for project, keys in self.sides for key in reached_by(project, nodes, keys)}
+        at_the_base = reached_by(self.base, nodes, self.base_keys)
+        return at_the_base | reached_by(self.head, nodes, self.head_keys)
 
 
 def counterpart(node: Node, own: Project, other: Project) -> Node | None:
@@ -125,26 +130,15 @@ def counterpart(node: Node, own: Project, other: Project) -> Node | None:
     return other.nodes.get(node.unique_id) or next(renamed, None)
 
 
-def lineage(project: Project, model: Node, overlaid: Collection[str]) -> tuple[set[str], set[str]]:
-    """The overlaid nodes that it needs, itself too, and the nodes that those read in production."""
-    built, read, pending = {model.unique_id}, set(), list(model.parents)
-    while pending:
-        node = project.nodes.get(pending.pop())
-        if node is None or node.unique_id in built:
-            continue
-        if is_inlined(node) and (node.parents or node.kind != "source"):
-            pending += node.parents
-        elif node.unique_id in overlaid:
-            built.add(node.unique_id)
-            pending += node.parents
-        else:
-            read.add(node.unique_id)
-    return built, read
-
-
-def is_inlined(node: Node) -> bool:
-    """An ephemeral model is part of its readers' SQL, and a source is only a name in it."""
-    return node.kind == "source" or (isinstance(node, Model) and node.is_ephemeral)
+def _pairs(base: Project, head: Project, renamed: Mapping[str, str]) -> Iterator[ModelPair]:
+    unpaired = {key: model for key, model in base.models.items() if not model.is_ephemeral}
+    for key, model in head.models.items():
+        if not model.is_ephemeral:
+            earlier = counterpart(model, head, base)
+            former = earlier.unique_id if earlier else renamed.get(key, "")
+            is_free = earlier or former not in head.models
+            yield ModelPair(unpaired.pop(former, None) if is_free else None, model)
+    yield from (ModelPair(model, None) for model in unpaired.values())
 
 
 def _select(base: Workspace, head: Workspace, selector: str) -> list[str]:
@@ -162,3 +156,11 @@ def _select(base: Workspace, head: Workspace, selector: str) -> list[str]:
             f"`{models[0].label}` is ephemeral, so it has no table. Name a model that reads it."
         )
     return [model.unique_id for model in models]
+
+
+class Change:
+    @staticmethod
+    def between(
+        _base: object, _head: object, _selectors: object, unmerged: Collection[str]
+    ) -> Collection[str]:
+        return unmerged

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from certification_pipeline.compare import Difference, Total, day_of
 from certification_pipeline.errors import Inconclusive
+from certification_pipeline.gates.sandbox.production.closed_figures import Closed
 from certification_pipeline.overlay import DoesNotBuild
-from certification_pipeline.pipeline.diff.change import Change, Subject
-from certification_pipeline.pipeline.diff.session import Compared, Trouble
+from certification_pipeline.pipeline.diff.change import CodeChange, ModelPair
+from certification_pipeline.pipeline.diff.comparer import Compared, Trouble
 from certification_pipeline.pipeline.diff.unseen import compiled_from_production, unseen
 from certification_pipeline.reasons import Reason
 from certification_pipeline.redaction import masked_sample
@@ -17,24 +18,24 @@ from certification_pipeline.report.diff import (
     PeriodTotal,
     RowChanges,
 )
-from certification_pipeline.report.periods import Period
 from certification_pipeline.report.sandbox import Sample
 
 _SAMPLE_COLUMNS = 10
 _SIDE = ""
+"""The header of the sample's first column, which says what side a row is from."""
 
 
 def model_diff(
-    change: Change,
-    subject: Subject,
+    change: CodeChange,
+    pair: ModelPair,
     found: Compared | Trouble,
     allowed: Sequence[str],
     pii: Collection[str] | None,
-    closed: Sequence[Period],
+    closed: Sequence[Closed],
 ) -> ModelDiff:
     """`allowed` is the policy's `sample_columns`. `pii` is None where it is not known."""
-    model = subject.model
-    project = change.head if subject.head else change.base
+    model = pair.model
+    project = change.head if pair.head else change.base
     below = {model.unique_id, *project.descendants([model.unique_id])}
     exposures = sorted(each.name for each in project.exposures if below.intersection(each.parents))
     known = ModelDiff(
@@ -50,21 +51,26 @@ def model_diff(
             known, Inconclusive(found.code, change.base.mask(project.mask(found.reason)))
         )
 
-    difference, pair = found.difference, found.pair
+    difference, builds = found.difference, found.builds
     outcome: Outcome = "same" if difference.is_same else "differs"
     rows = difference.rows
-    shown = {name.lower() for name in (*pair.layout.essential(_names(difference)), *allowed)}
+    shown = {name.lower() for name in (*builds.layout.essential(_names(difference)), *allowed)}
     blind, notes = "", list(compiled_from_production(change, model))
-    if pair.base and pair.head:
-        blind = " ".join(unseen(change, model, pair.base.overlay, pair.head.overlay))
+    if builds.base and builds.head:
+        blind = " ".join(unseen(change, model, builds.base.overlay, builds.head.overlay))
     if blind and not difference.is_same:
         notes.append(blind)
     days = [day for name in difference.slices if (day := day_of(name))]
-    restated = [period for period in closed if any(map(period.holds, days))]
+    lost = {field.name.lower() for field in difference.removed_columns}
+    restated = [
+        each.period
+        for each in closed
+        if any(map(each.period.holds, days)) or not lost.isdisjoint(each.record.digests)
+    ]
     months = {f"{day:%Y-%m}" for day in days if any(period.holds(day) for period in restated)}
     compared = known.model_copy(
         update={
-            "outcome": "added" if not subject.base else outcome if subject.head else "removed",
+            "outcome": "added" if not pair.base else outcome if pair.head else "removed",
             "key": difference.layout.key or None,
             "rows": RowChanges(
                 base=difference.rows_before,
@@ -76,9 +82,9 @@ def model_diff(
             "columns": tuple(_columns(difference)),
             "totals": _totals(difference.moved_totals, pii or (), months),
             "all_totals": _totals(difference.totals, pii or (), months),
-            "closed_periods": tuple(period.name for period in restated),
-            "volatile": tuple(pair.left_out),
-            "since": pair.since and str(pair.since),
+            "closed_periods": tuple(dict.fromkeys(period.name for period in restated)),
+            "volatile": tuple(builds.left_out),
+            "since": builds.since and str(builds.since),
             "sample": None if pii is None else _sample(difference, shown.difference(pii)),
             "notes": tuple(notes),
         }

@@ -7,13 +7,14 @@ from functools import cached_property
 from typing import Self
 
 from certification_pipeline.compare import Comparison, Difference, Layout, Rows, since_sql
-from certification_pipeline.pipeline.diff.builds import Build
+from certification_pipeline.pipeline.builds import Build
+from certification_pipeline.project.nodes import Model, Relation
 from certification_pipeline.sql.queries import filtered
 from certification_pipeline.warehouses.base import Answers, Probe, Table
 
 
 @dataclass(frozen=True, eq=False)
-class Pair:
+class BuildPair:
     base: Build | None
     head: Build | None
     layout: Layout
@@ -28,6 +29,21 @@ class Pair:
     @property
     def builds(self) -> list[Build]:
         return [build for build in (self.base, self.head, self.again) if build]
+
+    @property
+    def model(self) -> Model:
+        return (self.head or self.builds[0]).model
+
+    @cached_property
+    def inputs(self) -> set[Relation]:
+        """All that is above it, since a view shows a load at once."""
+        projects = ((build.overlay.project, build.model.unique_id) for build in self.builds)
+        return {
+            node.relation
+            for project, key in projects
+            for node in project.tables_read(list(project.ancestors([key])))
+            if node.kind != "function"
+        }
 
     @property
     def left_out(self) -> list[str]:

@@ -6,14 +6,15 @@ from difflib import SequenceMatcher
 
 from certification_pipeline.overlay import Overlay, can_build
 from certification_pipeline.overlay.hooks import Effect
-from certification_pipeline.pipeline.diff.change import Change, counterpart, is_inlined
+from certification_pipeline.pipeline.builds import is_inlined
+from certification_pipeline.pipeline.diff.change import CodeChange, counterpart
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model, Node
 
 _HOW_ROWS_ARE_MERGED = ("unique_key", "incremental_strategy", "incremental_predicates")
 
 
-def unseen(change: Change, model: Model, base: Overlay, head: Overlay) -> Iterator[str]:
+def unseen(change: CodeChange, model: Model, base: Overlay, head: Overlay) -> Iterator[str]:
     """A model with any of these is never said to be the same."""
     for node in _lineage(change.head, model):
         if node.unique_id in change.reached and not (can_build(node) or is_inlined(node)):
@@ -27,8 +28,8 @@ def unseen(change: Change, model: Model, base: Overlay, head: Overlay) -> Iterat
             yield f"A hook of `{node.name}` changes, and only dbt can run it."
 
 
-def compiled_from_production(change: Change, model: Model) -> Iterator[str]:
-    """As where a pivot's columns are a parent's values."""
+def compiled_from_production(change: CodeChange, model: Model) -> Iterator[str]:
+    """A macro that queries a parent's rows, as for a pivot, sees production on both sides."""
     for node in _lineage(change.head, model):
         if node.unique_id in change.head.queried and not change.reached.isdisjoint(node.parents):
             yield f"To compile `{node.name}`, dbt read production, and not its changed parents."

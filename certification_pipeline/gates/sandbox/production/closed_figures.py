@@ -34,6 +34,10 @@ class Closed:
     period: Period
     close: str
     record: ModelClose
+    names: Sequence[str] = ()
+    """The unique ids that the model has had, newest first."""
+    cleared: Code | None = None
+    """The latest code that is known to restate nothing. None once the period has expired."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +113,10 @@ class Reading:
         return parts
 
     def _lost(self, closed: Closed) -> tuple[str, ...]:
-        return tuple(sorted(closed.record.digests.keys() - {WHOLE_ROW, *self.rows.by_name}))
+        lost = closed.record.digests.keys() - {WHOLE_ROW, *self.rows.by_name}
+        if not self.rows.has(period := closed.record.method.period_column, DATES, self.dialect):
+            lost.add(period.lower())
+        return tuple(sorted(lost))
 
 
 def check_production(

@@ -41,37 +41,55 @@ def closed_period_changed(sandbox: Sandbox, closed: Closed, check: PeriodCheck) 
     Restore the rows. If the new figures are right, run `certify reopen`, and close it again.
     """
     assert check.now
-    model, before, name = sandbox.model, closed.record.figures, closed.period.name
-    what = _what_differs(before, check.now, check.changed_columns)
+    model, record, name = sandbox.model, closed.record, closed.period.name
+    what = f"{_what_differs(record.figures, check.now, check.changed_columns)} there"
+    moves = list(record.figures.moves_to(check.now, "was closed at", "is now"))
+    if column := record.lost_period_column(check.now, check.changed_columns):
+        what, moves = f"no date column `{column}` to find its rows by", []
     return finding(
         closed_period_changed,
-        f"{name} is closed, and the production table {model.relation} now has {what} there.",
+        f"{name} is closed, and the production table {model.relation} now has {what}.",
         Location(model.path),
         name,
         None if sandbox.run.certifies else "warning",
-        before.moves_to(check.now, "was closed at", "is now"),
-        f"Restore the rows. If the new figures are right, {_reopen(closed, model)}",
+        moves,
+        f"Restore the rows. If the new figures are right, {_reopen(closed)}",
     )
 
 
 @rule("sandbox")
 def restatement(model: Model, closed: Closed, before: Found, after: Found) -> Finding:
     """On the same inputs, this code gives the same figures for a closed period as the code that
-    closed it. A new column restates nothing.
+    closed it. A new column restates nothing, and retiring the model restates everything.
 
     The next build, or the next full refresh, would rewrite figures that people have signed.
 
     Make the change apply only after the closed periods, or run `certify reopen`.
     """
     old, new, name = Figures.of(before.digest), Figures.of(after.digest), closed.period.name
-    what = _what_differs(old, new, after.changed_columns(before.digest))
+    columns = after.changed_columns(before.digest)
+    what, moves = _what_differs(old, new, columns), list(old.moves_to(new, "is", "would become"))
+    if column := closed.record.lost_period_column(new, columns):
+        what, moves = f"no date column `{column}` to find its rows by", []
     return finding(
         restatement,
         f"This code restates {name}, which is closed: from the same inputs it gives {what}.",
         Location(model.path),
         name,
-        evidence=old.moves_to(new, "is", "would become"),
-        remedy=f"Make the change apply after {closed.period.last}, or {_reopen(closed, model)}",
+        evidence=moves,
+        remedy=f"Make the change apply after {closed.period.last}, or {_reopen(closed)}",
+    )
+
+
+def retired_while_closed(closed: Closed, path: str) -> Finding:
+    """With no model under the policy to give a period's figures, nothing would guard them."""
+    name = closed.period.name
+    return finding(
+        restatement,
+        f"{name} is closed, and after this change no model under the policy gives its figures.",
+        Location(path),
+        name,
+        remedy=f"Keep the model under the policy, or {_reopen(closed)}",
     )
 
 
@@ -122,7 +140,7 @@ def left_to_the_record(sandbox: Sandbox, differing: Collection[str]) -> Evidence
         if any(each.period.holds(day_of(name)) for name in differing)
     ]
     note = "A rebuild differs from production in {}. What is closed is judged by its record."
-    return Evidence.note(note.format(listed(names))) if names else Evidence()
+    return Evidence.note(note.format(listed(dict.fromkeys(names)))) if names else Evidence()
 
 
 def _restated(sandbox: Sandbox, recoded: Recoded) -> dict[Closed, Finding]:
@@ -181,5 +199,7 @@ def _what_differs(before: Figures, after: Figures, columns: Sequence[str]) -> st
     return f"other values in {listed(f'`{name}`' for name in columns)}" if columns else "other rows"
 
 
-def _reopen(closed: Closed, model: Model) -> str:
-    return f"run `certify reopen {closed.period.name} {model.label} --reason TEXT`."
+def _reopen(closed: Closed) -> str:
+    """By the name that the ledger has, which a branch may have changed."""
+    model = closed.names[0].split(".", 2)[-1]
+    return f"run `certify reopen {closed.period.name} {model} --reason TEXT`."

@@ -1,0 +1,86 @@
+"""Compiles both sides and compares them, with one read-only identity and under one cap."""
+
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from functools import cache
+from uuid import uuid4
+
+from certification_pipeline.errors import Inconclusive
+from certification_pipeline.ledger import Ledger
+from certification_pipeline.overlay import DoesNotBuild, Overlay
+from certification_pipeline.pipeline.budget import allowance, daily_limit
+from certification_pipeline.pipeline.builds import Builder
+from certification_pipeline.pipeline.diff.change import CodeChange
+from certification_pipeline.pipeline.diff.comparer import Compared, Comparer, Trouble
+from certification_pipeline.pipeline.request import OpenWarehouse
+from certification_pipeline.pipeline.warehouse import Refusal, authorise
+from certification_pipeline.policy import Policy
+from certification_pipeline.policy.sandbox import SandboxPolicy
+from certification_pipeline.project.graph import Project
+from certification_pipeline.project.nodes import Relation
+from certification_pipeline.project.workspace import Workspace
+from certification_pipeline.settings import Settings
+from certification_pipeline.warehouses.base import Assignment, Receipt, Warehouse
+
+
+def compare_in_warehouse(
+    settings: Settings, base: Workspace, head: Workspace, change: CodeChange, opener: OpenWarehouse
+) -> tuple[CodeChange, Sequence[Compared | Trouble], Receipt]:
+    """The change with its projects compiled, a result for each of its pairs, and the cost."""
+    if not change.pairs:
+        return change, [], Receipt()
+    limits, daily = _limits(head.policy, change), daily_limit(head.project, head.policy)
+    read = {*change.head_keys, *head.project.ancestors(change.head_keys)}
+    try:
+        with authorise(head, read, opener) as warehouse:
+            if isinstance(warehouse, Refusal):
+                raise warehouse.why
+            budget = Ledger.of(settings) if settings.ledger and warehouse.bills else nullcontext()
+            with budget as ledger, allowance(ledger, limits.max_bytes_billed, daily) as allowed:
+                limits = limits.model_copy(update={"max_bytes_billed": allowed.cap})
+                assignment = Assignment("diff", limits, uuid4().hex)
+                with warehouse.session(assignment) as session:
+                    columns = cache(session.columns)
+                    overlaid = change.overlaid(lambda node: columns(node.relation) is None)
+                old, new = (
+                    _compiled(side, overlaid, warehouse, assignment) for side in (base, head)
+                )
+                change = replace(change, base=old, head=new)
+                with warehouse.session(assignment) as session:
+                    results = Comparer(change, overlaid, head.policy, warehouse, session).results()
+                    receipt = session.receipt()
+                allowed.billed = receipt.bytes_billed
+    except Inconclusive as why:
+        return change, [why] * len(change.pairs), Receipt()
+    return change, results, receipt
+
+
+def _limits(policy: Policy, change: CodeChange) -> SandboxPolicy:
+    """One cap for the whole diff, and each limit the largest that one of its models has."""
+    each = [policy.narrowed(pair.model.is_meant_by).sandbox for pair in change.pairs]
+    limits = ("max_bytes_billed", "timeout_seconds", "memory_limit_mb")
+    return each[0].model_copy(update={key: max(getattr(e, key) for e in each) for key in limits})
+
+
+def _compiled(
+    workspace: Workspace, overlaid: Collection[str], warehouse: Warehouse, assignment: Assignment
+) -> Project:
+    """A macro such as `star` asks for a parent's columns, and must get this side's."""
+    keys = sorted(workspace.project.nodes.keys() & overlaid)
+    connection = warehouse.compile_output(assignment)
+    project = workspace.compile(keys, connection)
+    readers = [project.nodes[key] for key in project.queried if key in overlaid]
+    asked = [n for r in readers for n in project.tables_read(r.parents) if n.unique_id in overlaid]
+    columns: dict[Relation, list[tuple[str, str]]] = {}
+    for _ in asked:  # each round settles at least one more
+        earlier = dict(columns)
+        with warehouse.session(assignment) as session:
+            builder = Builder(Overlay(project, warehouse), session, overlaid)
+            for node in asked:
+                with suppress(DoesNotBuild, Inconclusive):
+                    columns[node.relation] = [(f.name, f.type) for f in builder.rows(node).fields]
+        if columns == earlier:
+            break
+        project = workspace.compile(keys, connection, columns)
+    return project
