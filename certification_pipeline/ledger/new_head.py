@@ -34,6 +34,8 @@ class ParsedHead:
     """Everything downstream of any of these nodes."""
     project: str | None = None
     ephemeral: tuple[str, ...] = ()
+    successors: Mapping[str, str] = field(default_factory=dict)
+    """For each new model that takes over another's closed periods, that one's unique id."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ def parsed_update(known: Recorded, head: Head, parsed: ParsedHead, commits: Comm
         )
     commits = _still_true(commits, known)
     before = {subject: state.model for subject, state in known.states.items() if state.in_scope}
-    former_names = renames.former_names(known.states, parsed.in_scope)
+    former_names = renames.former_names(known.states, parsed.in_scope, parsed.successors)
     new_names = {old: new for new, old in former_names.items()}
     changed_ancestors = _changed_ancestors(known.fingerprints, parsed)
 
@@ -109,6 +111,8 @@ def parsed_update(known: Recorded, head: Head, parsed: ParsedHead, commits: Comm
         if model == old and not (change or ancestors or known.states[subject].label.unparsed):
             return None
         ends_label = old and (change or not (is_same or cause == "upgrade"))
+        is_successor = subject in parsed.successors
+        rename = renames.carried_from(known.states[former], is_successor) if former else None
         return HeadSeen(
             commit=head.commit,
             seen_at=head.seen_at,
@@ -117,7 +121,7 @@ def parsed_update(known: Recorded, head: Head, parsed: ParsedHead, commits: Comm
             changed_ancestors=ancestors,
             change=change,
             unknown_since=_unknown_since(known, changed_at) if ends_label else None,
-            rename=renames.carried_from(known.states[former]) if former else None,
+            rename=rename,
         )
 
     events: dict[str, Event] = {s: left(s) for s in {*before, *new_names} - parsed.in_scope.keys()}

@@ -10,6 +10,7 @@ from certification_pipeline.ledger import Ledger, ParsedHead, own_project
 from certification_pipeline.ledger.events import FirstChange, ModelAtHead, Retirement
 from certification_pipeline.ledger.new_head import Commits
 from certification_pipeline.ledger.selection import SKETCH
+from certification_pipeline.pipeline.successors import successors
 from certification_pipeline.policy import POLICY_FILE
 from certification_pipeline.project import sketch
 from certification_pipeline.project.export import SourceMissing
@@ -133,7 +134,8 @@ def _record(
         for m in models
     }
     ephemeral = tuple(model.unique_id for model in under_policy if model.is_ephemeral)
-    parsed = ParsedHead(prints, in_scope, project.descendants, project.name, ephemeral)
+    following = successors(workspace, ledger, head.origin.repository)
+    parsed = ParsedHead(prints, in_scope, project.descendants, project.name, ephemeral, following)
     own_project.require_a_node_in_common(ledger, head.origin.repository, prints.keys())
     commits = _traced(_commits(head, ledger), workspace, models, head, ledger)
     if ledger.record_head(head.commit, head.at, parsed, commits):
