@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from certification_pipeline.report.sandbox import Sample
+from certification_pipeline.words import shortened
 
 MASK = "***"
 MAX_VALUE_CHARACTERS = 200
@@ -74,7 +75,4 @@ def masked_sample(rows: Sequence[Mapping[str, Any]], shown: Collection[str]) -> 
 
 
 def _text(value: Any) -> str | None:
-    if value is None:
-        return None
-    text = str(value)
-    return text if len(text) <= MAX_VALUE_CHARACTERS else text[: MAX_VALUE_CHARACTERS - 1] + "…"
+    return None if value is None else shortened(str(value), MAX_VALUE_CHARACTERS)

@@ -6,7 +6,7 @@ It writes probes and reads their answers. It runs nothing, and knows nothing of 
 from certification_pipeline.compare.comparison import Comparison
 from certification_pipeline.compare.difference import Difference, RowCounts, SampleRow, Total
 from certification_pipeline.compare.digests import Digester, by_month, merged
-from certification_pipeline.compare.layout import Layout, Rows, layout_of
+from certification_pipeline.compare.layout import Layout, Rows, layout_of, measures_of
 from certification_pipeline.compare.slices import day_of, month_of, since_sql
 from certification_pipeline.compare.volatility import Volatility, may_vary, volatile_columns
 
@@ -24,6 +24,7 @@ __all__ = [
     "day_of",
     "layout_of",
     "may_vary",
+    "measures_of",
     "merged",
     "month_of",
     "since_sql",

@@ -87,17 +87,7 @@ def layout_of(model: Model, fields: Sequence[Field], dialect: str, time_zone: st
     periods = [name for name in named if name and rows.has(name, DATES, dialect)]
     periods += in_grain if len(in_grain) == 1 else []
 
-    additivity = {unquoted(m.column): "non_additive" for m in model.measures}
-    additivity |= {
-        unquoted(m.column): "semi_additive" if m.has_non_additive_dimension else "additive"
-        for m in model.measures
-        if m.is_sum
-    }
-    additivity |= {
-        column.name.lower(): str(stated)
-        for column in model.columns
-        if (stated := column.meta.get("additivity"))
-    }
+    additivity = measures_of(model)
 
     def measures(kind: str) -> tuple[str, ...]:
         return tuple(f.name for name, f in rows.by_name.items() if additivity.get(name) == kind)
@@ -110,3 +100,18 @@ def layout_of(model: Model, fields: Sequence[Field], dialect: str, time_zone: st
         semi_additive=measures("semi_additive"),
         non_additive=measures("non_additive"),
     )
+
+
+def measures_of(model: Model) -> dict[str, str]:
+    """The additivity of each, by lower-case name."""
+    additivity = {unquoted(m.column).lower(): "non_additive" for m in model.measures}
+    additivity |= {
+        unquoted(m.column).lower(): "semi_additive" if m.has_non_additive_dimension else "additive"
+        for m in model.measures
+        if m.is_sum
+    }
+    return additivity | {
+        column.name.lower(): str(stated)
+        for column in model.columns
+        if (stated := column.meta.get("additivity"))
+    }

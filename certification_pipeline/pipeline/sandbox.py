@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from certification_pipeline import logs
+from certification_pipeline.compare import measures_of
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates import sandbox
 from certification_pipeline.gates.catalog import PiiTracer
@@ -170,7 +171,8 @@ class Sandboxes:
         seen = seen or self._preview(model, project)
         try:
             run = replace(run, pii_columns=frozenset(pii.columns(model)))
-        except Inconclusive:  # with the catalog out, nobody knows what must be masked
+        except Inconclusive:  # any column may hold PII, so neither a row nor a total is shown
+            run = replace(run, pii_columns=frozenset(measures_of(model)))
             policy = with_sandbox(policy, sample_rows=0)
         connection = self._connection(model) if self._may_connect else None
         with logs.step(f"Compile the tests of {model.label}"):

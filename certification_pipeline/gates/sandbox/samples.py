@@ -8,6 +8,7 @@ from collections.abc import Set
 
 from sqlglot import exp
 
+from certification_pipeline.compare import measures_of
 from certification_pipeline.gates.sandbox.context import Sandbox
 from certification_pipeline.gates.static.outputs import sources_of
 from certification_pipeline.sql.redirect import cte_named, references
@@ -19,10 +20,8 @@ _Columns = dict[str, bool]
 def showable(sandbox: Sandbox) -> set[str]:
     """The model's own columns that may be shown, in lower case."""
     model = sandbox.model
-    names = [*model.grain, *sandbox.policy.sandbox.sample_columns]
+    names = [*model.grain, *measures_of(model), *sandbox.policy.sandbox.sample_columns]
     names += [model.partitioning.column] if model.partitioning else []
-    names += [column.name for column in model.columns if column.meta.get("additivity")]
-    names += [measure.column for measure in model.measures]
     return {name.lower() for name in names} - sandbox.run.pii_columns
 
 
