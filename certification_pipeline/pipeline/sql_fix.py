@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from certification_pipeline.gates.catalog import SqlChecker
-from certification_pipeline.pipeline.failure import standards
 from certification_pipeline.pipeline.sql import check_texts
 from certification_pipeline.pipeline.triage import datahub_url
+from certification_pipeline.pipeline.triage.failure import standards
 from certification_pipeline.project.git import Repository
 from certification_pipeline.report import Report, Result
 from certification_pipeline.report.triage import Triage
