@@ -174,7 +174,7 @@ def pull_request(
 ) -> None:
     """On GitHub Actions, check a pull request by its base branch's policy and report on it."""
     from certification_pipeline.pull_request.action import act
-    from certification_pipeline.pull_request.review import Scope
+    from certification_pipeline.pull_request.review import ReviewOptions
     from certification_pipeline.render.sarif import log
 
     def keep(report: "Report") -> None:
@@ -182,7 +182,7 @@ def pull_request(
             write(log(report), sarif)
 
     plain_sql = (sql or (), dialect, default_database, default_schema)
-    scope = Scope(sandbox, *plain_sql, figures, mutate, fail_under)
+    scope = ReviewOptions(sandbox, *plain_sql, figures, mutate, fail_under)
     raise Exit(act(settings, scope, comment, lambda line: write(f"{line}\n", None), keep))
 
 
