@@ -11,7 +11,7 @@ from certification_pipeline.errors import Inconclusive, InputError
 
 def main() -> None:
     # Imports and parse trees allocate much and free little, and at exit nothing needs freeing.
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(1_000_000, 20, 20)
     atexit.register(gc.freeze)
     # Pydantic would read every installed package's metadata in search of plugins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")

@@ -40,4 +40,6 @@ def _start_worker(work: Callable[[int], Any]) -> None:
 
 
 def _work_on(index: int) -> Any:
-    return _inherited[0](index)
+    outcome = _inherited[0](index)
+    gc.collect(0)  # far cheaper now, while the garbage is still in the processor's cache
+    return outcome

@@ -4,20 +4,22 @@ import hashlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from certification_pipeline import logs
 from certification_pipeline.catalogs.base import Catalog
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.pipeline.cores import spread, workers_for
 from certification_pipeline.policy import Policy
-from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report import GateName, GateResult, Mode, Result, verdict_of
 from certification_pipeline.settings import Settings
 from certification_pipeline.sql.parsing import forget_trees
+
+if TYPE_CHECKING:
+    from certification_pipeline.project.git import Repository
 
 DEFAULT_GATES: tuple[GateName, ...] = ("static", "catalog")
 NO_SANDBOX = "`certify check` does not run the sandbox."
@@ -35,7 +37,7 @@ _Outcome = TypeVar("_Outcome")
 class History:
     """What traceability looks at."""
 
-    repository: Repository
+    repository: "Repository"
     commit: str
     certified: Mapping[str, str | None] = field(default_factory=dict)
     """The commit of each model's last certified run."""
@@ -111,8 +113,9 @@ class Runner:
             return self.guarded("static", static.check, model, self.project, policy, self.today)
 
         def check_and_forget(model: Model) -> GateResult:
+            result = check(model)
             forget_trees()
-            return check(model)
+            return result
 
         is_parsed_again = not {"catalog", "sandbox"}.isdisjoint(self.gates)
         is_spread = workers_for(len(models)) > 1 and not is_parsed_again

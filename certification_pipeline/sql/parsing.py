@@ -66,6 +66,7 @@ class _Trees:
 
     def clear(self) -> None:
         self._kept, self._room = {}, MAX_KEPT_TOKENS
+        _parsed.cache_clear()
 
 
 _trees = _Trees()
