@@ -9,4 +9,4 @@ ABSENT: Any = Field(default=None, exclude_if=lambda value: value is None)
 class Record(BaseModel):
     """Part of a report. Unknown keys are ignored, so that a later release's ledger still opens."""
 
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
