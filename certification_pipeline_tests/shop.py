@@ -12,7 +12,7 @@ import duckdb
 from certification_pipeline.project.workspace import open_working_tree
 from certification_pipeline.settings import Settings
 from certification_pipeline_tests.commands import invoke
-from certification_pipeline_tests.support import commit, write
+from certification_pipeline_tests.support import commit, once, write
 
 ORDERS, CLIENTS = "model.shop.fct_orders", "model.shop.dim_clients"
 ORDERS_SQL, CLIENTS_SQL = "models/marts/fct_orders.sql", "models/marts/dim_clients.sql"
@@ -108,10 +108,15 @@ _kept = tempfile.TemporaryDirectory(prefix="certify-tests-shop-")
 
 
 def lay_out(folder):
-    write(folder, FILES)
-    with duckdb.connect(folder / "prod.duckdb") as production:
+    """With dbt's parse of it kept, as after any earlier command."""
+    return shutil.copytree(once("shop", _lay_out), folder, dirs_exist_ok=True)
+
+
+def _lay_out(folder):
+    with duckdb.connect(write(folder, FILES) / "prod.duckdb") as production:
         production.execute(PRODUCTION)
-    return folder
+    with open_working_tree(Settings(project_dir=folder)):
+        pass
 
 
 def edit(folder, path, old, new):
@@ -123,7 +128,7 @@ def edit(folder, path, old, new):
 
 @cache
 def _read():
-    folder = write(Path(_kept.name, "shop"), FILES)
+    folder = lay_out(Path(_kept.name, "shop"))
     with open_working_tree(Settings(project_dir=folder)) as workspace:
         project = workspace.compile(workspace.project.models)
         project = workspace.compile_tests(project, project.models.values(), {})

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 
 import jsonschema
 import yaml
@@ -63,6 +64,10 @@ def test_help_imports_nothing_heavy():
     imported = set(re.findall(r"\| +(\w+)", done.stderr))
     assert "typer" in imported
     assert not imported & HEAVY
+
+
+def test_the_version_is_the_installed_one():
+    assert invoke("--version") == (0, f"certify {version('certification-pipeline')}\n", "")
 
 
 def test_the_readmes_commands_run(tmp_path):

@@ -27,7 +27,7 @@ Section = Sequence[str | Note]
 
 
 @dataclass(frozen=True)
-class Draft:
+class FirstPolicy:
     sections: tuple[Section, ...]
     relaxed: Sequence[str] = ()
     """The rules that it makes warnings."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from certification_pipeline import yaml_text
 from certification_pipeline.adoption import conventions, survey
-from certification_pipeline.adoption.first_policy import Draft
+from certification_pipeline.adoption.first_policy import FirstPolicy
 from certification_pipeline.adoption.nearest import ranking
 from certification_pipeline.errors import InputError
 from certification_pipeline.pipeline.gates import Runner
@@ -49,7 +49,7 @@ def _initialise(
         results = _measure(*_compiled(project, compile, policy), policy)
         yield from (f"{path} exists, and was left as it is.", "", *ranking(results))
         return
-    draft = Draft.of(project, Origin.of(settings), settings.target, database)
+    draft = FirstPolicy.of(project, Origin.of(settings), settings.target, database)
     policy = parse_policy(draft.text)
     project, models = _compiled(project, compile, policy)
     draft = replace(draft, relaxed=conventions.unmet_rules(project, models, policy))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from contextlib import nullcontext
-from enum import StrEnum
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -15,10 +14,6 @@ from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.settings import Settings
 
 _WHERE = "Where things are (each also a CERTIFY_ variable)"
-
-
-class Format(StrEnum):
-    text = "text"
 
 
 Models = Annotated[

@@ -11,7 +11,7 @@ _ACCRUALS = "models/marts/finance/fct_fee_accrual_daily.sql"
 
 
 @dataclass(frozen=True)
-class Edit:
+class Mistake:
     path: str
     """Relative to the dbt project."""
     old: str
@@ -24,7 +24,7 @@ class Edit:
         file.write_text(file.read_text("utf-8").replace(self.old, self.new), "utf-8")
 
 
-FAN_OUT = Edit(
+FAN_OUT = Mistake(
     _ACCRUALS,
     old="tiered.basis_date < discounts.valid_to",
     new="tiered.basis_date <= discounts.valid_to",
@@ -32,7 +32,7 @@ FAN_OUT = Edit(
 )
 """On the day that one discount replaces another, both match and the fee accrues twice."""
 
-LOWER_CAP = Edit(
+LOWER_CAP = Mistake(
     "dbt_project.yml",
     old="largest_discount: 0.25",
     new="largest_discount: 0.15",
@@ -40,7 +40,7 @@ LOWER_CAP = Edit(
 )
 """Passes every test, and raises one client's fees."""
 
-MISSPELLING = Edit(
+MISSPELLING = Mistake(
     _ACCRUALS,
     old="discounts.discount_rate",
     new="discounts.discount_rat",

@@ -11,9 +11,10 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from certification_pipeline.demo.folder import DemoFolder
-from certification_pipeline.demo.production import FAN_OUT, LOWER_CAP, MISSPELLING, Edit
+from certification_pipeline.demo.production import FAN_OUT, LOWER_CAP, MISSPELLING, Mistake
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy import POLICY_FILE
+from certification_pipeline.project.dbt_process import warm_up
 from certification_pipeline.reasons import Reason
 
 _MODEL = "fct_fee_accrual_daily"
@@ -29,6 +30,7 @@ class Story:
 
     def tell(self) -> None:
         print(f"1. A fee billing project and its production database go into {self.demo.path}.")
+        warm_up(self.demo.settings)
         if earlier := self.demo.build():
             print(f"   The earlier demo is now in {earlier}.")
         with chdir(self.demo.path):
@@ -104,19 +106,19 @@ class Story:
         self.demo.execute(f"update {_TABLE} set fee_usd = {mended} where {rows}")
 
     @contextmanager
-    def _trying(self, edit: Edit) -> Iterator[None]:
-        file = self.demo.path / edit.path
+    def _trying(self, mistake: Mistake) -> Iterator[None]:
+        file = self.demo.path / mistake.path
         sound = file.read_bytes()
-        _apply(edit, self.demo)
+        _apply(mistake, self.demo)
         try:
             yield
         finally:
             file.write_bytes(sound)
 
 
-def _apply(edit: Edit, demo: DemoFolder) -> None:
-    edit.apply(demo.path)
-    print(f"\n   {edit.path}\n   - {edit.old}\n   + {edit.new}")
+def _apply(mistake: Mistake, demo: DemoFolder) -> None:
+    mistake.apply(demo.path)
+    print(f"\n   {mistake.path}\n   - {mistake.old}\n   + {mistake.new}")
 
 
 def _appoint_signers(demo: DemoFolder) -> list[Path]:

@@ -16,7 +16,7 @@ from certification_pipeline.project.export import (
 )
 from certification_pipeline.project.files import (
     LOCK_FILE,
-    PACKAGE_FILES,
+    PACKAGE_LISTS,
     PROJECT_FILE,
     TOP_FILES,
     source_name,
@@ -55,7 +55,7 @@ def copy_working_tree(project_dir: Path, into: Path) -> Layout:
     if _is_up_to_date(installed, project_dir) and not link.exists():
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(installed)
-        for declaration in filter(Path.exists, map(layout.root.joinpath, PACKAGE_FILES[:2])):
+        for declaration in filter(Path.exists, map(layout.root.joinpath, PACKAGE_LISTS)):
             os.utime(declaration, (0, 0))  # so that a copy of this copy needs no `dbt deps` either
     return layout
 
@@ -123,10 +123,10 @@ def _copy_what_dbt_reads(source: Path, destination: Path) -> None:
     def is_left_out(path: Path) -> bool:
         if not path.is_dir():
             return not path.is_file() or not (path.name in TOP_FILES or source_name(path.name))
-        generated = path.name in _GENERATED and (path.parent / "dbt_project.yml").exists()
-        ours = destination.is_relative_to(path)
-        is_tooling = path.name.startswith(".") or (path / "pyvenv.cfg").exists()
-        return generated or ours or is_tooling or path.is_symlink()
+        is_at_the_top = (path.parent / PROJECT_FILE).exists()  # dbt does read `models/.old`
+        is_generated = is_at_the_top and (path.name in _GENERATED or path.name.startswith("."))
+        is_tooling = path.name == ".git" or (path / "pyvenv.cfg").exists()
+        return is_generated or is_tooling or destination.is_relative_to(path) or path.is_symlink()
 
     if source.is_file():
         destination.parent.mkdir(parents=True, exist_ok=True)
@@ -145,6 +145,6 @@ def _copy_what_dbt_reads(source: Path, destination: Path) -> None:
 
 
 def _is_up_to_date(installed: Path, project_dir: Path) -> bool:
-    declarations = [project_dir / name for name in PACKAGE_FILES[:2]]
+    declarations = [project_dir / name for name in PACKAGE_LISTS]
     edited = max((path.stat().st_mtime for path in declarations if path.exists()), default=0)
     return any(installed.glob("*/dbt_project.yml")) and installed.stat().st_mtime >= edited

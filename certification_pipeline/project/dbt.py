@@ -84,7 +84,7 @@ class Dbt:
 
     def parse(self, root: Path, target: Target, variables: Variables) -> dict[str, Any]:
         """Only the first parse writes `manifest.json`. Later ones are for other vars."""
-        if isinstance(self._process, Fork) and self._adapter != target.type:
+        if isinstance(self._process, Fork) and target.type not in self._process.adapters:
             self.close()  # the next fork has the adapter loaded too
         self._adapter = target.type
         written, target_path = self.manifest_path.exists(), self._target_path(target, variables)

@@ -56,8 +56,10 @@ class Fork:
             self._line.connect(str(address))
             streams = [requests[0], answers[1], stderr.fileno()]
             socket.send_fds(self._line, [f"{adapter}\n".encode()], streams)
-            if not self._line.recv(1):
+            if not (greeting := self._line.recv(4096)):
                 raise ConnectionResetError
+            self.adapters = greeting.decode().split()
+            """Those that it has loaded already."""
             self._open = ours.pop_all()
 
     def kill(self) -> None:

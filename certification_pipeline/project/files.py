@@ -10,7 +10,8 @@ PROJECT_FILE = "dbt_project.yml"
 VARS_FILE = "vars.yml"
 IGNORE_FILE = ".dbtignore"
 LOCK_FILE = "package-lock.yml"
-PACKAGE_FILES = ("packages.yml", "dependencies.yml", LOCK_FILE)
+PACKAGE_LISTS = ("packages.yml", "dependencies.yml")
+PACKAGE_FILES = (*PACKAGE_LISTS, LOCK_FILE)
 TOP_FILES = (PROJECT_FILE, VARS_FILE, IGNORE_FILE, "selectors.yml", POLICY_FILE, *PACKAGE_FILES)
 """Those beside `dbt_project.yml`, with the policy."""
 

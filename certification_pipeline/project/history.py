@@ -39,7 +39,7 @@ class Version(NamedTuple):
         return self.mode == _SUBMODULE
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     before: Version | None
     after: Version | None
 
@@ -50,7 +50,7 @@ class Commit(NamedTuple):
     author: str
     message: str
     timestamp: int
-    changes: list[Change]
+    changes: list[FileChange]
 
     @property
     def versions(self) -> list[Version]:
@@ -133,7 +133,7 @@ def _links(repository: Repository, commit: str) -> dict[str, str]:
     }
 
 
-def _through_links(changes: Sequence[Change], links: Mapping[str, str]) -> Iterator[Change]:
+def _through_links(changes: Sequence[FileChange], links: Mapping[str, str]) -> Iterator[FileChange]:
     """A change to a link's target is also one at the link's own path."""
     for link, target in links.items():
         for change in changes:
@@ -144,7 +144,7 @@ def _through_links(changes: Sequence[Change], links: Mapping[str, str]) -> Itera
                 for version in change
             )
             if before or after:
-                yield Change(before, after)
+                yield FileChange(before, after)
 
 
 def _remerged(repository: Repository, merges: Sequence[str]) -> list[Commit]:
@@ -181,12 +181,12 @@ def _log(
         yield commit
 
 
-def _change(line: str, paths: Iterator[str]) -> Change:
+def _change(line: str, paths: Iterator[str]) -> FileChange:
     """From a line such as `:100644 100644 <blob> <blob> R086`."""
     old_mode, new_mode, *_, old_blob, new_blob, status = line.lstrip(":").split()
     old_path = next(paths)
     new_path = next(paths) if status[0] == "R" and status[1:].isdigit() else old_path
-    return Change(
+    return FileChange(
         None if old_mode == _ABSENT else Version(old_path, old_blob, old_mode),
         None if new_mode == _ABSENT else Version(new_path, new_blob, new_mode),
     )

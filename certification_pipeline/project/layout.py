@@ -10,7 +10,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from certification_pipeline import yaml_text
 from certification_pipeline.errors import InputError
-from certification_pipeline.project.files import PACKAGE_FILES, source_folders
+from certification_pipeline.project.files import PACKAGE_LISTS, PROJECT_FILE, source_folders
 
 
 class BrokenProject(InputError):
@@ -28,10 +28,10 @@ class Layout:
 
     @classmethod
     def read(cls, root: Path) -> Self:
-        if not (root / "dbt_project.yml").is_file():
+        if not (root / PROJECT_FILE).is_file():
             raise BrokenProject("There is no dbt_project.yml.")
-        project = _document(root / "dbt_project.yml")
-        declared = [_document(root / name).get("packages") for name in PACKAGE_FILES[:2]]
+        project = _document(root / PROJECT_FILE)
+        declared = [_document(root / name).get("packages") for name in PACKAGE_LISTS]
         return cls(
             root=root,
             name=str(project.get("name", "")),

@@ -101,7 +101,7 @@ class Workspace:
 
     def _finished(self, compilation: Compilation) -> Project:
         secrets = _secrets(self.dbt, self.project, self.target)
-        self.dbt.parses.keep([*filter(_is_long, secrets)])  # those for a model's own vars
+        self.dbt.parses.keep(_long(secrets))  # those for a model's own vars
 
         def explained(failure: CompileFailure) -> CompileFailure:
             message = _one_line(failure.message, self.project.root, secrets)
@@ -204,7 +204,7 @@ def _parse(
         raise kind(" ".join(sentences)) from None
     project = load_manifest(dbt.manifest_path, layout.root, layout.installed_packages())
     secrets = _secrets(dbt, project, target)
-    dbt.parses.keep([*filter(_is_long, secrets)])
+    dbt.parses.keep(_long(secrets))
     project = replace(project, flags=msgspec.convert(parsed["flags"], Flags), secrets=secrets)
     return project, Versions(dbt.version, parsed["adapter_version"])
 
@@ -223,12 +223,13 @@ def _secrets(dbt: Dbt, project: Project, target: Target) -> frozenset[str]:
     names = "\n".join([target.name, *(str(node.relation) for node in project.nodes.values())])
     values = {value for value in dbt.env_values if value.strip() and value not in names}
     secrets = frozenset(value for value in values if value.lower() not in ("true", "false"))
-    logs.hide(filter(_is_long, secrets))
+    logs.hide(_long(secrets))
     return secrets
 
 
-def _is_long(secret: str) -> bool:
-    return len(secret) >= SHORTEST_SECRET
+def _long(secrets: Iterable[str]) -> list[str]:
+    """A shorter one would be found in any text by chance."""
+    return [secret for secret in secrets if len(secret) >= SHORTEST_SECRET]
 
 
 def _one_line(message: str, root: Path | None, secrets: Iterable[str]) -> str:

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from certification_pipeline.warehouses.duckdb import copying
 from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.shop import ORDERS, POLICY, PROJECT
 from certification_pipeline_tests.support import certify
@@ -89,7 +90,8 @@ def test_a_missing_database_is_not_created_and_withdraws_no_label(shop):
     assert shop.labels()[ORDERS] == "certified"
 
 
-def test_a_locked_database_is_inconclusive(shop):
+def test_a_locked_database_is_inconclusive(shop, monkeypatch):
+    monkeypatch.setattr(copying, "WAIT_SECONDS", 0.5)
     script = "import duckdb; held = duckdb.connect('prod.duckdb'); print(flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], cwd=shop.folder, **pipes) as writer:

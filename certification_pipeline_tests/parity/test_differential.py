@@ -6,33 +6,24 @@
 import json
 import os
 import random
-import subprocess
-import sys
 
 import pytest
 
 from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.parity.generate import TRIALS, model_files, shared_files
-from certification_pipeline_tests.support import commit, git
+from certification_pipeline_tests.support import commit, dbt, git
 
 SEEDS = [int(seed) for seed in os.environ.get("PARITY_SEEDS", "").split()]
 QUICK = 20
 
-# The first makes production. The second is then a night's build, with the incremental SQL.
-BUILD_TWICE = """
-from dbt.cli.main import dbtRunner
-first = "-s +config.materialized:incremental --resource-types model seed".split()
-for options in first, []:
-    done = dbtRunner().invoke(["build", "--log-level", "error", *options])
-    assert not done.exception, done.exception
-"""
-
 
 def faults_by_dbt(folder):
     """For each model, dbt's words for what went wrong with it or with a test that reads it."""
-    command = [sys.executable, "-c", BUILD_TWICE]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    # The first makes production. The second is then a night's build, with the incremental SQL.
+    first = ["-s", "+config.materialized:incremental", "--resource-types", "model", "seed"]
+    for options in first, []:
+        done = dbt(folder, "build", "--log-level", "error", *options, check=False)
+        assert done.returncode in (0, 1), done.stdout + done.stderr
     parents = json.loads((folder / "target/manifest.json").read_text())["parent_map"]
     faults = {}
     for result in json.loads((folder / "target/run_results.json").read_text())["results"]:

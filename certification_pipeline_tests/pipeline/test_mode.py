@@ -151,6 +151,7 @@ def test_a_certification_reads_the_commit_even_where_git_hides_an_edit(shop):
 
 
 def test_a_remote_repository_is_certified_at_its_head_with_no_checkout(shop, tmp_path):
+    shutil.rmtree(shop.folder / ".certify")
     shop.write()  # not committed, so it must not count
     database = f"path: {shop.folder}/prod.duckdb"
     profile = FILES["profiles.yml"].replace("path: prod.duckdb", database)

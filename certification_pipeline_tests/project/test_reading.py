@@ -116,3 +116,10 @@ def test_a_profiles_secret_reaches_no_file_or_report(shop, monkeypatch):
     shop.write("profiles.yml", "{type: duckdb, path: prod.duckdb}", output)
     result = shop.orders(command="check", env={"PASSWORD": secret})
     assert (leaks, secret in json.dumps(result)) == ([], False)
+
+
+def test_a_model_in_a_hidden_folder_is_read_as_dbt_reads_it(shop):
+    shop.write("models/.old/stg_old.sql", "", "select 1 as client_id")
+    shop.commit(CLIENTS_SQL, "stg_clients", "stg_old")
+    dbt(shop.folder, "parse")
+    assert shop.certify("check").exit_code == 0

@@ -9,7 +9,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +17,21 @@ _PROFILE = {
     "bigquery": "{type: bigquery, method: oauth, project: a, dataset: a}",
     "postgres": "{type: postgres, host: a, port: 1, user: a, password: a, dbname: a, schema: a}",
 }
+# dbt generates code for each kind of node when it first meets one.
 _PROJECT = {
     "dbt_project.yml": "{name: warm, profile: warm}",
-    "models/a.sql": "select {{ 1 }} as b",
-    "models/a.yml": "{models: [{name: a, columns: [{name: b, data_tests: [unique]}]}],"
-    " sources: [{name: c, tables: [{name: d}]}]}",
+    "seeds/a.csv": "b",
+    "tests/c.sql": "select {{ 1 }}",
+    "models/d.sql": "select {{ 1 }} as b",
+    "models/d.yml": """
+models:
+  - name: d
+    config: {contract: {enforced: true}, materialized: table, post_hook: select 1}
+    columns: [{name: b, data_type: int, constraints: [{type: check}], data_tests: [unique]}]
+sources: [{name: e, tables: [{name: f}]}]
+unit_tests: [{name: g, model: d, given: [{input: ref('a'), rows: []}], expect: {rows: []}}]
+exposures: [{name: h, type: ml, owner: {name: i}}]
+""",
 }
 
 
@@ -34,15 +43,19 @@ def wait_for_a_run(idle_seconds: int, load_dbt: Callable[[], Any]) -> None:
     listener = socket.socket(fileno=os.dup(0))
     dbt = load_dbt()
     loaded = {path: _changed_at(path) for path in _code()}
+    adapters = {""}
     for line in _callers(listener, idle_seconds):
-        adapter, streams, *_ = socket.recv_fds(line, 256, 3)
+        asked, streams, *_ = socket.recv_fds(line, 256, 3)
         if any(_changed_at(path) != then for path, then in loaded.items()):
             break  # the caller starts another
-        _warm_up(dbt, adapter.decode().strip())
-        loaded |= {path: _changed_at(path) for path in _code() - loaded.keys()}
+        if (adapter := asked.decode().strip()) not in adapters:
+            adapters.add(adapter)
+            _warm_up(dbt, adapter)
+            loaded |= {path: _changed_at(path) for path in _code() - loaded.keys()}
+        gc.freeze()
         if streams and not os.fork():
             listener.close()
-            return _fork_for(line, streams)
+            return _fork_for(line, streams, adapters)
         for descriptor in (line.detach(), *streams):
             os.close(descriptor)
     os._exit(0)
@@ -64,7 +77,7 @@ def _callers(listener: socket.socket, idle_seconds: int) -> Iterator[socket.sock
                 return Path(address).unlink(missing_ok=True)
 
 
-def _fork_for(line: socket.socket, streams: list[int]) -> None:
+def _fork_for(line: socket.socket, streams: list[int], adapters: set[str]) -> None:
     """The parent stays to kill the child when the run hangs up, even if the warm process died."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for number, stream in enumerate(streams):
@@ -73,7 +86,7 @@ def _fork_for(line: socket.socket, streams: list[int]) -> None:
     if child := os.fork():
         os.closerange(0, 3)
         with suppress(OSError):
-            line.sendall(b"!")
+            line.sendall(f"{' '.join(adapters)}\n".encode())
             line.recv(1)
         os.kill(child, signal.SIGKILL)
         os.waitpid(child, 0)
@@ -82,21 +95,18 @@ def _fork_for(line: socket.socket, streams: list[int]) -> None:
     tempfile.tempdir = None
 
 
-@cache
 def _warm_up(dbt: Any, adapter: str) -> None:
     """A first parse spends seconds on dbt's own schemas and macros, whatever the project."""
-    if adapter:
-        output = _PROFILE.get(adapter, f"{{type: {adapter}}}")
-        files = _PROJECT | {"profiles.yml": f"warm: {{outputs: {{default: {output}}}}}"}
-        with suppress(Exception), tempfile.TemporaryDirectory(dir=Path.cwd()) as folder:
-            Path(folder, "models").mkdir()
-            for name, text in files.items():
-                Path(folder, name).write_text(text)
-            # The static parser starts a pool of threads, for which a fork would wait for ever.
-            flags = ["--no-static-parser", "--project-dir", folder, "--profiles-dir", folder]
-            for _ in "in full", "from its cache":
-                dbt.invoke("parse", *flags)
-    gc.freeze()
+    output = _PROFILE.get(adapter, f"{{type: {adapter}}}")
+    files = _PROJECT | {"profiles.yml": f"warm: {{outputs: {{default: {output}}}}}"}
+    with suppress(Exception), tempfile.TemporaryDirectory(dir=Path.cwd()) as folder:
+        for name, text in files.items():
+            Path(folder, name).parent.mkdir(exist_ok=True)
+            Path(folder, name).write_text(text)
+        # The static parser starts a pool of threads, for which a fork would wait for ever.
+        flags = ["--no-static-parser", "--project-dir", folder, "--profiles-dir", folder]
+        for _ in "in full", "from its cache":
+            dbt.invoke("parse", *flags)
 
 
 def _code() -> set[str]:

@@ -81,6 +81,7 @@ class Worker:
         parse = partial(invoke, "parse", *arguments, "--target-path", target_path)
         manifest = parse_with_care(parse, self._environment, Path(target_path))
         gc.freeze()
+        gc.set_threshold(50_000)  # each node's context is thousands of objects
         gc.enable()
         adapter = get_adapter_by_type(manifest.metadata.adapter_type)
         self._compilers[key] = Compiler(manifest, adapter.config, any(_verdict_flags().values()))

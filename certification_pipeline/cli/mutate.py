@@ -1,1 +1,0 @@
-from certification_pipeline.cli.review import mutate as mutate
