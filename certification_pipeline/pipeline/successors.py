@@ -35,6 +35,8 @@ def successors(
 
     These are the pairs that share neither a name nor a table. The ledger finds the others itself.
     """
+    if not ledger.closes():
+        return {}
     states, in_scope = ledger.states(), _in_scope(workspace)
     gone = [s for key, s in states.items() if s.closed_periods and key not in in_scope]
     if not gone:

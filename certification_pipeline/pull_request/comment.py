@@ -1,6 +1,7 @@
 """Keeps one comment on the pull request up to date."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import count
 from typing import Any
 from urllib.parse import quote
@@ -37,9 +38,8 @@ class Comment:
         for page in count(1):
             comments = self._call("GET", self._thread, params={"per_page": _PAGE, "page": page})
             for comment in comments:
-                if (comment["body"] or "").startswith(self._marker) and self._is_us(
-                    comment["user"]
-                ):
+                is_marked = (comment["body"] or "").startswith(self._marker)
+                if is_marked and self._is_us(comment["user"]):
                     return int(comment["id"])
             if len(comments) < _PAGE:
                 break
@@ -47,12 +47,14 @@ class Comment:
 
     def _is_us(self, user: Any) -> bool:
         """Anyone can post the marker, and could then rewrite the verdict under it."""
-        if not user or user["type"] == "Bot":
-            return bool(user)
+        return bool(user) and (user["type"] == "Bot" or user["id"] == self._own_id)
+
+    @cached_property
+    def _own_id(self) -> int | None:
         try:
-            return bool(self._call("GET", "/user")["id"] == user["id"])
+            return int(self._call("GET", "/user")["id"])
         except Inconclusive:  # a workflow's own token is no user
-            return False
+            return None
 
     def _call(self, method: str, path: str, **given: Any) -> Any:
         headers = {

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from certification_pipeline.ledger.state import name_of
 from certification_pipeline.policy import POLICY_FILE
 from certification_pipeline.pull_request.event import PullRequest
 from certification_pipeline.pull_request.review import Review
 from certification_pipeline.render import markdown, mutation
 from certification_pipeline.render.diff import markdown as diff_markdown
 from certification_pipeline.render.markdown_text import code, fenced, folded, inline
-from certification_pipeline.words import some
+from certification_pipeline.words import in_backticks, some
 
 _MOST_NAMES = 50
 
@@ -51,7 +52,7 @@ def refusal(why: str, pull: PullRequest) -> list[str]:
 def shortfall(review: Review) -> str | None:
     if not (low := review.mutation and review.mutation.under(review.fail_under)):
         return None
-    names = ", ".join(f"`{model.name}`" for model in low)
+    names = in_backticks(model.name for model in low)
     return f"The job fails, since the changed lines of {names} score under {review.fail_under:g}."
 
 
@@ -63,4 +64,4 @@ def policy_notice(review: Review) -> str:
 
 
 def _names(subjects: Sequence[str]) -> str:
-    return some((code(subject.split(".", 2)[-1]) for subject in subjects), _MOST_NAMES)
+    return some((code(name_of(subject)) for subject in subjects), _MOST_NAMES)

@@ -262,6 +262,3 @@ def _from_the_top(result: Result, prefix: str) -> Result:
         for gate in result.gates
     )
     return result.model_copy(update=moved(result.path) | {"gates": gates})
-
-
-Scope = ReviewOptions

@@ -16,14 +16,14 @@ from certification_pipeline.report.periods import (
 from certification_pipeline.words import counted
 
 _HEADLINES = {
-    "closed": "is closed",
-    "approved": "is closed and approved",
-    "changed": "has changed since it was closed",
-    "reopened": "is reopened",
-    "expired": "has expired",
-    "refused": "is refused",
-    "inconclusive": "could not be checked",
-    "open": "is open",
+    "closed": "{} is closed.",
+    "approved": "{} is closed and approved.",
+    "changed": "{} has changed since it was closed.",
+    "reopened": "{} is reopened.",
+    "expired": "{} has expired.",
+    "refused": "The request for {} is refused.",
+    "inconclusive": "{} could not be checked.",
+    "open": "{} is open.",
 }
 
 
@@ -56,7 +56,7 @@ def html(answer: Periods) -> str:
 
 
 def headline(period: PeriodAnswer) -> str:
-    return f"{period.period} ({period.first} to {period.last}) {_HEADLINES[period.state]}."
+    return _HEADLINES[period.state].format(f"{period.period} ({period.first} to {period.last})")
 
 
 def signings(period: PeriodAnswer) -> Iterator[str]:
