@@ -39,6 +39,7 @@ SPELLING = Spelling(
         "JSON": f"{JSON_TEXT}(TO_JSONB({{0}}))",
         "NESTED": f"{JSON_TEXT}(TO_JSONB({{0}}))",
     },
+    trimmed_decimal="CAST(TRIM_SCALE({0}) AS TEXT)",
     keeps_ctes=True,
     once=" OFFSET 0",
 )

@@ -4,7 +4,7 @@ import pytest
 
 from certification_pipeline.compare import Comparison, Layout, Rows
 from certification_pipeline.warehouses.base import Plan, Table
-from certification_pipeline_tests.warehouses.sites import SCHEMA
+from certification_pipeline_tests.warehouses.sites import SCHEMA, Comparer, assignment
 
 PRODUCTION = f"""
 set search_path = {SCHEMA};
@@ -61,3 +61,17 @@ def test_each_is_compared_by_its_values(site, name):
     assert (found.rows.total, list(found.rows.columns)) == (1, list(CHANGES))
     assert found.changed_digests == sorted(CHANGES)
     assert found.sample[0].after["mood"] == "sad"
+
+
+def test_a_digest_does_not_depend_on_the_databases_encoding(site):
+    def digests(database):
+        with (
+            site.warehouse(dbname=database) as warehouse,
+            warehouse.session(assignment()) as opened,
+        ):
+            return Comparer(opened, site.dialect).digests("select 'Zoë'::text as name")
+
+    site.execute("create database latin encoding latin1 locale 'C' template template0", "certify")
+    with site.server.connect("latin") as latin:
+        latin.execute("revoke create on schema public from public")
+    assert digests("latin") == digests(site.database)
