@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from sqlglot import exp
-
 from certification_pipeline.compare.dialects import DATES, NUMBERS, Kind, kind_of
 from certification_pipeline.sql.queries import quoted
 from certification_pipeline.warehouses.base import Field
@@ -46,7 +44,9 @@ class Value:
         if self.kind is Kind.INSTANT:
             return self.wall_clock("UTC").text()
         sql = self.shown()
-        if self.kind in _WITH_A_FRACTION:
+        if self.kind is Kind.DECIMAL and self.spelling.trimmed_decimal:
+            sql = self.spelling.trimmed_decimal.format(self.sql)
+        elif self.kind in _WITH_A_FRACTION:
             trimmed = f"RTRIM(RTRIM({sql}, '0'), '.')"
             sql = f"CASE WHEN STRPOS({sql}, '.') > 0 THEN {trimmed} ELSE {sql} END"
         return replace(self, sql=sql, kind=Kind.TEXT)
@@ -57,8 +57,7 @@ class Value:
     def wall_clock(self, zone: str) -> Self:
         """A date or an instant as a date and time."""
         if self.kind is Kind.INSTANT:
-            name = exp.Literal.string(zone).sql(self.dialect)
-            sql = self.spelling.wall_clock.format(self.sql, zone=name)
+            sql = self.spelling.wall_clock.format(self.sql, zone=self.spelling.string(zone))
         else:
             sql = f"CAST({self.sql} AS {self.spelling.datetime})"
         return replace(self, sql=sql, kind=Kind.DATETIME)
