@@ -1,11 +1,15 @@
 """Runs `certify` in this process, which saves the second that a new one takes to start."""
 
+from functools import cache
 from typing import NamedTuple
 
-from typer.testing import CliRunner
+from typer import testing
 
 from certification_pipeline.cli.app import app
 from certification_pipeline.errors import Inconclusive, InputError
+
+# The runner would build all the commands anew for each call, which is a third of a short one.
+testing._get_command = cache(testing._get_command)
 
 
 class Done(NamedTuple):
@@ -15,7 +19,7 @@ class Done(NamedTuple):
 
 
 def invoke(*arguments, env=None):
-    done = CliRunner().invoke(app, list(map(str, arguments)), env=env)
+    done = testing.CliRunner().invoke(app, list(map(str, arguments)), env=env)
     error = done.exception
     if isinstance(error, Inconclusive) and error.code == "crashed" and error.__cause__:
         raise error.__cause__
