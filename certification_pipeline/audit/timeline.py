@@ -21,13 +21,11 @@ from certification_pipeline.ledger.events import (
     RunStarted,
     Scored,
 )
-from certification_pipeline.ledger.standing import Standing
+from certification_pipeline.ledger.standing import NOT_YET, Standing
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.ledger.timeline import moments
 from certification_pipeline.report.mutation import score_sentence
 from certification_pipeline.report.periods import PeriodCheck
-
-_NOT_YET = Standing("not_in_scope", "The record does not yet have it under the policy.")
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class Stretch(Dates):
 
 def timeline(subject: str, entries: Sequence[Entry], dates: Dates) -> list[Stretch]:
     """Covers the dates without gaps."""
-    stretches = [Stretch(dates.start, dates.end, ModelState(subject), _NOT_YET)]
+    stretches = [Stretch(dates.start, dates.end, ModelState(subject), NOT_YET)]
     for stretch in _stretches(subject, entries, dates.end):
         if stretch.start < dates.start:
             stretches = [Stretch(dates.start, dates.end, stretch.state, stretch.standing)]
@@ -65,7 +63,7 @@ def across_renames(own: Sequence[Stretch], former: Iterable[Stretch]) -> list[St
     before = [stretch for stretch in former if not stretch.state.renamed_to]
     if not before:
         return list(own)
-    since = [s for s in own if s.standing != _NOT_YET and not s.state.renamed_to]
+    since = [s for s in own if s.standing != NOT_YET and not s.state.renamed_to]
     return _end_to_end(sorted(before + since, key=lambda stretch: stretch.start), own[-1].end)
 
 
@@ -77,10 +75,10 @@ def _end_to_end(stretches: Sequence[Stretch], end: datetime) -> list[Stretch]:
 def _stretches(subject: str, entries: Sequence[Entry], end: datetime) -> Iterator[Stretch]:
     unseen = {entry.position: entry.event for entry in entries}
     finished = {e.outcome.run_id for e in unseen.values() if isinstance(e, RunFinished)}
-    before = Stretch(end, end, ModelState(subject), _NOT_YET)
+    before = Stretch(end, end, ModelState(subject), NOT_YET)
     waivers: list[dict[str, Any]] = []
     for time, state, standing in moments(subject, entries, end):
-        now = Stretch(time, end, state, standing if state.model else _NOT_YET)
+        now = Stretch(time, end, state, standing if state.model else NOT_YET)
         has_changed = now.standing != before.standing
         match event := unseen.pop(state.position, None):
             case RunStarted():

@@ -7,10 +7,11 @@ from typing import Literal
 from pydantic import Field
 
 from certification_pipeline.errors import InputError
+from certification_pipeline.ledger import stored
 from certification_pipeline.ledger.events import Outcome, UsedWaiver
 from certification_pipeline.ledger.heads import Head
 from certification_pipeline.ledger.selection import known_models, select
-from certification_pipeline.ledger.standing import Standing, minute, standing
+from certification_pipeline.ledger.standing import NOT_YET, Standing, minute, standing
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.ledger.store import Ledger
 from certification_pipeline.reasons import Reason
@@ -71,8 +72,9 @@ def status_of(
     states = select(known, selectors) if selectors else list(known.states.values())
     notes = [unseen] if unseen else []
     if at < now:
-        moments = (ledger.moment_at(state.subject, at) for state in states)
-        labels = [_label(moment.state, moment.standing) for moment in moments]
+        labels = [_past_label(ledger, state, at) for state in states]
+        if (first := stored.first_time(ledger)) and at < first:
+            notes.append(f"The ledger's record begins at {minute(first)}.")
     else:
         at_head = set(ledger.nodes_at_head())
         labels = [_with_scope_explained(label_of(state, at), head, at_head) for state in states]
@@ -95,6 +97,11 @@ def status_of(
 
 def label_of(state: ModelState, at: datetime) -> Label:
     return _label(state, standing(state, at))
+
+
+def _past_label(ledger: Ledger, present: ModelState, at: datetime) -> Label:
+    _, state, then = ledger.moment_at(present.subject, at)
+    return _label(state, NOT_YET if present.model and not state.model else then)
 
 
 def _label(state: ModelState, held: Standing) -> Label:

@@ -13,7 +13,7 @@ from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, Row, Select, bindparam, func, select
 
 from certification_pipeline.errors import InputError
 from certification_pipeline.ledger.events import (
@@ -101,22 +101,30 @@ def tip(connection: Connection, subject: str) -> Tip:
 
 def tips(connection: Connection, only: str | None = None) -> dict[str, Tip]:
     """Of every chain, or of one."""
-    ends = select(
-        events.c.subject, func.max(events.c.position).label("last"), func.count().label("length")
-    ).group_by(events.c.subject)
-    beside = select(chains)
-    if only:
-        ends, beside = ends.where(events.c.subject == only), beside.where(chains.c.subject == only)
-    end = ends.subquery()
-    last_events = select(*_HASHED, end.c.length).join_from(
-        end, events, (events.c.subject == end.c.subject) & (events.c.position == end.c.last)
-    )
-    stored = {row.subject: row for row in connection.execute(beside)}
-    last = {row.subject: row for row in connection.execute(last_events)}
+    stored_states, last_events = _queries_of_tips(of_one=bool(only))
+    stored = {row.subject: row for row in connection.execute(stored_states, {"only": only})}
+    last = {row.subject: row for row in connection.execute(last_events, {"only": only})}
     return {
         subject: _tip(connection, subject, last.get(subject), stored.get(subject))
         for subject in sorted(stored.keys() | last.keys(), key=str)
     }
+
+
+@cache
+def _queries_of_tips(of_one: bool) -> tuple[Select[Any], Select[Any]]:
+    """They take longer to build than to run, and every command runs them for every model."""
+    ends = select(
+        events.c.subject, func.max(events.c.position).label("last"), func.count().label("length")
+    ).group_by(events.c.subject)
+    stored_states = select(chains)
+    if of_one:
+        ends = ends.where(events.c.subject == bindparam("only"))
+        stored_states = stored_states.where(chains.c.subject == bindparam("only"))
+    end = ends.subquery()
+    last_events = select(*_HASHED, end.c.length).join_from(
+        end, events, (events.c.subject == end.c.subject) & (events.c.position == end.c.last)
+    )
+    return stored_states, last_events
 
 
 def refolded(connection: Connection, subject: str) -> Tip:

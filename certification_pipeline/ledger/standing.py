@@ -37,6 +37,10 @@ class Standing:
         return self.code == "certified"
 
 
+NOT_YET = Standing("not_in_scope", "The record does not yet have it under the policy.")
+"""At a time before the ledger first saw the model."""
+
+
 def standing(state: ModelState, now: datetime) -> Standing:
     label, schedule = state.label, state.schedule
     if label.code is None:

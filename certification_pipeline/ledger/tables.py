@@ -1,6 +1,7 @@
 """The schema. Its names have a prefix, so that the ledger can share a database with Dagster."""
 
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 from sqlalchemy import (
@@ -10,6 +11,7 @@ from sqlalchemy import (
     DateTime,
     Dialect,
     Index,
+    Insert,
     Integer,
     LargeBinary,
     MetaData,
@@ -107,10 +109,13 @@ blobs = Table(
 
 def upsert(connection: Connection, table: Table, *rows: dict[str, Any]) -> None:
     """Insert whole rows, or replace those with the same primary key."""
-    is_sqlite = connection.dialect.name == "sqlite"
-    insert = sqlite.insert(table) if is_sqlite else postgresql.insert(table)
-    replace = insert.on_conflict_do_update(
+    if rows:
+        connection.execute(_insert_or_replace(connection.dialect.name, table), rows)
+
+
+@cache
+def _insert_or_replace(dialect: str, table: Table) -> Insert:
+    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    return insert.on_conflict_do_update(
         index_elements=list(table.primary_key), set_=dict(insert.excluded.items())
     )
-    if rows:
-        connection.execute(replace, rows)

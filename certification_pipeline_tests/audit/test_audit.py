@@ -250,6 +250,12 @@ def test_status_at_a_time(story, time, code):
     assert (label["reason_code"], label["certified"]) == (code, code == "certified")
 
 
+@pytest.mark.parametrize("models", [(), ("fct_fees",)])
+def test_status_before_the_record_begins_says_so(story, models):
+    said = invoke("status", *models, "--at", "2026-03-01", "--ledger", story.url).stdout
+    assert "record begins at 2026-03-02 09:00 UTC" in said and "ephemeral" not in said
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

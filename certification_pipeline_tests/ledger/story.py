@@ -1,11 +1,15 @@
 """Plays out heads and runs on a ledger, by a clock that the test moves."""
 
+import tempfile
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from itertools import count
+from pathlib import Path
 
 from certification_pipeline.ledger import Ledger, ParsedHead
 from certification_pipeline.ledger.events import ModelAtHead
 from certification_pipeline.ledger.new_head import Commits
+from certification_pipeline.ledger.sqlite_file import SqliteFile
 from certification_pipeline.ledger.standing import standing
 from certification_pipeline.policy import Policy
 from certification_pipeline.report import Finding, GateResult, Result
@@ -51,8 +55,17 @@ def parsed(**fingerprints):
     return ParsedHead({uid(n): f for n, f in fingerprints.items()}, in_scope, descendants)
 
 
+@cache
+def _empty_ledger():
+    with tempfile.TemporaryDirectory() as folder:
+        Ledger(f"sqlite:///{folder}/ledger.db").close()
+        return Path(folder, "ledger.db").read_bytes()
+
+
 class Story:
     def __init__(self, url, start=START):
+        if (file := SqliteFile.named_by(url)) and not file.path.exists():
+            file.path.write_bytes(_empty_ledger())  # which is faster than the migrations
         self.url = url
         self.time = start
         self.ledger = Ledger(url, clock=self.tick)

@@ -22,6 +22,7 @@ def write_runs(url, name, runs, stall_at, pipe):
         pipe.send("stalled")
         time.sleep(120)
 
+    Ledger(url).close()  # so they also race to create it
     story = Story(url)
     for number in range(runs):
         run = story.start(("fct_fees", "rpt_fees")[number % 2], run_id=f"{name}-{number}")

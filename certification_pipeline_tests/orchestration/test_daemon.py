@@ -1,6 +1,7 @@
-"""One real Dagster daemon, unattended. Whatever happens, the UI and DataHub come to be right.
+"""Dagster, unattended. Whatever happens, the UI and DataHub come to be right.
 
-What a person would launch in the UI runs in this process, on the daemon's instance.
+One story has the real daemon, in which each run takes seconds to start. In the others this process
+stands in for it. What a person would launch in the UI always runs in this process.
 """
 
 import os
@@ -27,12 +28,27 @@ TABLES = [
 
 
 class Unattended(Deployed):
+    def __init__(self, books, instance, hub):
+        super().__init__(books, instance, catalog=hub.url)
+        self.hub, self.run_keys = hub, set()
+
     def until(self, is_true):
-        deadline = time.monotonic() + 180
-        while not is_true():
-            is_alive = self.daemon.poll() is None and time.monotonic() < deadline
-            assert is_alive, (self.says(), self.red(), self.log.read_text()[-4000:])
-            time.sleep(1)
+        for _ in range(5):
+            if is_true():
+                return
+            for sensor in ("watch_branch", "launch", "start_triage", "mirror"):
+                self.follow(sensor)
+        raise AssertionError(self.says(), self.red())
+
+    def follow(self, sensor):
+        """Executes what a tick asks for, and a run key only once."""
+        jobs = self.defs.resolve_sensor_def(f"certification_{sensor}").targets
+        for request in self.tick(sensor).run_requests:
+            if request.run_key is None or request.run_key not in self.run_keys:
+                self.run_keys.add(request.run_key)
+                keys = request.asset_selection
+                selection = {"asset_selection": set(keys)} if keys else {}
+                self.execute(request.job_name or jobs[0].job_name, request.run_config, **selection)
 
     def says(self, check="certified"):
         return shown.description if (shown := self.shown(check)) else ""
@@ -41,19 +57,38 @@ class Unattended(Deployed):
         self.until(lambda: not self.red() and self.hub.tags(URN) == ["Certified"])
 
 
+class WithDaemon(Unattended):
+    def until(self, is_true):
+        deadline = time.monotonic() + 180
+        while not is_true():
+            is_alive = self.daemon.poll() is None and time.monotonic() < deadline
+            assert is_alive, (self.says(), self.red(), self.log.read_text()[-4000:])
+            time.sleep(0.5)
+
+
 @pytest.fixture
-def ui(books, tmp_path):
+def hub(books):
+    with DataHub(TABLES) as hub:
+        books.answer("run", "fct_fees", "--catalog", hub.url)
+        yield hub
+
+
+@pytest.fixture
+def ui(books, hub):
+    with dg.DagsterInstance.ephemeral() as instance:
+        ui = Unattended(books, instance, hub)
+        ui.until_green()
+        yield ui
+
+
+@pytest.fixture
+def with_daemon(books, hub, tmp_path):
     (tmp_path / "dagster.yaml").write_text(yaml.safe_dump(INSTANCE))
     log = tmp_path / "daemon.log"
-    with (
-        DataHub(TABLES) as hub,
-        dg.DagsterInstance.from_config(str(tmp_path)) as instance,
-        log.open("w") as output,
-    ):
-        books.answer("run", "fct_fees", "--catalog", hub.url)
-        ui = Unattended(books, instance, catalog=hub.url)
-        settings = {"PROJECT_DIR": str(books.folder), "CATALOG": hub.url, "POLL_SECONDS": "3"}
-        ui.hub, ui.log = hub, log
+    with dg.DagsterInstance.from_config(str(tmp_path)) as instance, log.open("w") as output:
+        ui = WithDaemon(books, instance, hub)
+        settings = {"PROJECT_DIR": str(books.folder), "CATALOG": hub.url, "POLL_SECONDS": "1"}
+        ui.log = log
         ui.daemon = subprocess.Popen(
             [BIN / "dagster-daemon", "run", "--workspace", ROOT / "workspace.yaml"],
             env=os.environ
@@ -71,13 +106,9 @@ def ui(books, tmp_path):
             ui.daemon.wait()
 
 
-def test_dagster_shows_what_is_true_now(books, ui):
+def test_the_daemon_follows_a_commit_whose_ticket_comes_late(books, with_daemon):
+    ui = with_daemon
     ui.until_green()
-    for scene in (a_ticket_comes_late, a_second_hold, a_mended_table, the_parse_breaks_twice):
-        scene(books, ui)
-
-
-def a_ticket_comes_late(books, ui):
     books.commit(FEES_SQL, "", "-- In dollars.\n", message="Say the unit")
     ui.until(lambda: "cites no ticket" in ui.says("traceability"))
     ui.until(lambda: ui.hub.health(URN)["traceability"] == "FAILURE" and not ui.hub.tags(URN))
@@ -85,9 +116,12 @@ def a_ticket_comes_late(books, ui):
     [command] = (part for part in str(*advice.data.values()).split("`") if "git commit" in part)
     git(books.folder, *shlex.split(command.replace("TICKET", "FIN-2"))[1:])
     ui.until_green()
+    runs = books.answer("history", "fct_fees")["runs"]
+    launched = [run["verdict"] for run in runs if "Dagster" in run["started_by"]]
+    assert launched == ["certified", "failed"]
 
 
-def a_second_hold(books, ui):
+def test_a_second_hold(books, ui):
     def decide(what, by, reason):
         books.env = {"CERTIFY_USER": by}
         assert books.certify(what, "fct_fees", "--reason", reason).exit_code == 0
@@ -103,7 +137,7 @@ def a_second_hold(books, ui):
     ui.until_green()
 
 
-def a_mended_table(books, ui):
+def test_a_mended_table(books, ui):
     books.execute("update fct_fees set fee_usd = -fee_usd")
     assert not ui.materialise().success
     before = len(ui.materialisations())
@@ -114,7 +148,7 @@ def a_mended_table(books, ui):
     ui.until_green()
 
 
-def the_parse_breaks_twice(books, ui):
+def test_the_parse_breaks_twice(books, ui):
     before = len(ui.materialisations())
     for missing in ("first_mistake", "second_mistake"):
         sql = f"select * from {{{{ ref('{missing}') }}}}"
