@@ -25,15 +25,16 @@ with dg.instance_for_test() as instance:
 
 @work.made_once
 def with_runs(folder: Path, runs: int) -> None:
-    """Each model's real certification, recorded again and again."""
+    """Each model's second certification, in which nothing has moved, recorded again and again."""
     work.cold_run(shutil.copytree(work.built(), folder))
+    work.certify("run", cwd=folder)
     policy = default_policy()
     with Ledger.of(Settings(project_dir=folder)) as ledger:
-        results = [ledger.runs(key)[0].result.without_digests() for key in ledger.states()]
+        results = [ledger.runs(key)[0].result for key in ledger.states()]
         # In one transaction, or the disk would be synced for each event.
         with ledger.database.write() as connection, patch.object(ledger.database, "write") as write:
             write().__enter__ = lambda _: connection
-            for number in range(runs - len(results)):
+            for number in range(runs - 2 * len(results)):
                 result = results[number % len(results)].model_copy(update={"run_id": f"r{number}"})
                 start = result.model_dump(include={"run_id", "mode", "commit", "fingerprint"})
                 ledger.start_run(result.subject, policy=policy, **start)
@@ -51,6 +52,11 @@ def depth(count: int) -> Cost:
 
 def status(runs: int) -> Cost:
     return work.certify("status", cwd=with_runs(runs))
+
+
+def run(runs: int) -> Cost:
+    work.certify("check", cwd=with_runs(runs))  # so that dbt and its parse are warm
+    return work.certify("run", cwd=with_runs(runs))
 
 
 def tick(runs: int) -> Cost:
@@ -82,6 +88,7 @@ MEASURES: dict[str, tuple[str, Callable[[int], Cost], int]] = {
     "depth": ("CTE depth, in `run`", depth, 30),
     "commits": ("Commits, in traceability", work.traceability, 5000),
     "status": ("Ledger runs, in `status`", status, 1000),
+    "run": ("Ledger runs, in `run` of 40 models", run, 1000),
     "tick": ("Ledger runs, in a tick of each sensor", tick, 1000),
 } | {
     f"{name}_{grown}": (
