@@ -19,8 +19,8 @@ def diff(
         list[str] | None,
         Argument(
             metavar="[MODEL]...",
-            help="Names, unique ids or path globs. Default: those under applies_to that the change"
-            " can reach.",
+            help="Names, or dbt's selectors. Default: those under applies_to that the change can"
+            " reach.",
         ),
     ] = None,
     expect_same: Annotated[
