@@ -55,9 +55,15 @@ socket.socket.connect = _connect_to_loopback_only
 
 
 def pytest_collection_modifyitems(items):
-    """The longest files go first, so that the workers end together."""
-    longest = ("test_daemon", "test_manual", "test_sample_project", "test_reconciliation")
-    items.sort(key=lambda item: item.path.stem not in longest)
+    """The longest files go first and short ones last, so that the workers end together."""
+    longest = {
+        "test_daemon.py",
+        "test_manual.py",
+        "test_sample_project.py",
+        "test_reconciliation.py",
+    }
+    short = {"catalogs", "compare", "ledger", "released", "sql"}
+    items.sort(key=lambda item: (item.path.name not in longest, item.path.parent.name in short))
 
 
 def pytest_collection_finish():

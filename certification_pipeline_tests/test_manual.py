@@ -55,7 +55,7 @@ def test_every_policy_in_the_manual_is_valid():
 
 def test_the_manual_lists_every_command():
     names = {c.name or c.callback.__name__.replace("_", "-") for c in app.registered_commands}
-    assert set(re.findall(r"`certify ([\w-]+)", (ROOT / "docs/report.md").read_text())) == names
+    assert set(re.findall(r"`certify (\w[\w-]*)", (ROOT / "docs/report.md").read_text())) == names
 
 
 def test_help_imports_nothing_heavy():

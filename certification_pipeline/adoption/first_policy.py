@@ -12,6 +12,7 @@ from certification_pipeline.errors import InputError
 from certification_pipeline.policy.static import StaticPolicy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.origin import Origin
+from certification_pipeline.words import in_backticks
 
 _yaml = partial(json.dumps, ensure_ascii=False)  # JSON is YAML, and quotes whatever needs it
 
@@ -106,7 +107,7 @@ def _history(origin: Origin | None) -> Iterator[str]:
 def _dbt(target: str | None, dates: own_tests.DateVars) -> Iterator[str | Note]:
     if dates.moving:
         yield Note(
-            f"Tests filter on {_listed(dates.moving)}, which `dbt.vars` moves with the window."
+            f"Tests filter on {in_backticks(dates.moving)}, which `dbt.vars` moves with the window."
         )
     for name, why in dates.fixed.items():
         yield Note(
@@ -135,7 +136,7 @@ def _static(
 ) -> Iterator[str | Note]:
     fitted = conventions.prefixes(project.under(globs))
     for layer, prefixes in fitted.items():
-        allowed = f"start with {_listed(prefixes)}" if prefixes else "be anything"
+        allowed = f"start with {in_backticks(prefixes)}" if prefixes else "be anything"
         yield Note(f"`naming` is relaxed to fit the project: a name under `{layer}` may {allowed}.")
     aliases = own_tests.aliases(project, dates.fixed)
     for name in aliases.refused:
@@ -152,13 +153,9 @@ def _static(
 
 def _rules(relaxed: Sequence[str]) -> Iterator[str | Note]:
     if relaxed:
-        yield Note(f"Relaxed to a warning, since no model meets it yet: {_listed(relaxed)}.")
+        yield Note(f"Relaxed to a warning, since no model meets it yet: {in_backticks(relaxed)}.")
         yield "rules:"
         yield from (f"  {rule}: warning" for rule in relaxed)
     else:
         yield "# To adopt a standard later, make it a warning for now:"
         yield "# rules: {contract: warning}"
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names)

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from dbt.artifacts.resources.base import FileHash
 from dbt.constants import PARTIAL_PARSE_FILE_NAME
-from dbt.contracts.files import FileHash
 from dbt.parser.manifest import ManifestLoader
 from dbt.parser.partial import PartialParsing
 
