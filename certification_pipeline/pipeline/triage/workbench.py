@@ -8,8 +8,7 @@ from pathlib import Path
 from certification_pipeline import globs
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.pipeline.checkout import Checkout
-from certification_pipeline.pipeline.diff.change import Change
-from certification_pipeline.pipeline.diff.models import compare_models
+from certification_pipeline.pipeline.diff import diff_workspaces
 from certification_pipeline.pipeline.request import OpenWarehouse, RunRequest
 from certification_pipeline.pipeline.run import run_models
 from certification_pipeline.pipeline.triage.failure import Failure
@@ -113,8 +112,9 @@ class _Scratch:
 
     def moves(self, files: Mapping[str, str]) -> list[ModelDiff]:
         settings, patched = self.failure.settings, self._patched(files)
-        change = Change.between(self.failing, patched, (), self._unmerged)
-        return compare_models(settings, self.failing, patched, change, self.open_warehouse)[0]
+        opener = self.open_warehouse
+        found = diff_workspaces(settings, self.failing, patched, self._unmerged, opener=opener)
+        return list(found.models)
 
     @property
     def _unmerged(self) -> tuple[str, ...]:
