@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache, partial
 from uuid import uuid4
@@ -26,7 +26,7 @@ from certification_pipeline.pipeline.selection import catalog_of, select_tables
 from certification_pipeline.pipeline.warehouse import Refusal, authorise
 from certification_pipeline.project.fingerprint import changed_nodes
 from certification_pipeline.project.git import Repository
-from certification_pipeline.project.nodes import Model, unquoted
+from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.workspace import Workspace, open_working_tree
 from certification_pipeline.report.mutation import ModelMutation, Mutation
 from certification_pipeline.settings import Settings
@@ -128,21 +128,11 @@ def _scored(
         for number, model in enumerate(models, start=1):
             progress(f"[{number}/{len(models)}] Mutating {model.label}")
             try:
-                job = _with_pii_masked(model, sandboxes.job(model, pii), pii)
+                job = sandboxes.job(model, pii)
                 found = _in_a_session(model, job, workspace, warehouse, ledger, choice)
             except Inconclusive as why:
                 found = unscored(model, why)
             yield _recorded(found, checkout, warehouse.database, ledger) if ledger else found
-
-
-def _with_pii_masked(model: Model, job: Job, pii: PiiTracer) -> Job:
-    """Where PII cannot be traced, any measure may hold it."""
-    try:
-        pii.columns(model)
-    except Inconclusive:
-        names = [*(c.name for c in model.columns), *(unquoted(m.column) for m in model.measures)]
-        return replace(job, run=replace(job.run, pii_columns=frozenset(map(str.lower, names))))
-    return job
 
 
 def _in_a_session(
