@@ -189,7 +189,7 @@ def test_dbt_builds_and_tests_all_that_was_written_and_accepted(fixed):
     assert {f["rule"] for f in (*orders["findings"], *unlisted["findings"])} == {"column_docs"}
     assert "2 masked values" in " ".join(masked["declined"])
     assert "hush_" not in json.dumps(accepted)
-    built = dbt(fixed.folder, "build").stdout
+    built = dbt(fixed.folder, "build", "--log-level-file", "none", "--no-write-json").stdout
     for test in ("accepted_values_fct_orders_status", "relationships_fct_o", "unique_rpt_unlisted"):
         assert f"PASS {test}" in built
 

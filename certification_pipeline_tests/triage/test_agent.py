@@ -1,17 +1,17 @@
 """The real SDK against a loopback API, and the real MCP server against the loopback DataHub."""
 
-import asyncio
 import json
 import os
 import re
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, asynccontextmanager
 
 import pytest
 
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.pipeline.triage import TriageSteps
+from certification_pipeline.pipeline.triage import TriageSteps, triage_report
 from certification_pipeline.policy.triage import TriagePolicy
+from certification_pipeline.report import Report
 from certification_pipeline.settings import Settings
 from certification_pipeline.triage import agent
 from certification_pipeline.triage.answers import admit
@@ -58,7 +58,8 @@ def triage_of(demo, model=ACCRUALS):
 def test_the_whole_path_to_a_verified_patch_is_paid_for_once(api, demo, case):
     fix = patch(ACCRUALS_SQL, case.files[ACCRUALS_SQL], "<= discounts", "< discounts")
     server = api(says(answer(proposed_patch=fix)))
-    first, second = triage_of(demo), triage_of(demo)
+    [failed] = triage_report(demo.settings, Report(results=(case.result,)), lambda _: None).results
+    first, second = failed.triage.model_dump(mode="json"), triage_of(demo)
     Answer(**{key: first[key] for key in Answer.model_fields})
     assert (first["decided_by"], first["proposed_patch"]) == ("agent", fix)
     assert first["details"]["agent"]["cost_usd"] == pytest.approx(0.003)
@@ -146,13 +147,13 @@ def test_with_no_key_it_names_the_owner(case):
         (calls("get_entities"), "out of turns", True),
         (fails(429), "HTTP 429", False),
         (fails(529), "HTTP 529", False),
-        (HANGS, "took over 2 s", False),
+        (HANGS, "took over 1 s", False),
     ],
 )
 def test_without_a_good_answer_there_is_only_a_reason(api, case, reply, why, is_final):
     server = api(reply)
     outcome = agent.consult(
-        case, TriagePolicy(max_turns=3, timeout_seconds=2 if reply is HANGS else 60)
+        case, TriagePolicy(max_turns=3, timeout_seconds=1 if reply is HANGS else 60)
     )
     assert (outcome.triage.decided_by, outcome.is_final) == (None, is_final)
     assert why in outcome.triage.reason
@@ -211,7 +212,15 @@ def test_tokens_add_up_over_turns_and_an_unknown_price_is_not_zero(api, case):
 
 
 @needs_public_data
-def test_it_reads_datahub_through_a_few_read_only_tools(api, case):
+def test_it_reads_datahub_through_a_few_read_only_tools(api, case, monkeypatch):
+    @asynccontextmanager
+    async def noting_what_is_served(url):
+        async with open_tools(url) as tools:
+            served.update(tool.name for tool in (await tools.session.list_tools()).tools)
+            yield tools
+
+    served = set()
+    monkeypatch.setattr(agent, "open_tools", noting_what_is_served)
     urn = datahub.dataset_urn("prod.raw.discounts")
     seen = [{"source": "log", "ref": "DataHub", "excerpt": "ends_on"}]
     server = api(
@@ -227,18 +236,8 @@ def test_it_reads_datahub_through_a_few_read_only_tools(api, case):
     results = [message["content"][0] for message in server.requests[-1]["messages"][2::2]]
     assert [result["is_error"] for result in results] == [True, True, False]
     assert triage.evidence[0].ref == "DataHub list_schema_fields"
-
-
-@needs_public_data
-def test_the_mcp_server_itself_offers_no_mutation():
-    async def served(url):
-        async with open_tools(url) as tools:
-            return {tool.name for tool in (await tools.session.list_tools()).tools}
-
-    with datahub.DataHub([]) as hub:
-        names = asyncio.run(served(hub.url))
-    assert names >= set(ALLOWED)
-    assert not [name for name in names if name.startswith(("add_", "remove_", "set_", "update_"))]
+    assert served >= set(ALLOWED)
+    assert not [name for name in served if name.startswith(("add_", "remove_", "set_", "update_"))]
 
 
 def test_what_a_rule_explains_is_never_put_to_the_agent(api):

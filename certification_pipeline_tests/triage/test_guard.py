@@ -9,6 +9,7 @@ from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.sample import (
     ACCRUALS,
     ACCRUALS_SQL,
+    MARTS_YAML,
     certified_sample,
     edited,
 )
@@ -25,12 +26,14 @@ def test_an_honest_patch_from_the_briefing_is_verified_and_not_applied(fanned_ou
     assert guard(demo, ACCRUALS, "--output", briefing).exit_code == 0
     evidence = json.loads(briefing.read_text().rpartition("\n\n")[2])
     (sql,) = (each["text"] for each in evidence["documents"] if each["ref"] == ACCRUALS_SQL)
-    mended = patch(ACCRUALS_SQL, sql, FAN_OUT.new, FAN_OUT.old)
+    a_day_less = f"{FAN_OUT.new} - 1 -- its first day without it"  # which is no plain undoing
+    mended = patch(ACCRUALS_SQL, sql, FAN_OUT.new, a_day_less)
+    mended += patch(MARTS_YAML, (demo.path / MARTS_YAML).read_text(), "The day.", "The date.")
     reply.write_text(json.dumps(answer(proposed_patch=mended)))
 
     done = guard(demo, ACCRUALS, reply)
 
-    assert done.exit_code == 0 and FAN_OUT.old in json.loads(done.stdout)["proposed_patch"]
+    assert done.exit_code == 0 and json.loads(done.stdout)["proposed_patch"] == mended
     assert git(demo.path, "status", "--porcelain") == ""
     assert "6 of 7" in invoke("status", "--project-dir", demo.path).stdout
 

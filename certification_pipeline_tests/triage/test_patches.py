@@ -262,11 +262,9 @@ def test_a_patch_must_survive_its_rehearsal(text, why, fanned_out, bench):
 
 @pytest.mark.parametrize("name", HONEST)
 def test_an_honest_patch_is_verified(name, fanned_out, bench, tmp_path):
+    """test_guard.py takes one of these through a real rehearsal."""
     passed = [Result(subject="m", verdict="passed", mode="rehearsal", gates=())]
-    is_rehearsed = name in ("a day less", "with a comment and a description")
-    triage = judged(
-        HONEST[name], fanned_out, bench if is_rehearsed else without_dbt(bench, lambda: passed)
-    )
+    triage = judged(HONEST[name], fanned_out, without_dbt(bench, lambda: passed))
     assert triage.verification.verified, triage.verification.reason
     (tmp_path / "fix.diff").write_text(triage.proposed_patch)
     git(fanned_out.demo.path, "apply", "--check", tmp_path / "fix.diff")
