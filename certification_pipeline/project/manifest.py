@@ -180,10 +180,7 @@ class _Reader:
             macros=entry.depends_on.macros,
             raw_sql=self._blank_start(common["path"]) + (entry.raw_code or ""),
             unit_tests=tuple(self.unit_tests[entry.unique_id]),
-            cluster_by=column_list(config.get("cluster_by")),
             incremental_strategy=config.get("incremental_strategy"),
-            merge_update_columns=column_list(config.get("merge_update_columns")),
-            merge_exclude_columns=column_list(config.get("merge_exclude_columns")),
             on_schema_change=config.get("on_schema_change") or "ignore",
             event_time=config.get("event_time"),
         )

@@ -212,11 +212,8 @@ class Model(Node):
     macros: tuple[str, ...] = ()
     raw_sql: str = ""
     unit_tests: tuple[UnitTest, ...] = ()
-    cluster_by: tuple[str, ...] = ()
     incremental_strategy: str | None = None
     """None is the adapter's default."""
-    merge_update_columns: tuple[str, ...] = ()
-    merge_exclude_columns: tuple[str, ...] = ()
     on_schema_change: str = "ignore"
     event_time: str | None = None
 

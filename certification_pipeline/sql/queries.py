@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate, groupby, pairwise
 from typing import Self
 
@@ -72,6 +73,7 @@ def ends_in_semicolon(sql: str, dialect: str) -> bool:
     return ";" in sql and sqlglot.tokenize(sql, dialect)[-1].token_type == TokenType.SEMICOLON
 
 
+@lru_cache(maxsize=4096)
 def quoted(name: str, dialect: str) -> str:
     return exp.to_identifier(name, quoted=True).sql(dialect)
 

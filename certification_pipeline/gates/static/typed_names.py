@@ -34,7 +34,7 @@ _CTE = re.compile(
 )
 _MAY_LEAD_TO_A_NAME = re.compile(
     rf"""(?:from|join|,) (?! \s+ {_VALUE} (?:\s*\)|\s+\w) )  # unless Jinja gives the whole name
-    | (?: \( | lateral | \*/ | (?:--|\#|//).* ) \s* {_IF}  # these may hide one of those""",
+    | (?: \( | lateral | \*/ | (?:--|\#|//).*+ ) \s*+ {_IF}  # these may hide one of those""",
     re.VERBOSE,
 )
 _OPENS = {TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE}
