@@ -43,6 +43,19 @@ def load(text: str | bytes, name: str) -> Any:
     return construct(compose(text, name), name)
 
 
+def mapping(value: Any) -> dict[str, Any]:
+    """Empty for a value of another kind, which dbt itself reports."""
+    return value if isinstance(value, dict) else {}
+
+
+def sequence(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def mappings(value: Any) -> list[dict[str, Any]]:
+    return [item for item in sequence(value) if isinstance(item, dict)]
+
+
 def map_texts(value: Any, change: Callable[[str], str]) -> Any:
     """The same document, with each text in it changed. Keys stay."""
     if isinstance(value, dict):

@@ -37,7 +37,7 @@ class Layout:
             name=str(project.get("name", "")),
             profile=str(project.get("profile", "")),
             install_path=render(str(project.get("packages-install-path") or "dbt_packages")),
-            packages=tuple(entry for entry in _flattened(declared) if isinstance(entry, dict)),
+            packages=tuple(entry for each in declared for entry in yaml_text.mappings(each)),
             source_paths=tuple(source_folders(project)),
         )
 
@@ -82,8 +82,4 @@ def _document(path: Path) -> dict[str, Any]:
         document = yaml_text.load(path.read_bytes(), path.name) if path.is_file() else None
     except InputError as error:
         raise BrokenProject(str(error)) from error
-    return document if isinstance(document, dict) else {}
-
-
-def _flattened(lists: list[Any]) -> list[Any]:
-    return [item for items in lists if isinstance(items, list) for item in items]
+    return yaml_text.mapping(document)

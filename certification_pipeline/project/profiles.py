@@ -37,11 +37,13 @@ def load_target(
     path: Path, profile_name: str, target_name: str | None, base_dir: Path, render: Render
 ) -> Target:
     """Variables that only a connection needs may be unset: `Target.incomplete` then says so."""
-    profiles = _mapping(yaml_text.load(path.read_bytes(), path.name))
+    profiles = yaml_text.mapping(yaml_text.load(path.read_bytes(), path.name))
     profile_name = _rendered(render, "profile", profile_name or _dbt_setting("PROFILE") or "")
     profile = _entry(profiles, profile_name, "profiles.yml has no profile")
     name = target_name or _rendered(render, "target", profile.get("target", "default"))
-    written = _entry(_mapping(profile.get("outputs")), name, "The dbt profile has no target")
+    written = _entry(
+        yaml_text.mapping(profile.get("outputs")), name, "The dbt profile has no target"
+    )
     output, incomplete = _output(written, render)
     if "type" not in output:
         raise InputError(f"The dbt target `{name}` has no `type`.")
@@ -85,11 +87,7 @@ def _dbt_setting(name: str) -> str | None:
     return os.environ.get(f"DBT_ENGINE_{name}") or os.environ.get(f"DBT_{name}") or None
 
 
-def _mapping(value: Any) -> Mapping[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
 def _entry(entries: Mapping[str, Any], name: str, complaint: str) -> Mapping[str, Any]:
     if name not in entries:
         raise InputError(f"{complaint} `{name}`.{did_you_mean(str(name), map(str, entries))}")
-    return _mapping(entries[name])
+    return yaml_text.mapping(entries[name])

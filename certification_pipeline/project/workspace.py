@@ -43,7 +43,6 @@ class Versions:
 @dataclass(frozen=True)
 class Workspace:
     policy: Policy
-    has_policy_file: bool
     target: Target
     """Good for names. `production_target` gives one that is good for connecting."""
     project: Project
@@ -145,8 +144,7 @@ def _open(
     with scratch_folder() as scratch, closing(Dbt(scratch, settings, parses)) as dbt:
         with logs.step("Copy the project"):
             layout = lay_out(scratch / "tree")
-        found = policy or _read_policy(settings, layout.root)
-        policy, now = found or default_policy(), datetime.now(UTC)
+        policy, now = policy or _read_policy(settings, layout.root), datetime.now(UTC)
         variables = dbt_variables(policy, now)
         target = profiles.load_target(
             profiles.find_profiles(settings.profiles_dir, [layout.root, settings.project_home]),
@@ -160,7 +158,6 @@ def _open(
         project, versions = _parse(dbt, layout, target, variables)
         yield Workspace(
             policy=policy,
-            has_policy_file=bool(found),
             target=target,
             project=project,
             manifest_path=dbt.manifest_path,
@@ -171,13 +168,13 @@ def _open(
         )
 
 
-def _read_policy(settings: Settings, root: Path) -> Policy | None:
+def _read_policy(settings: Settings, root: Path) -> Policy:
     if settings.policy:
         return load_policy(settings.policy)
+    if not (root / POLICY_FILE).exists():
+        return default_policy()
     try:
-        return (
-            load_policy(root / POLICY_FILE, POLICY_FILE) if (root / POLICY_FILE).exists() else None
-        )
+        return load_policy(root / POLICY_FILE, POLICY_FILE)
     except InputError as error:
         raise BrokenProject(str(error)) from error
 

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from certification_pipeline import yaml_text
+from certification_pipeline.yaml_text import mapping, mappings
 
 Entry = dict[str, Any]
 
@@ -18,18 +19,6 @@ _resolver = yaml.resolver.Resolver()
 
 def load(content: bytes, name: str) -> Entry:
     return mapping(next(iter(_values(yaml_text.events(content, name), {})), None))
-
-
-def mapping(value: Any) -> Entry:
-    return value if isinstance(value, dict) else {}
-
-
-def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def mappings(value: Any) -> list[Entry]:
-    return [item for item in listed(value) if isinstance(item, dict)]
 
 
 def without(entry: Entry, keys: Collection[str]) -> Entry:

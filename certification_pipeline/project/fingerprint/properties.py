@@ -4,15 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from certification_pipeline.project.fingerprint import jinja
-from certification_pipeline.project.fingerprint.documents import (
-    Entry,
-    listed,
-    mapping,
-    mappings,
-    without,
-)
+from certification_pipeline.project.fingerprint.documents import Entry, without
 from certification_pipeline.project.fingerprint.parts import Key, Part, levels, part
 from certification_pipeline.project.fingerprint.places import Place
+from certification_pipeline.yaml_text import mapping, mappings, sequence
 
 METADATA = frozenset(
     {"description", "docs", "persist_docs", "meta", "tags", "labels", "group", "access", "grants"}
@@ -93,7 +88,7 @@ def _entry(place: Place, name: str, entry: Entry, uses: list[Key]) -> Iterator[P
     """All of it, and by itself each of its data tests that reads another node."""
     folder_config = levels("config", *place.full_name("data_tests"))
     for tested in (entry, *mappings(entry.get("columns"))):
-        for test in listed(tested.get("data_tests") or tested.get("tests")):
+        for test in sequence(tested.get("data_tests") or tested.get("tests")):
             generic = test.get("test_name") or next(iter(test)) if mapping(test) else test
             package, dot, macro = str(generic).removeprefix("dbt.").rpartition(".")
             its_uses = [("macro", f"{package}{dot}test_{macro}"), *folder_config]
@@ -108,7 +103,7 @@ def _unit_test(place: Place, test: Entry) -> Part:
     tables = [*mappings(test.get("given")), mapping(test.get("expect"))]
     uses = [("fixture", str(table["fixture"])) for table in tables if "fixture" in table]
     uses += levels("config", *place.full_name("unit_tests", model, str(test.get("name"))))
-    versions = listed(mapping(test.get("versions")).get("include"))
+    versions = sequence(mapping(test.get("versions")).get("include"))
     first, *others = [("entry", f"{model}.v{v}") for v in versions] or [("entry", model)]
     return yaml_part(first, test, uses, also=others)
 

@@ -8,7 +8,7 @@ from certification_pipeline.errors import InputError
 from certification_pipeline.policy import POLICY_FILE, parse_policy
 from certification_pipeline.project import files
 from certification_pipeline.project.fingerprint import jinja
-from certification_pipeline.project.fingerprint.documents import Entry, load, mapping
+from certification_pipeline.project.fingerprint.documents import Entry, load
 from certification_pipeline.project.fingerprint.parts import (
     ALL_MACROS,
     EVERY_BUILD,
@@ -30,6 +30,7 @@ from certification_pipeline.project.fingerprint.settings import (
 )
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model
+from certification_pipeline.yaml_text import mapping
 
 _MACRO_PREFIXES = {"test": "test_", "data_test": "test_", "materialization": "materialization_"}
 _ADAPTERS = ("default", "bigquery", "duckdb", "postgres")

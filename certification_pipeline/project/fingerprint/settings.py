@@ -6,13 +6,7 @@ from fnmatch import fnmatch
 
 from certification_pipeline.project.files import source_folders
 from certification_pipeline.project.fingerprint import jinja
-from certification_pipeline.project.fingerprint.documents import (
-    Entry,
-    listed,
-    mapping,
-    mappings,
-    without,
-)
+from certification_pipeline.project.fingerprint.documents import Entry, without
 from certification_pipeline.project.fingerprint.parts import (
     ALL_VARS,
     EVERY_BUILD,
@@ -23,6 +17,7 @@ from certification_pipeline.project.fingerprint.parts import (
 )
 from certification_pipeline.project.fingerprint.places import Package
 from certification_pipeline.project.fingerprint.properties import METADATA, yaml_part
+from certification_pipeline.yaml_text import mapping, mappings, sequence
 
 _NODE_SECTIONS = ("models", "seeds", "snapshots", "functions", "sources")
 _TEST_SECTIONS = {"data_tests": "data_tests", "tests": "data_tests", "unit_tests": "unit_tests"}
@@ -75,7 +70,7 @@ def _root_settings(settings: Entry) -> Iterator[Part]:
         if not any(fnmatch(flag, idle) for idle in _IDLE_FLAGS):
             yield yaml_part(EVERY_VERDICT if flag in _VERDICT_FLAGS else EVERY_BUILD, {flag: value})
     for rule in mappings(settings.get("dispatch")):
-        for name in (rule.get("macro_namespace"), *listed(rule.get("search_order"))):
+        for name in (rule.get("macro_namespace"), *sequence(rule.get("search_order"))):
             yield yaml_part(("search order", str(name)), rule)
 
 
