@@ -2,6 +2,7 @@
 
 import csv
 from copy import deepcopy
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from dbt_common.exceptions import CompilationError
 from .access import Access, Failure
 
 MAX_SEED_BYTES = 2**20
+_LOAD_THE_FILE = ("bigquery", "duckdb")
+"""Other adapters send a seed's values as dbt has parsed them, so that `1.0` fits an integer."""
 
 # dbt's own macros ask the warehouse, and `full_refresh: false` would defeat `--full-refresh`.
 _IS_INCREMENTAL_MODEL = "model.config.materialized == 'incremental'"
@@ -124,8 +127,11 @@ class Compiler:
             else self.adapter.convert_type(table, position)
             for position, name in enumerate(table.column_names)
         ]
-        with Path(table.original_abspath).open(encoding="utf-8-sig", newline="") as file:
-            rows = list(filter(None, csv.reader(file, delimiter=node.config.delimiter)))[1:]
+        if self.adapter.type() in _LOAD_THE_FILE:
+            with Path(table.original_abspath).open(encoding="utf-8-sig", newline="") as file:
+                rows = list(filter(None, csv.reader(file, delimiter=node.config.delimiter)))[1:]
+        else:
+            rows = [list(map(_as_text, row)) for row in table.rows]
         return {"columns": list(zip(table.column_names, types, strict=True)), "rows": rows}
 
     def _unit_test(self, unique_id: str, access: Access) -> dict[str, Any]:
@@ -195,3 +201,9 @@ def _set_batch(node: Any, incremental: bool) -> None:
     end = builder.build_end_time()
     start = builder.build_start_time(end)
     node.batch = BatchContext(builder.batch_id(start, node.config.batch_size), start, end)
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, Decimal):
+        return f"{cell.normalize():f}"
+    return "" if cell is None else str(cell)
