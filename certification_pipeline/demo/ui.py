@@ -12,13 +12,9 @@ from certification_pipeline.demo.folder import DemoFolder
 INSTANCE = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},
-    "concurrency": {"pools": {"granularity": "run", "default_limit": 2}},
     "sensors": {"use_threads": True},
-    "run_coordinator": {
-        "module": "dagster.core.run_coordinator",
-        "class": "QueuedRunCoordinator",
-        "config": {"dequeue_interval_seconds": 1},
-    },
+    # With no queue, a run starts as soon as its sensor asks for it.
+    "run_coordinator": {"module": "dagster.core.run_coordinator", "class": "DefaultRunCoordinator"},
 }
 
 

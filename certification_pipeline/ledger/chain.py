@@ -183,13 +183,25 @@ def _tip(
     return refolded(connection, subject)
 
 
-def _verified(row: Row[Any]) -> tuple[Body, Entry]:
+def verified_body(row: Row[Any]) -> Body:
+    """Its hash and its place are checked, and its event is left as plain JSON."""
     with suppress(ValidationError):
         body = Body.model_validate_json(row.body)
         is_in_place = (body.subject, body.position) == (row.subject, row.position)
         if is_in_place and digest(str(row.body)) == row.hash:
-            return body, body.entry()
-    raise damaged(row.subject, f"event {row.position} was edited")
+            return body
+    raise _edited(row)
+
+
+def _verified(row: Row[Any]) -> tuple[Body, Entry]:
+    body = verified_body(row)
+    with suppress(ValidationError):
+        return body, body.entry()
+    raise _edited(row)
+
+
+def _edited(row: Row[Any]) -> InputError:
+    return damaged(row.subject, f"event {row.position} was edited")
 
 
 def damaged(subject: str, how: str) -> InputError:

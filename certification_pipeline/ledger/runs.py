@@ -20,6 +20,7 @@ from certification_pipeline.ledger.fold import run_summary
 from certification_pipeline.ledger.tables import events
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report import GateResult, Mode, Result
+from certification_pipeline.report.reconciliation import Digests
 from certification_pipeline.report.triage import Triage
 
 MAX_REASON_CHARACTERS = 300
@@ -52,6 +53,34 @@ def events_of(connection: Connection, run_id: str) -> tuple[str, dict[str, Entry
     """The run's subject, and its events by kind."""
     rows = connection.execute(select(events).where(events.c.run_id == run_id)).all()
     return rows[0].subject if rows else "", {row.kind: chain.decode(row) for row in rows}
+
+
+def ids_of(connection: Connection, subject: str) -> list[str]:
+    """Earliest started first, with the runs under the model's former names."""
+    starts = select(events.c.run_id).where(events.c.kind == RunStarted.kind)
+    starts = starts.order_by(events.c.position)
+    found: list[str] = []
+    for name in chain.tip(connection, subject).state.formerly:
+        its_own = (events.c.subject == name.subject) & (events.c.position <= name.through)
+        found += connection.scalars(starts.where(its_own))
+    found += connection.scalars(starts.where(events.c.subject == subject))
+    return list(dict.fromkeys(found))  # after a rename and back, a run is found twice
+
+
+def digests(connection: Connection, subject: str, relation: str) -> list[Digests]:
+    """Every run asks this of all runs before it, so the rest of each result is not validated."""
+    names = {subject, *(name.subject for name in chain.tip(connection, subject).state.formerly)}
+    ends = select(events).where(events.c.subject.in_(names), events.c.kind == RunFinished.kind)
+    found = {}
+    for row in connection.execute(ends):
+        body = chain.verified_body(row)
+        if body.version == RunFinished.version:
+            outcome, result = body.event["outcome"], body.event["result"]
+            if outcome["mode"] == "certification" and result.get("relation") == relation:
+                for gate in result["gates"]:
+                    if recorded := (gate.get("sandbox") or {}).get("digests"):
+                        found[outcome["run_id"]] = Digests.model_validate(recorded)
+    return [found[run_id] for run_id in ids_of(connection, subject) if run_id in found]
 
 
 def read(connection: Connection, run_id: str, now: datetime) -> Run | None:

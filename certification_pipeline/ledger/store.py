@@ -1,6 +1,6 @@
 """Everything that the rest of the product asks of the ledger."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import ClassVar, Self
 
@@ -39,6 +39,7 @@ from certification_pipeline.ledger.timeline import Moment, moment_at
 from certification_pipeline.policy import Policy
 from certification_pipeline.report import Mode, Result
 from certification_pipeline.report.periods import PeriodCheck, Signature
+from certification_pipeline.report.reconciliation import Digests
 from certification_pipeline.report.triage import Triage
 from certification_pipeline.settings import Settings
 
@@ -172,28 +173,14 @@ class Ledger:
 
     def runs(self, subject: str, limit: int | None = None) -> list[Run]:
         """Latest started first, with rehearsals, unfinished runs and those under former names."""
-        run_ids = self._run_ids(subject)[:limit]
         with self.database.read() as connection:
+            run_ids = runs.ids_of(connection, subject)[::-1][:limit]
             return [run for id_ in run_ids if (run := runs.read(connection, id_, self.now()))]
 
-    def results(self, subject: str) -> Iterator[Result]:
-        """Of the model's certifications, latest started first. Each is read when asked for."""
-        for run in map(self.run, self._run_ids(subject)):
-            if run and run.result and run.mode == "certification":
-                yield run.result
-
-    def _run_ids(self, subject: str) -> Sequence[str]:
-        starts = select(events.c.run_id).where(events.c.kind == RunStarted.kind)
-        starts = starts.order_by(events.c.position.desc())
+    def digests(self, subject: str, relation: str) -> list[Digests]:
+        """What the model's certifications recorded of that table, earliest started first."""
         with self.database.read() as connection:
-            found: list[str] = list(connection.scalars(starts.where(events.c.subject == subject)))
-            for name in reversed(chain.tip(connection, subject).state.formerly):
-                its_own = (events.c.subject == name.subject) & (events.c.position <= name.through)
-                former: list[str] = list(connection.scalars(starts.where(its_own)))
-                # After a rename and back, the older runs under this name belong further down.
-                found = [id_ for id_ in found if name.subject != subject or id_ not in former]
-                found += former
-        return list(dict.fromkeys(found))
+            return runs.digests(connection, subject, relation)
 
     def purge_samples(self) -> None:
         """Delete expired sample rows. Finishing a run does so too."""

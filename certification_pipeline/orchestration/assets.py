@@ -83,7 +83,7 @@ def _certify(deployment: Deployment, subject: str, context: dg.AssetExecutionCon
     except (Inconclusive, InputError) as refusal:
         result, why = None, str(refusal)
     with deployment.ledger() as ledger:
-        label = checks.label_check(ledger, ledger.state(subject))
+        label = checks.label_check(ledger.state(subject), ledger.now(), ledger.run)
         if result and result.verdict == "certified" and context.selected_asset_keys:
             yield dg.MaterializeResult(asset_key=key, metadata=checks.certificate(result))
         # A check that says nothing would go on showing its last result.

@@ -5,13 +5,14 @@ Dagster keeps its event log for ever, so no sample row goes into it.
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any, Self, get_args
 
 import dagster as dg
 
-from certification_pipeline.ledger import Ledger
+from certification_pipeline.ledger import Run
 from certification_pipeline.ledger.answers import label_of
 from certification_pipeline.ledger.standing import minute
 from certification_pipeline.ledger.state import ModelState
@@ -75,11 +76,11 @@ def gate_check(name: str, result: Result) -> Check:
     return Check(name, gate.status == "passed", inline(_summary(gate)), severity, metadata)
 
 
-def label_check(ledger: Ledger, state: ModelState) -> Check:
+def label_check(state: ModelState, now: datetime, read_run: Callable[[str], Run | None]) -> Check:
     """It follows the label, which an outage does not withdraw and a commit does."""
-    label, last = label_of(state, ledger.now()), state.schedule.last_finished
+    label, last = label_of(state, now), state.schedule.last_finished
     run_id = last.run_id if last and label.reason_code == "inconclusive" else label.run_id
-    run = ledger.run(run_id) if run_id else None
+    run = read_run(run_id) if run_id else None
     metadata: Metadata = {
         "standing": label.reason_code,
         "owner": label.owner,

@@ -5,6 +5,7 @@ a run in which nothing could be checked leaves results that soon stop being true
 """
 
 from collections.abc import Collection, Iterable
+from functools import cache
 
 import dagster as dg
 from dagster._core.definitions.asset_checks.asset_check_evaluation import (
@@ -45,36 +46,36 @@ def _mirror(
     """Returns the names of the checks that it corrected."""
     if not state.model:
         return []  # no head has had it, so its checks are those of rehearsals
-    finished = state.schedule.last_finished
-    last = ledger.run(finished.run_id) if finished else None
+    finished, now = state.schedule.last_finished, ledger.now()
+    read_run = cache(ledger.run)  # the five checks mostly show one run
+    last = read_run(finished.run_id) if finished else None
     target = _materialise_once(instance, key, last)
-    shown = {name: _shown(instance, dg.AssetCheckKey(key, name)) for name in checks.DESCRIPTIONS}
-    true = [
-        *(_gate_check(ledger, state, name, last, shown[name]) for name in GATE_OF_CHECK),
-        checks.label_check(ledger, state),
-    ]
+    shown = _shown(instance, key)
+
+    def gate_check(name: str) -> Check:
+        """From the last certification of the present code, or a later rehearsal that is on show."""
+        if state.label.unparsed or not state.in_scope:
+            return checks.not_run(name, standing(state, now).reason)
+        run_id = shown[name].metadata.get(RUN_ID) if name in shown else None
+        on_show = read_run(str(run_id.value)) if run_id else None
+        if (run := _run_to_show(state, last, on_show)) and run.result:
+            return checks.gate_check(name, run.result)
+        return checks.not_run(name, "No run has checked its present code yet.")
+
+    true = [*map(gate_check, GATE_OF_CHECK), checks.label_check(state, now, read_run)]
     evaluations = [
         Evaluation(key, **vars(check), target_materialization_data=target) for check in true
     ]
-    wrong = [each for each in evaluations if _content(each) != _content(shown[each.check_name])]
+    wrong = [e for e in evaluations if _content(e) != _content(shown.get(e.check_name))]
     for evaluation in wrong:
         instance.report_runless_asset_event(evaluation)
     return [evaluation.check_name for evaluation in wrong]
 
 
-def _gate_check(
-    ledger: Ledger, state: ModelState, name: str, last: Run | None, shown: Evaluation | None
-) -> Check:
-    """From the last certification of the present code, or a later rehearsal that is on show."""
-    run_id = shown and RUN_ID in shown.metadata and shown.metadata[RUN_ID].value
-    on_show = ledger.run(run_id) if isinstance(run_id, str) else None
-    runs = [run for run in (last, on_show) if run and run.outcome and state.counts(run.outcome)]
-    latest = max(runs, key=lambda run: run.position, default=None)
-    if state.label.unparsed or not state.in_scope:
-        return checks.not_run(name, standing(state, ledger.now()).reason)
-    if not (latest and latest.result):
-        return checks.not_run(name, "No run has checked its present code yet.")
-    return checks.gate_check(name, latest.result)
+def _run_to_show(state: ModelState, *runs: Run | None) -> Run | None:
+    """The latest of those that were made on the model's present code."""
+    current = (run for run in runs if run and run.outcome and state.counts(run.outcome))
+    return max(current, key=lambda run: run.position, default=None)
 
 
 def _materialise_once(
@@ -95,9 +96,15 @@ def _materialise_once(
     return made and Target(storage_id=made.storage_id, run_id=made.run_id, timestamp=made.timestamp)
 
 
-def _shown(instance: dg.DagsterInstance, key: dg.AssetCheckKey) -> Evaluation | None:
-    record = instance.get_latest_asset_check_evaluation_record(key)
-    return record.evaluation if record and record.status.name != "PLANNED" else None
+def _shown(instance: dg.DagsterInstance, key: dg.AssetKey) -> dict[str, Evaluation]:
+    """The latest evaluation of each check that has one."""
+    keys = [dg.AssetCheckKey(key, name) for name in checks.DESCRIPTIONS]
+    latest = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
+    return {
+        check.name: record.evaluation
+        for check, record in latest.items()
+        if record.status.name != "PLANNED" and record.evaluation
+    }
 
 
 def _content(check: Evaluation | None) -> tuple[object, ...]:

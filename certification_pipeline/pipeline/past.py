@@ -28,15 +28,7 @@ def with_their_past(
 
 
 def recorded_digests(model: Model, ledger: Ledger) -> list[Digests]:
-    """Of this very table, oldest first."""
-    gates = (
-        result.gate("sandbox")
-        for result in ledger.results(model.unique_id)
-        if result.relation == str(model.relation)
-    )
-    return [
-        gate.sandbox.digests for gate in gates if gate and gate.sandbox and gate.sandbox.digests
-    ][::-1]
+    return ledger.digests(model.unique_id, str(model.relation))
 
 
 def code_of(workspace: Workspace, key: str) -> dict[str, str]:

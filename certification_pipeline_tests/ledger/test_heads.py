@@ -92,7 +92,29 @@ def test_a_failure_outlives_a_rename_and_a_rename_back_until_a_run_passes(story)
     assert story.code() == "failed"
     third = story.run()
     assert story.code() == "certified"
-    assert list(story.ledger.results(FEES)) == [third, second, first]
+    assert [run.result for run in story.ledger.runs(FEES)] == [third, second, first]
+
+
+def test_digests_are_of_one_tables_certifications_in_the_order_in_which_they_started(story):
+    def finish(run, code, relation="prod.marts.fct_fees"):
+        seen = SandboxEvidence(warehouse="duckdb", digests={"at": story.time, "code": code})
+        gates = [GateResult(gate="sandbox", status="passed", sandbox=seen)]
+        verdict = "certified" if run["mode"] == "certification" else "passed"
+        story.finish(run | {"relation": relation}, verdict, gates)
+
+    slow = story.start()
+    finish(story.start(), "second")
+    finish(story.start(mode="rehearsal"), "of a rehearsal")
+    finish(story.start(), "of another table", "dev.marts.fct_fees")
+    move(story, uid("fct_charges"), "prod.marts.fct_fees")
+    finish(slow, "first")
+    finish(story.start("fct_charges"), "third")
+    move(story, FEES, "prod.marts.fct_fees")
+    story.start()
+    story.run()
+    finish(story.start(), "fourth")
+    found = story.ledger.digests(FEES, "prod.marts.fct_fees")
+    assert [each.code for each in found] == ["first", "second", "third", "fourth"]
 
 
 def test_another_table_under_another_name_is_another_model(story):

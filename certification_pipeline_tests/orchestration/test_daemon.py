@@ -25,6 +25,14 @@ TABLES = [
     *table("prod.main.stg_sales", ("client_id", "day", "amount"), "duckdb"),
     *table("prod.main.fct_fees", ("client_id", "day", "fee_usd", "loaded_at"), "duckdb"),
 ]
+QUEUE = {
+    "concurrency": {"pools": {"granularity": "run", "default_limit": 2}},
+    "run_coordinator": {
+        "module": "dagster.core.run_coordinator",
+        "class": "QueuedRunCoordinator",
+        "config": {"dequeue_interval_seconds": 1},
+    },
+}
 
 
 class Unattended(Deployed):
@@ -63,7 +71,7 @@ class WithDaemon(Unattended):
         while not is_true():
             is_alive = self.daemon.poll() is None and time.monotonic() < deadline
             assert is_alive, (self.says(), self.red(), self.log.read_text()[-4000:])
-            time.sleep(0.5)
+            time.sleep(1)
 
 
 @pytest.fixture
@@ -83,7 +91,7 @@ def ui(books, hub):
 
 @pytest.fixture
 def with_daemon(books, hub, tmp_path):
-    (tmp_path / "dagster.yaml").write_text(yaml.safe_dump(INSTANCE))
+    (tmp_path / "dagster.yaml").write_text(yaml.safe_dump(INSTANCE | QUEUE))
     log = tmp_path / "daemon.log"
     with dg.DagsterInstance.from_config(str(tmp_path)) as instance, log.open("w") as output:
         ui = WithDaemon(books, instance, hub)
