@@ -81,8 +81,9 @@ class Sandboxes:
         budget = Budget(ledger, daily_limit(self.project, runner.policy)) if ledger else None
 
         def previewed(model: Model, gates: Gates) -> Preview | GateResult:
-            stopped = self._stopped_by(model, gates)
-            return stopped or runner.guarded("sandbox", self._preview, model, self.project)
+            if stopped := self._stopped_by(model, gates):
+                return stopped
+            return runner.guarded("sandbox", self._preview, model, self.project)
 
         def compiled(model: Model, seen: Preview | GateResult) -> Job | GateResult:
             if isinstance(seen, GateResult):
