@@ -14,8 +14,8 @@ def postgres():
 
 @pytest.fixture
 def server(monkeypatch):
-    """Has `marts.fees`, of 20 rows. Retries come at once, and give up soon."""
-    monkeypatch.setattr(api, "RETRY", api.RETRY.with_delay(0.001, 0.01).with_timeout(0.5))
+    """Has `marts.fees`, of 20 rows. Retries come at once."""
+    monkeypatch.setattr(api, "RETRY", api.RETRY.with_delay(0.001, 0.01))
     with FakeBigQuery() as server:
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)
@@ -24,6 +24,12 @@ def server(monkeypatch):
             "SELECT id, CAST(id AS NUMERIC) / 4 AS fee FROM UNNEST(GENERATE_ARRAY(1, 20)) AS id",
         )
         yield server
+
+
+@pytest.fixture
+def brief_retries(server, monkeypatch):
+    """For a request that never stops failing."""
+    monkeypatch.setattr(api, "RETRY", api.RETRY.with_timeout(0.05))
 
 
 @pytest.fixture

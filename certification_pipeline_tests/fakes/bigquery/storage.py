@@ -21,8 +21,6 @@ class Table:
     columns: dict[str, str]
     partition_by: str | None = None
     """A column, or `_PARTITIONTIME`."""
-    granularity: str = "DAY"
-    integer_range: tuple[int, int, int] | None = None
     require_partition_filter: bool = False
     bytes_per_value: int = 8
     """Raise it to make a few rows cost like many."""
@@ -53,11 +51,8 @@ class Table:
             "lastModifiedTime": str(int(self.modified.timestamp() * 1000)),
             "requirePartitionFilter": self.require_partition_filter,
         }
-        if self.integer_range:
-            bounds = zip(("start", "end", "interval"), map(str, self.integer_range), strict=True)
-            resource["rangePartitioning"] = {"field": self.partition_by, "range": dict(bounds)}
-        elif self.partition_by:
-            resource["timePartitioning"] = {"type": self.granularity}
+        if self.partition_by:
+            resource["timePartitioning"] = {"type": "DAY"}
             if self.partition_by not in PSEUDO_COLUMNS:
                 resource["timePartitioning"]["field"] = self.partition_by
         return resource
@@ -103,8 +98,6 @@ class Storage:
         self.datasets.add(table.name.rpartition(".")[0])
 
     def get(self, name):
-        if name.upper().endswith(".INFORMATION_SCHEMA.PARTITIONS"):
-            return self._partitions(name)
         if name not in self.tables:
             raise self.not_found("Table", name)
         return self.tables[name]
@@ -114,32 +107,6 @@ class Storage:
         name = name.replace(".", ":", 1)
         where = f"was not found in location {self.location}"
         return ApiError("notFound", f"Not found: {kind} {name} {where}")
-
-    def _partitions(self, name):
-        columns = {"table_name": "STRING", "partition_id": "STRING", "total_rows": "INT64"}
-        view = self.create(name, columns)
-        for table in self.tables.values():
-            dataset, _, table_name = table.name.rpartition(".")
-            if name.startswith(f"{dataset}.") and table.partition_by:
-                self.duckdb.execute(
-                    f"INSERT INTO {view.stored_as} SELECT ?, "
-                    f"coalesce({_partition_id(table)}, '__NULL__'), count(*) "
-                    f"FROM {table.stored_as} GROUP BY 2",
-                    [table_name],
-                )
-        return view
-
-
-def _partition_id(table):
-    column = f'"{table.partition_by}"'
-    if table.integer_range:
-        start, end, interval = table.integer_range
-        return (
-            f"CASE WHEN {column} < {start} OR {column} >= {end} THEN '__UNPARTITIONED__' "
-            f"ELSE ({column} - ({column} - {start}) % {interval})::VARCHAR END"
-        )
-    formats = {"HOUR": "%Y%m%d%H", "DAY": "%Y%m%d", "MONTH": "%Y%m", "YEAR": "%Y"}
-    return f"strftime({column}, '{formats[table.granularity]}')"
 
 
 def exact_numerics(node):

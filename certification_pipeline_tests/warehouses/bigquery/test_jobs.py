@@ -82,6 +82,7 @@ def test_an_outage_in_one_test_is_not_that_tests_fault(server):
         (None, "connection_lost", True),
     ],
 )
+@pytest.mark.usefixtures("brief_retries")
 def test_a_submission_that_keeps_failing_says_why(server, error, code, may_exist):
     server.fail("insert_job", error, times=10**6)
     with session(server) as opened:
@@ -90,6 +91,7 @@ def test_a_submission_that_keeps_failing_says_why(server, error, code, may_exist
         assert bool(opened.receipt().jobs) == may_exist
 
 
+@pytest.mark.usefixtures("brief_retries")
 def test_a_job_that_can_no_longer_be_watched_is_cancelled(server):
     server.hold_jobs_with = BUILD
     server.fail("get_job", None, times=10**6)

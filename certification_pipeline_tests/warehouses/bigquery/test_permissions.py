@@ -75,6 +75,7 @@ def test_an_overrides_scope_is_checked_before_the_job(server):
 
 @pytest.mark.parametrize("method", ["project_permissions", "table_permissions"])
 @pytest.mark.parametrize("error", [ApiError("accessDenied"), ApiError("backendError"), None])
+@pytest.mark.usefixtures("brief_retries")
 def test_a_check_that_cannot_be_made_is_a_refusal(server, method, error):
     server.fail(method, error, times=10**6)
     with inconclusive("permissions_unchecked", "acme-prod"):

@@ -7,7 +7,9 @@ import pytest
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.project.nodes import Column, Constraint
+from certification_pipeline.project.seeds import seed_query
 from certification_pipeline.warehouses.base import Plan, Probe, QueryError, Table
+from certification_pipeline.warehouses.spelling import spelling_of
 from certification_pipeline_tests.warehouses.sites import SCHEMA
 
 FEES = f"{SCHEMA}.fees"
@@ -159,6 +161,15 @@ def test_a_probe_may_return_many_rows_or_none_and_needs_no_table(site, session):
 def test_a_broken_sample_costs_a_probe_of_many_rows_nothing_else(session):
     probe = Probe("SELECT TRUE AS flagged", "SELECT nothing", many=True)
     assert session.run(Plan(probes=(probe,)))[probe].rows == [{"flagged": True}]
+
+
+def test_a_seeds_rows_are_a_query(site, session):
+    columns = [("id", "bigint"), ("Its name", spelling_of(site.dialect).text)]
+    for rows, expected in (([["1", "it's \\"], ["2"]], {1: "it's \\", 2: None}), ([], {})):
+        seed = Table(A, seed_query(site.dialect, columns, rows))
+        probe = Probe(f"SELECT * FROM {A} LIMIT 9", many=True)
+        found = session.run(Plan((seed,), (probe,)))[probe].rows
+        assert {row["id"]: row["Its name"] for row in found} == expected
 
 
 def test_a_nan_is_an_answer(session, site):
