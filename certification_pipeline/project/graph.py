@@ -86,6 +86,12 @@ class Project:
         """For SQL or a message that is about to be shown or stored."""
         return mask_values(text, self.secrets)
 
+    def macros_reached(self, unique_ids: Iterable[str]) -> list[Macro]:
+        """These macros, and all that they call."""
+        named = set(unique_ids)
+        called = _reachable(named, lambda k: self.macros[k].macros if k in self.macros else ())
+        return [self.macros[key] for key in sorted(named | called) if key in self.macros]
+
     def ancestors(self, unique_ids: Iterable[str]) -> set[str]:
         return _reachable(unique_ids, self.parents)
 

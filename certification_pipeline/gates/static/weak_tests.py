@@ -79,10 +79,7 @@ def _failing_row(test: DataTest, kind: str) -> str:
 
 
 def _vars_read(test: DataTest, project: Project) -> list[str]:
-    macros = [project.macros[key] for key in test.macros if key in project.macros]
-    for macro in macros:
-        called = (project.macros[key] for key in macro.macros if key in project.macros)
-        macros += [each for each in called if each not in macros]
+    macros = project.macros_reached(test.macros)
     return sorted({name for macro in macros for name in _READS_VAR.findall(macro.sql)})
 
 
