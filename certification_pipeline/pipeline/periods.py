@@ -66,7 +66,7 @@ def closed_periods_of(
     former = renamed(settings, workspace, ledger)
     by_model, by_table = defaultdict(list), defaultdict(list)
     for state in states.values():
-        for closed in closed_periods(state, closes):
+        for closed in recorded_periods(state, closes):
             by_model[state.subject].append(closed)
             by_table[Relation(*closed.record.relation)].append(closed)
     found = {}
@@ -76,7 +76,7 @@ def closed_periods_of(
     return {key: periods for key, periods in found.items() if periods}
 
 
-def closed_periods(state: ModelState, closes: Mapping[str, SignedClose]) -> list[Closed]:
+def recorded_periods(state: ModelState, closes: Mapping[str, SignedClose]) -> list[Closed]:
     """Those that are not reopened, each with its record."""
     names = (state.subject, *(former.subject for former in reversed(state.formerly)))
     return [

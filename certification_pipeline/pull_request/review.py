@@ -20,7 +20,7 @@ from certification_pipeline.pipeline.check import Checked, CheckRequest, check_p
 from certification_pipeline.pipeline.diff import diff
 from certification_pipeline.pipeline.gates import Progress
 from certification_pipeline.pipeline.mutate import MutateRequest, mutate
-from certification_pipeline.pipeline.periods import closed_periods
+from certification_pipeline.pipeline.periods import recorded_periods
 from certification_pipeline.pipeline.reach import certifiable, merge_base
 from certification_pipeline.pipeline.successors import renamed
 from certification_pipeline.policy import POLICY_FILE
@@ -181,7 +181,7 @@ def _closed_and_leaving(
                 staying = {model.unique_id for model in certifiable(merged)}
                 staying.update(renamed(settings, merged, ledger).values())
         closes = ledger.closes()
-    return [(s, closed_periods(s, closes)) for s in closed if s.subject not in staying]
+    return [(s, recorded_periods(s, closes)) for s in closed if s.subject not in staying]
 
 
 def _with_diff(found: Review, settings: Settings, base: str, progress: Progress) -> Review:

@@ -48,9 +48,15 @@ def test_a_new_name_and_a_new_table_hide_no_restatement(closed):
     assert closed.models("verify", exit_code=1)[CHARGES]["changed_columns"] == ["fee_usd"]
 
 
-def test_a_rename_that_keeps_the_figures_is_certified_and_the_old_table_may_go(closed):
-    rename(closed)
-    commit(closed.folder, "FIN-3: Rename")
+def test_a_rename_that_keeps_the_figures_is_certified_and_the_old_table_may_go(closed, tmp_path):
+    with GitHub() as github:
+        runner = Runner(closed.folder, tmp_path, github)
+        rename(closed)
+        commit(closed.folder, "FIN-3: Rename")
+        done = runner.command("--sandbox")
+    assert done.exit_code == 0 and "restates" not in runner.summary, done.stdout
+
+    git(closed.folder, "branch", "--force", "main")
     closed.execute("alter table fct_fees rename to fct_charges")
     result = closed.run("fct_charges")
     assert (result["verdict"], result["claims"]["closed_periods"]) == ("certified", "held")

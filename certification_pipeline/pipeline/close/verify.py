@@ -27,7 +27,7 @@ from certification_pipeline.pipeline.close.names import (
 )
 from certification_pipeline.pipeline.close.signatures import Signers, is_genuine
 from certification_pipeline.pipeline.mode import why_not_production
-from certification_pipeline.pipeline.periods import closed_periods
+from certification_pipeline.pipeline.periods import recorded_periods
 from certification_pipeline.pipeline.request import OpenWarehouse
 from certification_pipeline.project.nodes import Model, Relation
 from certification_pipeline.report.periods import PeriodCheck, Periods
@@ -49,7 +49,7 @@ def verify(
             states = [_with_only(name, state) for state in states_with(name, models, ledger)]
             closes = ledger.closes()
             with head.production([state.subject for state in states], opener) as production:
-                found = [_check(s, closed_periods(s, closes), production) for s in states]
+                found = [_check(s, recorded_periods(s, closes), production) for s in states]
 
     forged = cache(lambda close: _forged(closes[close], head))
     answers, news = [], {}
@@ -118,10 +118,10 @@ def _check(
 
 def _certified_table(state: ModelState, closed: Closed, head: ProjectAtHead) -> Relation:
     """After a rename, that of the former name until the model is certified again."""
-    name = state.label.last_certified and state.label.last_certified.relation
+    name = run.relation if (run := state.label.last_certified) else None
     if not name and state.formerly:
         former = head.ledger.state(state.formerly[-1].subject).model
-        name = former and former.relation
+        name = former.relation if former else None
     recorded = Relation(*closed.record.relation)
     model = head.workspace.project.models.get(state.subject)
     if model and name == str(model.relation):

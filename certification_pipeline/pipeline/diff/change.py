@@ -156,11 +156,3 @@ def _select(base: Workspace, head: Workspace, selector: str) -> list[str]:
             f"`{models[0].label}` is ephemeral, so it has no table. Name a model that reads it."
         )
     return [model.unique_id for model in models]
-
-
-class Change:
-    @staticmethod
-    def between(
-        _base: object, _head: object, _selectors: object, unmerged: Collection[str]
-    ) -> Collection[str]:
-        return unmerged

@@ -55,19 +55,12 @@ def model_diff(
     outcome: Outcome = "same" if difference.is_same else "differs"
     rows = difference.rows
     shown = {name.lower() for name in (*builds.layout.essential(_names(difference)), *allowed)}
-    blind, notes = "", list(compiled_from_production(change, model))
+    not_shown, notes = "", list(compiled_from_production(change, model))
     if builds.base and builds.head:
-        blind = " ".join(unseen(change, model, builds.base.overlay, builds.head.overlay))
-    if blind and not difference.is_same:
-        notes.append(blind)
-    days = [day for name in difference.slices if (day := day_of(name))]
-    lost = {field.name.lower() for field in difference.removed_columns}
-    restated = [
-        each.period
-        for each in closed
-        if any(map(each.period.holds, days)) or not lost.isdisjoint(each.record.digests)
-    ]
-    months = {f"{day:%Y-%m}" for day in days if any(period.holds(day) for period in restated)}
+        not_shown = " ".join(unseen(change, builds.base, builds.head))
+    if not_shown and not difference.is_same:
+        notes.append(not_shown)
+    restated, months = _restated(difference, closed)
     compared = known.model_copy(
         update={
             "outcome": "added" if not pair.base else outcome if pair.head else "removed",
@@ -82,21 +75,34 @@ def model_diff(
             "columns": tuple(_columns(difference)),
             "totals": _totals(difference.moved_totals, pii or (), months),
             "all_totals": _totals(difference.totals, pii or (), months),
-            "closed_periods": tuple(dict.fromkeys(period.name for period in restated)),
+            "closed_periods": restated,
             "volatile": tuple(builds.left_out),
             "since": builds.since and str(builds.since),
             "sample": None if pii is None else _sample(difference, shown.difference(pii)),
             "notes": tuple(notes),
         }
     )
-    if blind and difference.is_same:
-        return _in_doubt(compared, Inconclusive(Reason.ONLY_DBT_BUILDS, blind))
+    if not_shown and difference.is_same:
+        return _in_doubt(compared, Inconclusive(Reason.ONLY_DBT_BUILDS, not_shown))
     return _in_doubt(compared, found.doubt) if found.doubt else compared
 
 
 def _in_doubt(model: ModelDiff, why: Inconclusive) -> ModelDiff:
     update = {"outcome": "inconclusive", "reason": why.reason, "reason_code": why.code}
     return model.model_copy(update=update)
+
+
+def _restated(difference: Difference, closed: Sequence[Closed]) -> tuple[tuple[str, ...], set[str]]:
+    """The closed periods that differ or lose a column, and the months in which they differ."""
+    days = [day for name in difference.slices if (day := day_of(name))]
+    lost = {field.name.lower() for field in difference.removed_columns}
+    periods = [
+        each.period
+        for each in closed
+        if any(map(each.period.holds, days)) or not lost.isdisjoint(each.record.digests)
+    ]
+    months = {f"{day:%Y-%m}" for day in days if any(period.holds(day) for period in periods)}
+    return tuple(dict.fromkeys(period.name for period in periods)), months
 
 
 def _columns(difference: Difference) -> Iterator[ColumnChange]:

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 
 from certification_pipeline.overlay import Overlay, can_build
 from certification_pipeline.overlay.hooks import Effect
-from certification_pipeline.pipeline.builds import is_inlined
+from certification_pipeline.pipeline.builds import Build, is_inlined
 from certification_pipeline.pipeline.diff.change import CodeChange, counterpart
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model, Node
@@ -14,17 +14,20 @@ from certification_pipeline.project.nodes import Model, Node
 _HOW_ROWS_ARE_MERGED = ("unique_key", "incremental_strategy", "incremental_predicates")
 
 
-def unseen(change: CodeChange, model: Model, base: Overlay, head: Overlay) -> Iterator[str]:
+def unseen(change: CodeChange, base: Build, head: Build) -> Iterator[str]:
     """A model with any of these is never said to be the same."""
-    for node in _lineage(change.head, model):
+    for node in _lineage(change.head, head.model):
         if node.unique_id in change.reached and not (can_build(node) or is_inlined(node)):
             yield f"The change reaches `{node.name}`, which only dbt can build."
-        old = node.unique_id in change.changed and counterpart(node, change.head, change.base)
+        if node.unique_id not in change.changed:
+            continue
+        is_compared = node.unique_id == head.model.unique_id
+        old = base.model if is_compared else counterpart(node, change.head, change.base)
         if not (isinstance(old, Model) and isinstance(node, Model)):
             continue
         if _incremental_part(change.base, old) != _incremental_part(change.head, node):
             yield f"The incremental run of `{node.name}` changes, and no full build shows it."
-        if _unchecked_hooks(base, old) != _unchecked_hooks(head, node):
+        if _unchecked_hooks(base.overlay, old) != _unchecked_hooks(head.overlay, node):
             yield f"A hook of `{node.name}` changes, and only dbt can run it."
 
 

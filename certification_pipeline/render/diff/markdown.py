@@ -1,4 +1,4 @@
-"""In blocks that a comment can be cut between."""
+"""A diff as Markdown, in blocks that a comment can be cut between."""
 
 from collections.abc import Iterable, Iterator
 

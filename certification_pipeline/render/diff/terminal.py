@@ -1,3 +1,5 @@
+"""A diff for the terminal: the answer first."""
+
 from collections.abc import Iterator
 
 from certification_pipeline.render import plain

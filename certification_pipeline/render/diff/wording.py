@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 
+from certification_pipeline.ledger.state import name_of
 from certification_pipeline.report.diff import ColumnChange, Diff, ModelDiff, PeriodTotal
 from certification_pipeline.words import counted, some
 
@@ -86,7 +87,7 @@ def weakenings(diff: Diff) -> list[str]:
     """A change to the policy is said once, however many models it weakens."""
     subjects = defaultdict(list)
     for each in diff.weakened:
-        subjects[each.path, each.message].append(each.subject.split(".", 2)[-1])
+        subjects[each.path, each.message].append(name_of(each.subject))
     return [
         f"{_listed(names) if len(names) < 4 else counted(len(names), 'model')}: {message} ({path})"
         for (path, message), names in subjects.items()
