@@ -2,6 +2,7 @@
 
 import re
 from datetime import date
+from functools import cache
 
 from certification_pipeline.catalogs import open_catalog
 from certification_pipeline.catalogs.datahub.catalog import DataHubCatalog
@@ -21,6 +22,7 @@ def catalog_of(records, platform="bigquery"):
     return DataHubCatalog(FileStore("catalog.json", records), platform, POLICY.datahub)
 
 
+@cache
 def finance():
     return open_catalog(str(FINANCE), "bigquery", POLICY.datahub)
 

@@ -43,7 +43,14 @@ def test_googlesql_agrees(case):
         googlesql.analyse(case.replace("~", ""), GOOGLESQL)
 
 
+@pytest.fixture(scope="module")
+def database():
+    with duckdb_with_tables() as connection:
+        yield connection
+
+
 @pytest.mark.parametrize("case", cases("duckdb", judged_only=True))
-def test_duckdb_agrees(case):
-    with duckdb_with_tables() as connection, blames_one_of(errors_in(case), duckdb.BinderException):
+def test_duckdb_agrees(database, case):
+    with database.cursor() as connection, blames_one_of(errors_in(case), duckdb.BinderException):
+        connection.execute("use p.d; begin")  # closing rolls back what the case made
         connection.execute(case.replace("~", ""))

@@ -6,8 +6,6 @@ from itertools import count
 
 import duckdb
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from certification_pipeline_tests.sql.names.schema import checked, duckdb_with_tables
 from certification_pipeline_tests.sql.names.test_dialects import cases
@@ -94,10 +92,13 @@ def binds():
         yield attempt
 
 
-@settings(max_examples=300, deadline=None, derandomize=True, database=None)
-@given(st.integers(0, 2**32), st.integers(0, 4))
-def test_duckdb_agrees_on_a_query_and_on_its_misspelt_twin(binds, seed, depth):
-    chance = random.Random(seed)
+@pytest.mark.parametrize("depth", range(5))
+def test_duckdb_agrees_on_a_query_and_on_its_misspelt_twin(binds, depth):
+    for seed in range(60):
+        compare_with_duckdb(binds, random.Random(f"{depth} {seed}"), depth)
+
+
+def compare_with_duckdb(binds, chance, depth):
     marked, _ = Writer(chance).query(depth, TABLES)
     use = chance.choice(list(re.finditer(r"<(\w+)>", marked)))
     twin = f"{marked[: use.start()]}{use[1]}x{marked[use.end() :]}"
