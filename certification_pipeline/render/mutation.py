@@ -18,10 +18,6 @@ def text(report: Mutation) -> str:
     return "\n".join(plain.lines(_lines(model)) for model in report.models) or f"{_NOTHING}\n"
 
 
-def json(report: Mutation) -> str:
-    return report.to_json() + "\n"
-
-
 def markdown(report: Mutation) -> str:
     return "\n\n".join(blocks(report)) + "\n"
 

@@ -106,9 +106,6 @@ class Mutation(Record):
     """The commit since which a line had to have changed."""
     models: tuple[ModelMutation, ...] = ()
 
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=2)
-
     def under(self, share: float | None) -> list[ModelMutation]:
         return [m for m in self.models if m.score is not None and m.score < (share or 0)]
 

@@ -125,40 +125,33 @@ def _scored(
         sandboxes = Sandboxes.compile(workspace, warehouse, RunRequest(), runs)
         catalog = catalog_of(settings, project, workspace.policy)
         pii = PiiTracer(sandboxes.project, workspace.policy, catalog)
+        budget, limit = ledger if warehouse.bills else None, daily_limit(project, workspace.policy)
         for number, model in enumerate(models, start=1):
             progress(f"[{number}/{len(models)}] Mutating {model.label}")
             try:
                 job = sandboxes.job(model, pii)
-                found = _in_a_session(model, job, workspace, warehouse, ledger, choice)
+                with allowance(budget, job.policy.sandbox.max_bytes_billed, limit) as allowed:
+                    found = _in_a_session(model, job, workspace, warehouse, allowed.cap, choice)
+                    allowed.billed = found.bytes_billed or 0
             except Inconclusive as why:
                 found = unscored(model, why)
             yield _recorded(found, checkout, warehouse.database, ledger) if ledger else found
 
 
 def _in_a_session(
-    model: Model,
-    job: Job,
-    workspace: Workspace,
-    warehouse: Warehouse,
-    ledger: Ledger | None,
-    choice: Choice,
+    model: Model, job: Job, workspace: Workspace, warehouse: Warehouse, cap: int, choice: Choice
 ) -> ModelMutation:
-    """Under the model's cap, or under what is left of the day's budget."""
-    cap, limit = job.policy.sandbox.max_bytes_billed, daily_limit(job.project, job.policy)
-    with allowance(ledger if warehouse.bills else None, cap, limit) as allowed:
-        policy = with_sandbox(job.policy, max_bytes_billed=allowed.cap)
-        assignment = job.run.assignment(model, policy)
-        connection = warehouse.compile_output(assignment)
-        marked = {
-            part.unique_id: workspace.render(part, with_marks(part.raw_sql), connection)
-            for part in parts_of(model, job.project)
-            if part.unique_id in job.project.compiled
-        }
-        with warehouse.session(assignment) as session:
-            sandbox = Sandbox(model, job.project, policy, job.run, warehouse, session)
-            found = score(sandbox, choice, marked)
-        allowed.billed = found.bytes_billed or 0
-    return found
+    policy = with_sandbox(job.policy, max_bytes_billed=cap)
+    assignment = job.run.assignment(model, policy)
+    connection = warehouse.compile_output(assignment)
+    marked = {
+        part.unique_id: workspace.render(part, with_marks(part.raw_sql), connection)
+        for part in parts_of(model, job.project)
+        if part.unique_id in job.project.compiled
+    }
+    with warehouse.session(assignment) as session:
+        sandbox = Sandbox(model, job.project, policy, job.run, warehouse, session)
+        return score(sandbox, choice, marked)
 
 
 def _recorded(

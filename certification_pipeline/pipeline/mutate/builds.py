@@ -23,13 +23,13 @@ from certification_pipeline.warehouses.base import PREFIX, Plan, Probe, QueryErr
 
 
 @dataclass(frozen=True)
-class Built:
+class MutantBuild:
     difference: Difference
     tests: Sequence[DataTestResult]
 
 
 @dataclass(frozen=True)
-class Builder:
+class MutantBuilder:
     sandbox: Sandbox
     candidate: Candidate
     """Its overlay holds the tables that the session keeps: the inputs, and the unchanged model."""
@@ -42,7 +42,9 @@ class Builder:
     unchanged: Rows
 
     @classmethod
-    def of(cls, sandbox: Sandbox, candidate: Candidate, mutated: Collection[str]) -> "Builder":
+    def of(
+        cls, sandbox: Sandbox, candidate: Candidate, mutated: Collection[str]
+    ) -> "MutantBuilder":
         """Copies the inputs, and builds the unchanged model. Raises as `build` does."""
         project, session = sandbox.project, sandbox.session
         keys = candidate.overlay.tables.keys()
@@ -50,7 +52,7 @@ class Builder:
         if candidate.table.is_cast:
             fields = session.describe_contract(candidate.table.contract)
 
-        def keeping(copies: Mapping[str, Table]) -> "Builder":
+        def keeping(copies: Mapping[str, Table]) -> "MutantBuilder":
             overlay = Overlay(project, sandbox.warehouse, copies).plus(keys)
             tables = tuple(overlay.tables.values())
             counts = tuple(Probe(f"SELECT COUNT(*) AS n FROM {table.name}") for table in tables)
@@ -78,7 +80,7 @@ class Builder:
         zone = sandbox.policy.sandbox.time_zone
         return layout_of(sandbox.model, self.unchanged.fields, sandbox.dialect, zone)
 
-    def build(self, project: Project, number: int, ignored: Collection[str]) -> Built:
+    def build(self, project: Project, number: int, ignored: Collection[str]) -> MutantBuild:
         """Raises `DoesNotBuild` where dbt would stop, and `Inconclusive` if that is not known."""
         sandbox, kept = replace(self.sandbox, project=project), self.candidate.overlay.tables
         shared = {key: table for key, table in kept.items() if key not in self.rebuilt}
@@ -100,7 +102,9 @@ class Builder:
             difference = comparison.read(answers)
         except QueryError as error:
             raise own.blame(error) from None
-        return Built(difference, [result for each in tests for result in each.judge(answers).tests])
+        return MutantBuild(
+            difference, [result for each in tests for result in each.judge(answers).tests]
+        )
 
     def _rows(self, overlay: Overlay) -> Rows:
         model, session = self.sandbox.model, self.sandbox.session

@@ -12,7 +12,7 @@ from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.candidate import Candidate, Refused, describe
 from certification_pipeline.gates.sandbox.context import Fields, Sandbox
 from certification_pipeline.overlay import DoesNotBuild
-from certification_pipeline.pipeline.mutate.builds import Builder, Built
+from certification_pipeline.pipeline.mutate.builds import MutantBuild, MutantBuilder
 from certification_pipeline.pipeline.mutate.mutants import Mutant, in_turn, mutants_of, skeleton
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model, Node
@@ -91,7 +91,7 @@ def _score(sandbox: Sandbox, choice: Choice, marked: Marked) -> ModelMutation:
     if not possible:
         return ModelMutation(subject=model.unique_id, name=model.label)
 
-    builder = Builder.of(sandbox, candidate, [part.unique_id for part in parts])
+    builder = MutantBuilder.of(sandbox, candidate, [part.unique_id for part in parts])
     control, volatile = _control(builder)
     is_small = builder.most_rows <= MOST_ROWS_TO_CROSS and not builder.not_copied
     chosen = in_turn(m for m in possible if is_small or not m.mistake.crosses)[: choice.most]
@@ -119,7 +119,7 @@ def _score(sandbox: Sandbox, choice: Choice, marked: Marked) -> ModelMutation:
     )
 
 
-def _control(builder: Builder) -> tuple[Built, set[str]]:
+def _control(builder: MutantBuilder) -> tuple[MutantBuild, set[str]]:
     """A second build with no edit shows which tests pass, and which columns differ anyway."""
     sandbox, layout = builder.sandbox, builder.layout
     traced = volatile_columns(sandbox.project, sandbox.model, sandbox.dialect, sandbox.run.now)
@@ -141,7 +141,7 @@ def _control(builder: Builder) -> tuple[Built, set[str]]:
 
 
 def _tried(
-    builder: Builder, mutant: Mutant, number: int, ignored: set[str], passing: set[str]
+    builder: MutantBuilder, mutant: Mutant, number: int, ignored: set[str], passing: set[str]
 ) -> MutantResult:
     sandbox = builder.sandbox
     invalid = MutantResult(
@@ -176,11 +176,11 @@ def _tried(
     return invalid.model_copy(update=found)
 
 
-def _names(built: Built, *statuses: str) -> list[str]:
+def _names(built: MutantBuild, *statuses: str) -> list[str]:
     return [test.name or test.test for test in built.tests if test.status in statuses]
 
 
-def _require_results(built: Built, passing: Collection[str]) -> None:
+def _require_results(built: MutantBuild, passing: Collection[str]) -> None:
     for test in built.tests:
         if code := Reason.of(test.reason_code):
             raise Inconclusive(code, f"The test {test.name} has no result. {test.message}")
@@ -200,7 +200,9 @@ def _moves(difference: Difference, pii: Collection[str]) -> dict[str, Decimal]:
     return {name: move for name, move in moves.items() if move}
 
 
-def _notes(builder: Builder, control: Built, volatile: Collection[str]) -> Iterator[str]:
+def _notes(
+    builder: MutantBuilder, control: MutantBuild, volatile: Collection[str]
+) -> Iterator[str]:
     if names := [node.name for node in builder.not_copied]:
         yield f"Each mutant read {listed(names)} from production, since no copy could be made."
     if volatile:

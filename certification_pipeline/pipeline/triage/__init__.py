@@ -23,7 +23,7 @@ from certification_pipeline.warehouses import open_warehouse
 
 
 @dataclass(frozen=True)
-class Decision:
+class PendingAnswer:
     """An answer on its way to the ledger."""
 
     triage: Triage
@@ -49,38 +49,40 @@ class TriageSteps:
             case = Case(result=result, certified_fingerprint=failure.certified_fingerprint)
             return case, TriagePolicy()
 
-    def decide(self, case: Case, policy: TriagePolicy) -> Decision:
+    def decide(self, case: Case, policy: TriagePolicy) -> PendingAnswer:
         if answer := rules.decide(case):
-            return Decision(answer)
+            return PendingAnswer(answer)
         if not policy.agent:
-            return Decision(agent.not_triaged(case, "the policy does not set `triage.agent: true`"))
+            return PendingAnswer(
+                agent.not_triaged(case, "the policy does not set `triage.agent: true`")
+            )
         key = hashlib.sha256(f"{PROMPT_VERSION} {policy.model} {case.key}".encode()).hexdigest()
         if earlier := self.ledger.earlier_triage(key):
-            return Decision(_reused(earlier), is_settled=True)
+            return PendingAnswer(_reused(earlier), is_settled=True)
         limit = policy.max_failures_per_day or 0
         if agent.api_key() and not self.ledger.reserve("agent_calls", wanted=1, limit=limit).amount:
             spent = f"the agent has reached today's `triage.max_failures_per_day`, which is {limit}"
-            return Decision(agent.not_triaged(case, spent))
+            return PendingAnswer(agent.not_triaged(case, spent))
         consultation = agent.consult(case, policy, datahub_url(self.settings))
-        return Decision(consultation.triage, key if consultation.is_final else None)
+        return PendingAnswer(consultation.triage, key if consultation.is_final else None)
 
-    def verify(self, case: Case, decision: Decision) -> Decision:
-        answer = decision.triage
-        if decision.is_settled or not answer.proposed_patch:
-            return decision
+    def verify(self, case: Case, pending: PendingAnswer) -> PendingAnswer:
+        answer = pending.triage
+        if pending.is_settled or not answer.proposed_patch:
+            return pending
         try:
             failure = self.failure_of(case.result)
             with open_workbench(failure, self.ledger, self.open_warehouse) as bench:
                 answer = verification.verified(answer, case, bench)
         except (Inconclusive, InputError) as error:
             answer = verification.discarded(answer, case, f"it could not be rehearsed. {error}")
-        return replace(decision, triage=answer, is_settled=True)
+        return replace(pending, triage=answer, is_settled=True)
 
-    def record(self, case: Case, decision: Decision) -> Result:
-        assert decision.is_settled or not decision.triage.proposed_patch
+    def record(self, case: Case, pending: PendingAnswer) -> Result:
+        assert pending.is_settled or not pending.triage.proposed_patch
         if case.result.run_id and self.ledger.run(case.result.run_id):
-            self.ledger.record_triage(case.result.run_id, decision.triage, decision.failure_key)
-        return case.result.model_copy(update={"triage": decision.triage})
+            self.ledger.record_triage(case.result.run_id, pending.triage, pending.failure_key)
+        return case.result.model_copy(update={"triage": pending.triage})
 
     def latest_failure(self, subject: str) -> Result:
         runs = (run for run in self.ledger.runs(subject, 50) if run.start.started_by != "triage")
@@ -123,7 +125,7 @@ def latest_case(settings: Settings, ledger: Ledger, subject: str) -> Case:
 def guarded(settings: Settings, ledger: Ledger, case: Case, answer: Path | None) -> Triage | None:
     """Another agent's answer, or else a rule's, with its patch verified."""
     proposed = guard.answer_in(answer, case) if answer else rules.decide(case)
-    return proposed and TriageSteps(settings, ledger).verify(case, Decision(proposed)).triage
+    return proposed and TriageSteps(settings, ledger).verify(case, PendingAnswer(proposed)).triage
 
 
 def datahub_url(settings: Settings) -> str | None:

@@ -1,11 +1,11 @@
 """The lines of a model's file that a branch has changed."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from difflib import SequenceMatcher
 
 from certification_pipeline.project.graph import Project
-from certification_pipeline.project.nodes import Model
+from certification_pipeline.project.nodes import Macro, Model
 
 Earlier = Callable[[str], bytes | None]
 """Reads a file of the project as it was."""
@@ -23,7 +23,7 @@ def changed_lines(model: Model, project: Project, earlier: Earlier) -> set[int]:
     names = {
         project.macros[key].name
         for key in model.macros
-        if any(_is_new(each, project, earlier) for each in _with_their_calls([key], project))
+        if any(_is_new(each, project, earlier) for each in project.macros_reached([key]))
     }
     changed = set(range(len(lines))) - same
     names.update(name for at in changed for name in re.findall(r"{%-?\s*set\s+(\w+)", lines[at]))
@@ -33,15 +33,7 @@ def changed_lines(model: Model, project: Project, earlier: Earlier) -> set[int]:
     return {at + 1 for at in (*changed, *using)}
 
 
-def _with_their_calls(keys: Iterable[str], project: Project) -> list[str]:
-    found = [key for key in keys if key in project.macros]
-    for key in found:
-        found += (k for k in project.macros[key].macros if k in project.macros and k not in found)
-    return found
-
-
-def _is_new(key: str, project: Project, earlier: Earlier) -> bool:
-    macro = project.macros[key]
+def _is_new(macro: Macro, project: Project, earlier: Earlier) -> bool:
     is_ours = macro.package == project.name
     return is_ours and _text(macro.sql.encode()) not in _text(earlier(macro.path))
 
