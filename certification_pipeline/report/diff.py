@@ -83,9 +83,6 @@ class Diff(Record):
     bytes_billed: int | None = ABSENT
     notes: tuple[str, ...] = ()
 
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=2)
-
     def having(self, *outcomes: Outcome) -> list[ModelDiff]:
         return [model for model in self.models if model.outcome in outcomes]
 

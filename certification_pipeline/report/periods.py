@@ -268,9 +268,6 @@ class Periods(Record):
     """The models under the policy that have no period column."""
     notes: tuple[str, ...] = ()
 
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=2, by_alias=True)
-
     @property
     def exit_code(self) -> int:
         states = {period.state for period in self.periods}
