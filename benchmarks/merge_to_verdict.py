@@ -41,7 +41,7 @@ def measure(demo: DemoFolder, verdict: str) -> None:
         lapse = until(lambda: code() == "code_changed") - start
         end = until(lambda: code() == verdict) - start
     print(
-        f"The head was recorded after {lapse:.0f} s, and was {verdict} after {end:.0f} s.",
+        f"The head was recorded after {lapse:.1f} s, and was {verdict} after {end:.1f} s.",
         flush=True,
     )
 

@@ -54,19 +54,18 @@ class Closing(Selection):
 @dataclass(frozen=True)
 class Jobs:
     certify: Any
-    """Dagster does not export the type of an unresolved asset job."""
+    """Empty if no model is loaded. Dagster does not export the type of an asset job."""
     certify_new: dg.JobDefinition
     read_branch: dg.JobDefinition
     publish: dg.JobDefinition
-    hold: dg.JobDefinition
-    release: dg.JobDefinition
     triage: dg.JobDefinition
-    close: dg.JobDefinition
-    mutate: dg.JobDefinition
+    by_hand: list[dg.JobDefinition]
+    """Those that only a person launches."""
 
     @property
     def all(self) -> list[Any]:
-        return [job for job in vars(self).values() if job]
+        automatic = (self.certify, self.certify_new, self.read_branch, self.publish, self.triage)
+        return [*filter(None, automatic), *self.by_hand]
 
 
 def build_jobs(deployment: Deployment) -> Jobs:
@@ -160,11 +159,13 @@ def build_jobs(deployment: Deployment) -> Jobs:
         certify_new=job_of("certification_of_new_models", certify_new_models),
         read_branch=job_of("certification_read_branch", read_branch),
         publish=job_of("certification_publish", publish_from_ledger),
-        hold=job_of("certification_hold", hold),
-        release=job_of("certification_release", release),
         triage=triage_job(deployment),
-        close=job_of("certification_close", close_period),
-        mutate=job_of("certification_mutate", mutate_models),
+        by_hand=[
+            job_of("certification_hold", hold),
+            job_of("certification_release", release),
+            job_of("certification_close", close_period),
+            job_of("certification_mutate", mutate_models),
+        ],
     )
 
 

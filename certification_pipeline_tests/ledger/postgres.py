@@ -52,10 +52,14 @@ class Postgres:
     def url(self, database):
         return f"postgresql://certify@/{database}?host={self._folder}"
 
-    def new_database(self):
-        name = f"ledger_{next(self._numbers)}"
-        self._run("createdb", "-h", self._folder, "-U", "certify", name)
-        return self.url(name)
+    def emptied_database(self):
+        """For one test at a time. A new database is hundreds of files to copy and to delete."""
+        with self.connect("postgres") as admin:
+            if not admin.execute("select from pg_database where datname = 'reused'").rowcount:
+                admin.execute("create database reused")
+        with self.connect("reused") as admin:
+            admin.execute("drop schema public cascade; create schema public")
+        return self.url("reused")
 
     def new_production(self):
         """A database in which `reader` may read whatever its owner, `builder`, makes."""

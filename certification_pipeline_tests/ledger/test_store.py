@@ -164,7 +164,7 @@ def test_a_reader_makes_no_ledger(url):
 
 
 def test_a_role_that_can_only_read_gets_its_answer(postgres):
-    story = Story(postgres.new_database())
+    story = Story(postgres.emptied_database())
     with story.ledger:
         story.head(fct_fees="a")
         story.run()
@@ -175,7 +175,7 @@ def test_a_role_that_can_only_read_gets_its_answer(postgres):
 
 
 def test_an_outage_of_the_server_is_inconclusive_and_passes(postgres):
-    story = Story(postgres.new_database())
+    story = Story(postgres.emptied_database())
     with story.ledger:
         story.head(fct_fees="a")
         story.run()
