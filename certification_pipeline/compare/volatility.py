@@ -85,12 +85,8 @@ def may_vary(sql: str, dialect: str) -> bool:
 def _written(project: Project, model: Model) -> str:
     """All the text that dbt renders to make the model's SQL."""
     models = [model, *project.inlined_parents(model.parents)]
-    macros = list(dict.fromkeys(name for each in models for name in each.macros))
-    for name in macros:
-        if macro := project.macros.get(name):
-            macros += [called for called in macro.macros if called not in macros]
-    texts = [project.macros[name].sql for name in macros if name in project.macros]
-    return "\n".join([*(each.raw_sql for each in models), *texts])
+    macros = project.macros_reached(name for each in models for name in each.macros)
+    return "\n".join([*(each.raw_sql for each in models), *(macro.sql for macro in macros)])
 
 
 class _Tracer:
