@@ -63,10 +63,9 @@ def _watching(evaluate: Evaluate) -> Evaluate:
     def watch(context: Context, deployment: Deployment, jobs: Jobs) -> Tick:
         start, interval = time.monotonic(), _poll_seconds() or 1
         tick = evaluate(context, deployment, jobs)
-        if not context.instance.get_sensor_settings().get("use_threads"):
-            return tick  # the other sensors are waiting for this one
         for offset in range(interval, _DAGSTERS_INTERVAL, interval):
-            if isinstance(tick, dg.SensorResult) and tick.run_requests:
+            others_wait = not context.instance.get_sensor_settings().get("use_threads")
+            if others_wait or (isinstance(tick, dg.SensorResult) and tick.run_requests):
                 break
             if (wait := start + offset - time.monotonic()) > 0:
                 time.sleep(wait)

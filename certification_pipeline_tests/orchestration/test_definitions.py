@@ -60,6 +60,10 @@ def test_it_merges_with_a_teams_own_assets_under_their_keys(books):
     node = merged.resolve_asset_graph().get(dg.AssetKey(["certification", "warehouse", "fct_fees"]))
     assert node.parent_keys == {theirs.key}
 
+    job = merged.resolve_implicit_global_asset_job_def()
+    done = job.execute_in_process(asset_selection=[node.key, theirs.key])
+    assert [e.asset_key for e in done.get_asset_materialization_events()] == [theirs.key, node.key]
+
 
 def test_a_merge_lapses_fails_and_is_triaged_once(books, deployed):
     assert not deployed.tick("watch_branch").run_requests
