@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from sqlglot import exp
-
 from certification_pipeline.project.nodes import CompileFailure
 
 _BIGQUERY_CHARACTERS = 900_000  # of a million for the whole script
@@ -14,6 +12,8 @@ def seed_query(
     adapter: str, columns: Sequence[tuple[str, str]], rows: Sequence[Sequence[str]]
 ) -> str | CompileFailure:
     """Each cell is text that is cast to its column's type, as when the file is loaded."""
+    from sqlglot import exp  # slow, and reading a project needs it for nothing else
+
     dialect = adapter if adapter in ("bigquery", "duckdb") else "postgres"
     nulls = ("",) if dialect == "bigquery" else ("", "null", "NULL", "Null")
     names = [f"c{position}" for position in range(len(columns))]
