@@ -225,7 +225,7 @@ def _statements(statement_list, script):
         kind = kind.removeprefix("ast_").removesuffix("_node").removesuffix("_statement")
         where = _location(node)
         found.append(Statement(kind, script[where.start : where.end].decode(), node, script))
-    return found
+    return tuple(found)
 
 
 def _concrete(node):

@@ -127,7 +127,7 @@ class Runner:
         self._sessions = sessions
 
     def dry_run(self):
-        statements = self._statements()
+        statements = list(self._statements())
         while statements[0].kind == "create_function":
             self._session.declare_function(statements.pop(0).text)
         job = self._job
