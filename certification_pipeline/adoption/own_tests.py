@@ -113,17 +113,12 @@ def _vars_read(project: Project, nodes: Iterable[Model | DataTest]) -> set[str]:
 
 def _code(project: Project, nodes: Iterable[Model | DataTest]) -> Iterator[str]:
     """Theirs, and that of every macro that they reach, other than dbt's own."""
-    pending: set[str] = set()
+    called: set[str] = set()
     for node in nodes:
         yield node.raw_sql
         yield from map(str, _arguments(node))
-        pending.update(node.macros)
-    seen: set[str] = set()
-    while pending := pending - seen:
-        seen.add(key := pending.pop())
-        if (macro := project.macros.get(key)) and macro.package != "dbt":
-            yield macro.sql
-            pending.update(macro.macros)
+        called.update(node.macros)
+    yield from (macro.sql for macro in project.macros_reached(called) if macro.package != "dbt")
 
 
 def _arguments(node: Model | DataTest) -> list[object]:
