@@ -8,38 +8,32 @@ from google.cloud.bigquery import QueryJob
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.base import FLAGGED, Answer, Answers, Probe, QueryError
+from certification_pipeline.warehouses.bigquery import script
 from certification_pipeline.warehouses.bigquery.api import Api
 from certification_pipeline.warehouses.bigquery.errors import Trouble, doubt, trouble_of
-from certification_pipeline.warehouses.bigquery.script import (
-    DONE,
-    Batch,
-    Shares,
-    Task,
-    Write,
-    questions_in,
-)
+from certification_pipeline.warehouses.bigquery.script import Batch, Shares, Task, Write
 
 _WRITES = ("CREATE_TABLE_AS_SELECT", "INSERT", "UPDATE", "DELETE", "MERGE")
 
 
-def read(api: Api, script: QueryJob, children: list[QueryJob], ran: Shares) -> tuple[int, Answers]:
+def read(api: Api, job: QueryJob, children: list[QueryJob], ran: Shares) -> tuple[int, Answers]:
     """How many of the tasks were done, and their answers."""
-    if script.error_result:
-        raise _why_it_stopped(script, children, ran.tasks)
+    if job.error_result:
+        raise _why_it_stopped(job, children, ran.tasks)
     columns: dict[str, list[Any]] = {}
     errors: dict[int, Trouble] = {}
     for child in children:  # the newest first
         if child.error_result:
-            if len(numbers := questions_in(child.query or "")) == 1:
+            if len(numbers := script.questions_in(child.query or "")) == 1:
                 errors.setdefault(numbers.pop(), trouble_of(child.error_result, saw_data=True))
         elif _returns_rows(child):
             for name, values in api.columns(child).items():
                 columns[name] = [value for value in values if value is not None]
-    if not columns.get(DONE):
-        raise _unreadable(script)
+    if not columns.get(script.DONE):
+        raise _unreadable(job)
 
-    [done] = columns[DONE]
-    ran_out = ran.room is not None and (script.total_bytes_billed or 0) > ran.room
+    [done] = columns[script.DONE]
+    ran_out = ran.room is not None and (job.total_bytes_billed or 0) > ran.room
     answers: dict[Probe, Answer | Trouble] = {}
     for question in (q for t in ran.tasks[:done] if isinstance(t, Batch) for q in t.questions):
         probe, rows = question.probe, columns.get(question.answer)
@@ -59,16 +53,16 @@ def _returns_rows(child: QueryJob) -> bool:
     return child.statement_type == "SELECT" and not is_expression
 
 
-def _why_it_stopped(script: QueryJob, children: list[QueryJob], tasks: Sequence[Task]) -> Trouble:
+def _why_it_stopped(job: QueryJob, children: list[QueryJob], tasks: Sequence[Task]) -> Trouble:
     """Only a write's own error can be the model's fault. RAISE may not keep its reason."""
-    trouble = trouble_of(script.error_result, saw_data=True)
+    trouble = trouble_of(job.error_result, saw_data=True)
     if not isinstance(trouble, QueryError):
         return trouble
     written = sum(each.statement_type in _WRITES and not each.error_result for each in children)
     failed = next((child for child in children if child.error_result), None)
     write = next(iter(tasks[written:]), None)
     if not failed or not isinstance(write, Write):
-        return _unreadable(script)
+        return _unreadable(job)
     trouble = trouble_of(failed.error_result, saw_data=True)
     if isinstance(trouble, QueryError):
         trouble.table, trouble.part, trouble.line = write.table.name, write.part, None
@@ -79,6 +73,6 @@ def _why_it_stopped(script: QueryJob, children: list[QueryJob], tasks: Sequence[
     return trouble
 
 
-def _unreadable(script: QueryJob) -> Inconclusive:
-    reason = f"The script failed outside the model's SQL. See job {script.job_id}."
+def _unreadable(job: QueryJob) -> Inconclusive:
+    reason = f"The script failed outside the model's SQL. See job {job.job_id}."
     return Inconclusive(Reason.WAREHOUSE_ERROR, reason)

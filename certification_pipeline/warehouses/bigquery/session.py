@@ -35,13 +35,7 @@ from certification_pipeline.warehouses.bigquery.permissions import Permissions
 from certification_pipeline.warehouses.bigquery.planning import Planner
 from certification_pipeline.warehouses.bigquery.profile import Profile
 from certification_pipeline.warehouses.bigquery.resource import Resource
-from certification_pipeline.warehouses.bigquery.script import (
-    Batch,
-    Shares,
-    Task,
-    fits_one_script,
-    total,
-)
+from certification_pipeline.warehouses.bigquery.script import Batch, Shares, Task, total
 from certification_pipeline.warehouses.bigquery.setup import with_max_partition
 from certification_pipeline.warehouses.bigquery.spelling import quoted
 
@@ -135,7 +129,8 @@ class BigQuerySession:
         if not (pending := planner.tasks):
             return answers
         self._admit(total(pending), "Building and testing the model")
-        is_split = plan.keep or bool(self._kept) or not fits_one_script(pending, self._cap.left)
+        fits = script.fits_one_script(pending, self._cap.left)
+        is_split = plan.keep or bool(self._kept) or not fits
         try:
             while pending and self._cap.allows(pending[0].estimate):
                 done, answered = self._run_script(plan, pending, is_split=is_split)
