@@ -32,7 +32,7 @@ def environment_of(settings: Settings) -> dict[str, str]:
     return {
         name: value
         for name, value in git_environment().items()
-        if name != "LC_ALL" and not is_withheld(name, settings)
+        if name not in ("LC_ALL", "PYTHONWARNINGS") and not is_withheld(name, settings)
     } | {"PYTHONUTF8": "1"}
 
 
