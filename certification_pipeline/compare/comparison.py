@@ -7,16 +7,16 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from certification_pipeline.compare.answers import answer_to, sums_in
-from certification_pipeline.compare.dialects import NUMBERS
 from certification_pipeline.compare.difference import Difference, RowCounts, SampleRow
 from certification_pipeline.compare.differing_rows import DifferingRows, SharedColumn
 from certification_pipeline.compare.digests import Digester
+from certification_pipeline.compare.kinds import NUMBERS
 from certification_pipeline.compare.layout import Layout, Rows
 from certification_pipeline.compare.slices import slice_name, slice_sql
+from certification_pipeline.compare.sums import sums_in
 from certification_pipeline.compare.values import alike
 from certification_pipeline.sql.queries import filtered
-from certification_pipeline.warehouses.base import FLAGGED, Answers, Probe
+from certification_pipeline.warehouses.base import FLAGGED, Answers, Probe, answer_to
 from certification_pipeline.warehouses.spelling import spelling_of
 
 _COUNTS = "certify__counts"

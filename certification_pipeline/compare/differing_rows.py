@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from certification_pipeline.compare.answers import sums_sql
-from certification_pipeline.compare.dialects import Kind
+from certification_pipeline.compare.kinds import Kind
+from certification_pipeline.compare.sums import sums_sql
 from certification_pipeline.compare.values import ROW, Value, chained
 from certification_pipeline.report.digest import FLOAT_ERROR
 from certification_pipeline.warehouses.base import FLAGGED

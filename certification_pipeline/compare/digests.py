@@ -16,13 +16,13 @@ from decimal import Context, Decimal
 from functools import cached_property, reduce
 from typing import Any
 
-from certification_pipeline.compare.answers import answer_to, sums_in, sums_sql
-from certification_pipeline.compare.dialects import Kind, kind_of
+from certification_pipeline.compare.kinds import Kind, kind_of
 from certification_pipeline.compare.layout import Layout, Rows
 from certification_pipeline.compare.slices import day_of, key_text, month_of, slice_name, slice_sql
+from certification_pipeline.compare.sums import sums_in, sums_sql
 from certification_pipeline.compare.values import ROW, Value, joined_text
 from certification_pipeline.report.digest import FLOAT_STEPS, FLOAT_WEIGHTS, WHOLE_ROW, Digest
-from certification_pipeline.warehouses.base import Answers, Probe
+from certification_pipeline.warehouses.base import Answers, Probe, answer_to
 from certification_pipeline.warehouses.spelling import spelling_of
 
 _EXACT = Context(prec=120, traps=[])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from certification_pipeline.compare.dialects import DATES, NUMBERS, Kind, kind_of
+from certification_pipeline.compare.kinds import DATES, NUMBERS, Kind, kind_of
 from certification_pipeline.project.nodes import Model, unquoted
 from certification_pipeline.warehouses.base import Field, by_name
 
@@ -50,6 +50,14 @@ class Layout:
         measures = (*self.additive, *self.semi_additive, *self.non_additive)
         parts = {name.lower() for name in (*self.key, self.period, *measures) if name}
         return [name for name in names if name.lower() in parts]
+
+    def without_totals_of(self, names: Collection[str]) -> Self:
+        """`names` are in lower case."""
+        return replace(
+            self,
+            additive=tuple(name for name in self.additive if name.lower() not in names),
+            semi_additive=tuple(name for name in self.semi_additive if name.lower() not in names),
+        )
 
     def within(self, sides: Sequence[Rows], dialect: str, ignored: Iterable[str]) -> Self:
         """As much of it as every side has, with the right types and spelt as the last does."""

@@ -7,7 +7,7 @@ import re
 from datetime import date, datetime, time
 from zoneinfo import ZoneInfo
 
-from certification_pipeline.compare.dialects import Kind, kind_of
+from certification_pipeline.compare.kinds import Kind, kind_of
 from certification_pipeline.compare.layout import Layout, Rows
 from certification_pipeline.compare.values import Value, joined_text
 from certification_pipeline.sql.queries import quoted

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from certification_pipeline.compare.dialects import DATES, NUMBERS, Kind, kind_of
+from certification_pipeline.compare.kinds import DATES, NUMBERS, Kind, kind_of
 from certification_pipeline.sql.queries import quoted
 from certification_pipeline.warehouses.base import Field
 from certification_pipeline.warehouses.spelling import Spelling, spelling_of

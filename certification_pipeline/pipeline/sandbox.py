@@ -78,7 +78,8 @@ class Sandboxes:
     ) -> Iterator[tuple[Model, Gates]]:
         """Each model with the sandbox's result among the others, as soon as it has it."""
         pii = PiiTracer(self.project, runner.policy, runner.catalog)
-        budget = Budget(ledger, daily_limit(self.project, runner.policy)) if ledger else None
+        is_billed = self._may_connect and self._authorised().bills
+        budget = Budget(ledger if is_billed else None, daily_limit(self.project, runner.policy))
 
         def previewed(model: Model, gates: Gates) -> Preview | GateResult:
             if stopped := self._stopped_by(model, gates):
@@ -139,13 +140,12 @@ class Sandboxes:
     def _may_connect(self) -> bool:
         return not (isinstance(self.warehouse, Refusal) or self.request.dry_run)
 
-    def _unrun(self, model: Model, result: GateResult, budget: Budget | None) -> GateResult:
+    def _unrun(self, model: Model, result: GateResult, budget: Budget) -> GateResult:
         """With what dbt spent on compiling a model whose sandbox did not start."""
         if isinstance(self.warehouse, Refusal):
             return result
         receipt = self.warehouse.compile_receipt(self._assignment(model))
-        if budget and receipt.bytes_billed:
-            budget.count(receipt.bytes_billed)
+        budget.count(receipt.bytes_billed)
         cost = sandbox.cost_of(receipt, self.warehouse, self.workspace.policy)
         return result.model_copy(update={"sandbox": cost}) if receipt.jobs else result
 
@@ -192,17 +192,15 @@ class Sandboxes:
                 project = self.workspace.compile_tests(project, tested, seen.columns, connection)
         return Job(project, policy, run)
 
-    def _check(self, model: Model, job: Job, budget: Budget | None) -> GateResult:
-        warehouse = self._authorised()
-
-        def under(cap: int) -> GateResult:
-            policy = with_sandbox(job.policy, max_bytes_billed=cap)
-            with logs.step(f"The sandbox of {model.label}"):
-                return sandbox.check(model, job.project, policy, warehouse, job.run)
-
+    def _check(self, model: Model, job: Job, budget: Budget) -> GateResult:
         cap = job.policy.sandbox.max_bytes_billed
-        is_billed = warehouse.bills and not self.request.dry_run
-        result = budget.spend(cap, under) if budget and is_billed else under(cap)
+        with budget.allowance(cap) as allowed, logs.step(f"The sandbox of {model.label}"):
+            policy = with_sandbox(job.policy, max_bytes_billed=allowed.cap)
+            result = sandbox.check(model, job.project, policy, self._authorised(), job.run)
+            allowed.billed = (result.sandbox and result.sandbox.bytes_billed) or 0
+        if allowed.cap < cap and result.reason_code in (Reason.OVER_CAP, Reason.CAP_EXCEEDED):
+            why = budget.exhausted
+            return result.model_copy(update={"reason": why.reason, "reason_code": why.code})
         if self.request.before_merge and result.reason_code == Reason.WAITING_FOR_PRODUCTION:
             return result.model_copy(update={"status": "skipped"})
         return result

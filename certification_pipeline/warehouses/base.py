@@ -202,6 +202,16 @@ Answers = Mapping[Probe, Answer | QueryError | Inconclusive]
 """A probe's trouble is its own answer. A probe that is missing was not answered."""
 
 
+def answer_to(probe: Probe, answers: Answers) -> Answer:
+    """Raises the probe's trouble, if it had any."""
+    answer = answers.get(probe)
+    if answer is None:
+        raise Inconclusive(Reason.MISSING_RESULT, "The warehouse gave no result.")
+    if not isinstance(answer, Answer):
+        raise answer
+    return answer
+
+
 @dataclass(frozen=True)
 class Assignment:
     """One use of the warehouse, under one cap and one time limit."""

@@ -29,7 +29,7 @@ class Spelling:
     joins: str
     """Whether two values are equal, or both NULL, in a form that a FULL JOIN takes."""
     as_text: Mapping[str, str]
-    """By the name of a `compare.dialects.Kind`, where a cast does not give the stated form."""
+    """By the name of a `compare.kinds.Kind`, where a cast does not give the stated form."""
     trimmed_decimal: str = ""
     """A decimal as text with no zeros at the end of its fraction, if a function gives that."""
     allows_any_name: bool = True

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from certification_pipeline.compare.answers import answer_to
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.overlay import error_text
 from certification_pipeline.project.yaml_lines import Location
@@ -15,7 +14,7 @@ from certification_pipeline.report.periods import PeriodCheck
 from certification_pipeline.report.reconciliation import Digests, Reconciliation
 from certification_pipeline.report.sandbox import Comparison, DataTestResult, Sample, WindowTested
 from certification_pipeline.rules import declared
-from certification_pipeline.warehouses.base import Answer, Answers, Probe, QueryError
+from certification_pipeline.warehouses.base import Answer, Answers, Probe, QueryError, answer_to
 
 
 @dataclass(frozen=True)

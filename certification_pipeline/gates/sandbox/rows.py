@@ -7,7 +7,7 @@ from typing import Self
 from sqlglot import exp
 
 from certification_pipeline.compare import Rows, layout_of
-from certification_pipeline.compare.dialects import Kind
+from certification_pipeline.compare.kinds import Kind
 from certification_pipeline.gates.sandbox.context import Fields, Sandbox
 from certification_pipeline.gates.sandbox.evidence import Evidence, finding, required
 from certification_pipeline.gates.sandbox.extent import Extent

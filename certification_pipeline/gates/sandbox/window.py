@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from sqlglot import exp
 
-from certification_pipeline.compare.dialects import DATES, Kind, kind_of
+from certification_pipeline.compare.kinds import DATES, Kind, kind_of
 from certification_pipeline.gates.sandbox.context import Fields
 from certification_pipeline.project.nodes import Partitioning
 from certification_pipeline.sql.queries import quoted

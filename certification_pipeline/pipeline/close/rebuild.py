@@ -13,7 +13,7 @@ from certification_pipeline.compare import (
     day_of,
     volatile_columns,
 )
-from certification_pipeline.compare.dialects import DATES
+from certification_pipeline.compare.kinds import DATES
 from certification_pipeline.gates.sandbox.production.closed_figures import (
     layout_for,
     production_rows,

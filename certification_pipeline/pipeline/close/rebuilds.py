@@ -10,7 +10,7 @@ from certification_pipeline.gates.catalog import PiiTracer
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.overlay import DoesNotBuild
 from certification_pipeline.overlay.nodes import parents_first
-from certification_pipeline.pipeline.budget import allowance, daily_limit
+from certification_pipeline.pipeline.budget import Budget, daily_limit
 from certification_pipeline.pipeline.close.head import Production, with_advice
 from certification_pipeline.pipeline.close.rebuild import CannotClose, Rebuild, Rebuilt
 from certification_pipeline.pipeline.gates import Progress
@@ -82,8 +82,8 @@ def _session(production: Production, assignment: Assignment, models: int) -> Ite
     workspace, warehouse = production.head.workspace, production.warehouse
     policy, ledger = workspace.policy, production.head.ledger if warehouse.bills else None
     room = 0 if policy.daily_byte_budget else models * (policy.close.max_bytes_billed or 0)
-    limit = daily_limit(workspace.project, policy) + room
-    with allowance(ledger, assignment.policy.max_bytes_billed, limit) as allowed:
+    budget = Budget(ledger, daily_limit(workspace.project, policy) + room)
+    with budget.allowance(assignment.policy.max_bytes_billed) as allowed:
         limits = assignment.policy.model_copy(update={"max_bytes_billed": allowed.cap})
         with warehouse.session(replace(assignment, policy=limits)) as session:
             try:
@@ -95,13 +95,8 @@ def _session(production: Production, assignment: Assignment, models: int) -> Ite
 def _without_pii(layout: Layout, model: Model, tracer: PiiTracer) -> Layout:
     """Totals stay on the record for ever, so none is taken of a column that may hold PII."""
     try:
-        pii = tracer.columns(model)
+        return layout.without_totals_of(tracer.columns(model))
     except Inconclusive as unknown:
         if unknown.code != Reason.PII_UNTRACED:
             raise
-        pii = {name.lower() for name in layout.summed}
-    additive, semi_additive = (
-        tuple(name for name in names if name.lower() not in pii)
-        for names in (layout.additive, layout.semi_additive)
-    )
-    return replace(layout, additive=additive, semi_additive=semi_additive)
+        return replace(layout, additive=(), semi_additive=())

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Self
 
 from certification_pipeline.compare import Digester, Layout, Rows, day_of, merged
-from certification_pipeline.compare.dialects import DATES
+from certification_pipeline.compare.kinds import DATES
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.project.nodes import Node
 from certification_pipeline.report.digest import Digest

@@ -9,7 +9,7 @@ from uuid import uuid4
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.overlay import DoesNotBuild, Overlay
-from certification_pipeline.pipeline.budget import allowance, daily_limit
+from certification_pipeline.pipeline.budget import Budget, daily_limit
 from certification_pipeline.pipeline.builds import Builder
 from certification_pipeline.pipeline.diff.change import CodeChange
 from certification_pipeline.pipeline.diff.comparer import Compared, Comparer, Trouble
@@ -36,8 +36,11 @@ def compare_in_warehouse(
         with authorise(head, read, opener) as warehouse:
             if isinstance(warehouse, Refusal):
                 raise warehouse.why
-            budget = Ledger.of(settings) if settings.ledger and warehouse.bills else nullcontext()
-            with budget as ledger, allowance(ledger, limits.max_bytes_billed, daily) as allowed:
+            opening = Ledger.of(settings) if settings.ledger and warehouse.bills else nullcontext()
+            with (
+                opening as ledger,
+                Budget(ledger, daily).allowance(limits.max_bytes_billed) as allowed,
+            ):
                 limits = limits.model_copy(update={"max_bytes_billed": allowed.cap})
                 assignment = Assignment("diff", limits, uuid4().hex)
                 with warehouse.session(assignment) as session:

@@ -19,7 +19,7 @@ from certification_pipeline.gates.static.required_tests import grain_tests
 from certification_pipeline.gates.static.subject import Subject
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.overlay import DoesNotBuild
-from certification_pipeline.pipeline.budget import allowance, daily_limit
+from certification_pipeline.pipeline.budget import Budget, daily_limit
 from certification_pipeline.pipeline.fix import contract, files
 from certification_pipeline.pipeline.fix.candidate import BareCandidate
 from certification_pipeline.pipeline.fix.data_tests import Syntax
@@ -160,7 +160,9 @@ class Drafter:
         policy = self.policy.narrowed(model.is_meant_by)
         run = SandboxRun("rehearsal", uuid4().hex, datetime.now(UTC))
         ledger = self.ledger if self.warehouse.bills else None
-        with allowance(ledger, policy.sandbox.max_bytes_billed, self._daily_limit) as allowed:
+        with Budget(ledger, self._daily_limit).allowance(
+            policy.sandbox.max_bytes_billed
+        ) as allowed:
             policy = with_sandbox(policy, max_bytes_billed=allowed.cap)
             with self.warehouse.session(run.assignment(model, policy)) as session:
                 try:

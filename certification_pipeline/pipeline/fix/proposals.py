@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 
-from certification_pipeline.compare.dialects import DATES, Kind, kind_of
+from certification_pipeline.compare.kinds import DATES, Kind, kind_of
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.samples import showable
 from certification_pipeline.gates.static.coverage import Coverage

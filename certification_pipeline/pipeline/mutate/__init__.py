@@ -13,7 +13,7 @@ from certification_pipeline.gates.sandbox import SandboxRun
 from certification_pipeline.gates.sandbox.context import Sandbox
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.ledger.events import Scored
-from certification_pipeline.pipeline.budget import allowance, daily_limit
+from certification_pipeline.pipeline.budget import Budget, daily_limit
 from certification_pipeline.pipeline.checkout import Checkout, open_checkout
 from certification_pipeline.pipeline.gates import Progress
 from certification_pipeline.pipeline.mutate.mutants import changed_lines, with_marks
@@ -125,12 +125,12 @@ def _scored(
         sandboxes = Sandboxes.compile(workspace, warehouse, RunRequest(), runs)
         catalog = catalog_of(settings, project, workspace.policy)
         pii = PiiTracer(sandboxes.project, workspace.policy, catalog)
-        budget, limit = ledger if warehouse.bills else None, daily_limit(project, workspace.policy)
+        budget = Budget(ledger if warehouse.bills else None, daily_limit(project, workspace.policy))
         for number, model in enumerate(models, start=1):
             progress(f"[{number}/{len(models)}] Mutating {model.label}")
             try:
                 job = sandboxes.job(model, pii)
-                with allowance(budget, job.policy.sandbox.max_bytes_billed, limit) as allowed:
+                with budget.allowance(job.policy.sandbox.max_bytes_billed) as allowed:
                     found = _in_a_session(model, job, workspace, warehouse, allowed.cap, choice)
                     allowed.billed = found.bytes_billed or 0
             except Inconclusive as why:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from certification_pipeline.compare import Comparison, Difference, Layout, Rows, layout_of
-from certification_pipeline.compare.answers import answer_to
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.candidate import Candidate
 from certification_pipeline.gates.sandbox.context import Sandbox
@@ -19,7 +18,7 @@ from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Node
 from certification_pipeline.report.sandbox import DataTestResult
 from certification_pipeline.sql import queries
-from certification_pipeline.warehouses.base import PREFIX, Plan, Probe, QueryError, Table
+from certification_pipeline.warehouses.base import PREFIX, Plan, Probe, QueryError, Table, answer_to
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from decimal import Context, Decimal
 
 from certification_pipeline.compare import Difference, Volatility, merged, volatile_columns
-from certification_pipeline.compare.dialects import DATES, NUMBERS, kind_of
+from certification_pipeline.compare.kinds import DATES, NUMBERS, kind_of
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.candidate import Candidate, Refused, describe
 from certification_pipeline.gates.sandbox.context import Fields, Sandbox

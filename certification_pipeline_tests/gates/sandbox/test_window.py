@@ -1,6 +1,6 @@
 import pytest
 
-from certification_pipeline.compare.dialects import Kind
+from certification_pipeline.compare.kinds import Kind
 from certification_pipeline.gates.sandbox.window import TimeColumn
 from certification_pipeline.project.nodes import Partitioning
 from certification_pipeline.warehouses.duckdb import DuckDB

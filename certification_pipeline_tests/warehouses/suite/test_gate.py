@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from certification_pipeline.compare.dialects import Kind
+from certification_pipeline.compare.kinds import Kind
 from certification_pipeline.gates import sandbox
 from certification_pipeline.gates.sandbox.window import TimeColumn, without_newest
 from certification_pipeline.policy import Policy

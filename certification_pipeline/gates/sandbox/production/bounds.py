@@ -67,13 +67,9 @@ class Bounds:
 
 def _without_pii(layout: Layout, sandbox: Sandbox) -> Layout:
     """Totals and dates are shown, so they are not taken from a column that holds PII."""
-
-    def shown(names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(name for name in names if name.lower() not in sandbox.run.pii_columns)
-
-    period = layout.period if layout.period and shown((layout.period,)) else None
-    additive, semi_additive = shown(layout.additive), shown(layout.semi_additive)
-    return replace(layout, period=period, additive=additive, semi_additive=semi_additive)
+    pii = sandbox.run.pii_columns
+    period = None if (layout.period or "").lower() in pii else layout.period
+    return replace(layout.without_totals_of(pii), period=period)
 
 
 def _starts(sandbox: Sandbox, is_partitioned_by_period: bool) -> Iterator[date]:

@@ -8,8 +8,7 @@ from functools import cached_property
 from zoneinfo import ZoneInfo
 
 from certification_pipeline.compare import Digester, Layout, Rows, day_of, merged, since_sql
-from certification_pipeline.compare.answers import answer_to
-from certification_pipeline.compare.dialects import DATES
+from certification_pipeline.compare.kinds import DATES
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import today_in
 from certification_pipeline.project.graph import Project
@@ -24,7 +23,15 @@ from certification_pipeline.report.periods import (
     PeriodCheck,
 )
 from certification_pipeline.sql.queries import filtered, quoted, table
-from certification_pipeline.warehouses.base import Answers, Field, Plan, Probe, Session, Warehouse
+from certification_pipeline.warehouses.base import (
+    Answers,
+    Field,
+    Plan,
+    Probe,
+    Session,
+    Warehouse,
+    answer_to,
+)
 
 
 @dataclass(frozen=True, eq=False)

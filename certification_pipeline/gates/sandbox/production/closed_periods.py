@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from certification_pipeline.compare import Rows, day_of
-from certification_pipeline.compare.dialects import DATES
+from certification_pipeline.compare.kinds import DATES
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.candidate import fields_of
 from certification_pipeline.gates.sandbox.context import Sandbox

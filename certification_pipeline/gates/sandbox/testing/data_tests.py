@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from certification_pipeline.compare.answers import answer_to
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox import parents
 from certification_pipeline.gates.sandbox.candidate import Candidate
@@ -33,7 +32,7 @@ from certification_pipeline.report import Finding
 from certification_pipeline.report.sandbox import DataTestResult, Scope
 from certification_pipeline.rules import rule
 from certification_pipeline.sql.queries import Query
-from certification_pipeline.warehouses.base import Answer, Answers, Probe, QueryError
+from certification_pipeline.warehouses.base import Answer, Answers, Probe, QueryError, answer_to
 from certification_pipeline.words import counted
 
 Trouble = QueryError | Inconclusive | NotRun

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from certification_pipeline.compare.answers import answer_to
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.candidate import Candidate
 from certification_pipeline.gates.sandbox.context import Sandbox
@@ -19,7 +18,7 @@ from certification_pipeline.report.sandbox import DataTestResult, Rows
 from certification_pipeline.rules import rule
 from certification_pipeline.sql.parsing import UnparsedSql
 from certification_pipeline.sql.queries import Query, quoted
-from certification_pipeline.warehouses.base import PREFIX, Answers, Probe, QueryError
+from certification_pipeline.warehouses.base import PREFIX, Answers, Probe, QueryError, answer_to
 from certification_pipeline.words import counted
 
 MAX_ROWS = 20_000

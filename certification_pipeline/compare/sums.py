@@ -5,9 +5,6 @@ from decimal import Decimal
 from typing import Any
 
 from certification_pipeline.compare.values import chained
-from certification_pipeline.errors import Inconclusive
-from certification_pipeline.reasons import Reason
-from certification_pipeline.warehouses.base import Answer, Answers, Probe
 from certification_pipeline.warehouses.spelling import Spelling
 
 
@@ -18,13 +15,3 @@ def sums_sql(terms: Sequence[str], spelling: Spelling) -> str:
 
 def sums_in(row: Mapping[str, Any]) -> list[Decimal]:
     return [Decimal(text) for text in row["sums"].split()]
-
-
-def answer_to(probe: Probe, answers: Answers) -> Answer:
-    """Raises the probe's trouble, if it had any."""
-    answer = answers.get(probe)
-    if answer is None:
-        raise Inconclusive(Reason.MISSING_RESULT, "The warehouse gave no result.")
-    if not isinstance(answer, Answer):
-        raise answer
-    return answer
