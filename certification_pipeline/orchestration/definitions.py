@@ -23,18 +23,22 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Thousands of assets are many objects and no garbage, which Python would search over again."""
+def _never_collected() -> Iterator[None]:
+    """Definitions are many objects that live as long as the process, so none of them is garbage.
+
+    Python would search them again and again. What is made later is collected as usual.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
+        gc.freeze()
     finally:
         if was_enabled:
             gc.enable()
 
 
-@_collector_paused()
+@_never_collected()
 def build_definitions(
     project_dir: str | Path | None = None,
     *,
