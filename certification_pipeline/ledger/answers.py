@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
@@ -16,7 +16,7 @@ from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.ledger.store import Ledger
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report.base import Record
-from certification_pipeline.report.claims import CLAIMS, Claims
+from certification_pipeline.report.claims import CLAIMS, Claims, ClaimState, sentence
 
 SOON = timedelta(days=7)
 
@@ -34,6 +34,8 @@ class Label(Record):
     """The run that decided it, if one did."""
     claims: Claims = Field(default_factory=dict)
     """What that run showed. Nothing is claimed of code that has changed, or after an expiry."""
+    reconciled_scope: str | None = None
+    """The dates that the claim `reconciled` covers and as of when, if it holds."""
     closed_through: date | None = None
     waivers: tuple[UsedWaiver, ...] = ()
     """Those that the label rests on."""
@@ -41,6 +43,12 @@ class Label(Record):
     """The unique ids whose production tables the last run found to be behind the code."""
     awaits: tuple[str, ...] = ()
     """The changed ancestors on whose rebuilt tables the model has yet to be tested."""
+
+    def claims_in_words(self) -> list[str]:
+        said = [sentence(self.claims, state) for state in get_args(ClaimState)]
+        if self.reconciled_scope:
+            said.append(f"The table was reconciled {self.reconciled_scope}.")
+        return [*filter(None, said)]
 
 
 class Status(Record):
@@ -116,6 +124,7 @@ def _label(state: ModelState, held: Standing) -> Label:
         expires_at=held.expires_at,
         run_id=held.run_id,
         claims=dict.fromkeys(CLAIMS, "unchecked") | _claims(state, run),
+        reconciled_scope=run.reconciled_scope if run else None,
         closed_through=state.closed_through,
         waivers=run.waivers if run and held.certified else (),
         production_behind=_behind_the_code(state),

@@ -75,6 +75,7 @@ class Outcome(RunSummary):
     """When the first of the waivers that it used stops holding."""
     waivers: tuple[UsedWaiver, ...] = ()
     claims: Claims = Field(default_factory=dict)
+    reconciled_scope: str | None = None
     relation: str | None = None
     database: str | None = None
 
@@ -102,7 +103,10 @@ def grounds_of(result: Result) -> dict[str, Any]:
     """The fields of an outcome that say what the run showed, and of which table."""
     waivers = (UsedWaiver(rule=f.rule, **dict(f.waiver)) for f in result.findings if f.waiver)
     grounds = result.model_dump(include={"claims", "relation", "database"})
-    return grounds | {"waivers": tuple(dict.fromkeys(waivers))}
+    return grounds | {
+        "waivers": tuple(dict.fromkeys(waivers)),
+        "reconciled_scope": result.reconciled_scope,
+    }
 
 
 class Triaged(Event):

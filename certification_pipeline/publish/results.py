@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import get_args
 
 from certification_pipeline.ledger.answers import label_of
 from certification_pipeline.ledger.events import Entry, RunFinished
@@ -16,7 +15,6 @@ from certification_pipeline.publish.assertions import (
     millis,
 )
 from certification_pipeline.report import Result
-from certification_pipeline.report.claims import ClaimState, sentence
 from certification_pipeline.report.mutation import score_sentence
 
 LABEL = "certified"
@@ -29,26 +27,17 @@ _RESULT_OF_STATUS: dict[str, ResultType] = {
 }
 
 
-def label_description(state: ModelState, entries: Iterable[Entry], now: datetime) -> str:
+def label_description(state: ModelState, now: datetime) -> str:
     """DataHub changes only when something publishes, so this must stay true by itself."""
     label = label_of(state, now)
     said = [f"The model is not certified. {label.reason}"]
     if label.certified:
         until = label.expires_at and f" until {minute(label.expires_at)}, and not after that"
         said = [f"Certified{until} unless renewed." if until else "Certified."]
-        said += [sentence(label.claims, each) for each in get_args(ClaimState)]
-        if scope := _reconciled_scope(entries, label.run_id):
-            said.append(f"The table was reconciled {scope}.")
+        said += label.claims_in_words()
     if label.closed_through:
         said.append(f"It is closed through {label.closed_through}.")
     return " ".join(filter(None, [*said, score_sentence(state.score)]))
-
-
-def _reconciled_scope(entries: Iterable[Entry], run_id: str | None) -> str | None:
-    for entry in entries:
-        if isinstance(entry.event, RunFinished) and entry.event.outcome.run_id == run_id:
-            return Result.model_validate(entry.event.result).reconciled_scope
-    return None
 
 
 def gate_results(entries: Iterable[Entry]) -> Iterator[tuple[str, CheckResult]]:

@@ -73,7 +73,7 @@ def update_of(
         results += _latest_again(results, now)
 
     update = Update(Mark(dataset, len(labels), tag), Stamp(ledger_id, state.position))
-    description = label_description(state, entries, now)
+    description = label_description(state, now)
     checks = dict.fromkeys(check for check, _ in results)
     for check in checks:
         if check != LABEL:

@@ -8,7 +8,7 @@ from certification_pipeline.ledger.history import History, PastEvent, PastRun
 from certification_pipeline.ledger.standing import minute
 from certification_pipeline.ledger.state import name_of
 from certification_pipeline.render.plain import lines, table
-from certification_pipeline.report.claims import CLAIMS, ClaimState, sentence
+from certification_pipeline.report.claims import CLAIMS
 from certification_pipeline.words import some
 
 _CLAIM_WORDS = {claim: claim.replace("_", " ") for claim in CLAIMS} | {
@@ -64,15 +64,14 @@ def _claims(models: Sequence[Label]) -> list[str]:
     """In full for one model. For several, only what their runs did not check."""
     certified = [model for model in models if model.certified]
     if len(models) == 1:
-        states: tuple[ClaimState, ...] = ("held", "unchecked")
-        said = [sentence(model.claims, state) for model in certified for state in states]
+        said = certified[0].claims_in_words() if certified else []
     else:
         names = defaultdict(list)
         for model in certified:
             gaps = (_CLAIM_WORDS[c] for c, state in model.claims.items() if state == "unchecked")
             names[", ".join(gaps)].append(model.name)
         said = [f"Not checked for {some(alike)}: {gaps}." for gaps, alike in names.items() if gaps]
-    return [*filter(None, said), ""] if said else []
+    return [*said, ""] if said else []
 
 
 def _run(run: PastRun) -> tuple[str, ...]:

@@ -38,9 +38,11 @@ def test_a_closed_period_follows_a_new_name_for_the_same_table(closed):
 
 def test_a_new_name_and_a_new_table_hide_no_restatement(closed):
     rename(closed, "select day, client_id, amount / 20 as fee_usd from {{ ref('stg_sales') }}")
-    assert "restatement" in closed.run("fct_charges", exit_code=1)["found"]
-    [moved] = closed.answer("diff", "--base", "main")["models"]
-    assert (moved["outcome"], moved["closed_periods"]) == ("differs", [MONTH])
+    restated = closed.run("fct_charges", exit_code=1)["found"]["restatement"]
+    assert "closed for fct_fees, whose place this model takes" in restated["message"]
+    diff = closed.answer("diff", "--base", "main")
+    [moved] = diff["models"]
+    assert (moved["outcome"], moved["closed_periods"], diff["weakened"]) == ("differs", [MONTH], [])
 
     commit(closed.folder, "FIN-3: Rename")
     assert closed.models("verify")[CHARGES]["state"] == "closed"  # its table is not built yet

@@ -46,3 +46,15 @@ def test_an_untouched_demo_is_certified_on_the_next_day(tmp_path, monkeypatch):
     demo = certified_sample(tmp_path)
     monkeypatch.setattr(run, "datetime", Tomorrow)
     assert {result["verdict"] for result in certify(demo)} == {"certified"}
+
+
+def test_status_says_as_of_when_the_table_was_what_the_code_gives(tmp_path):
+    demo = certified_sample(tmp_path)
+    [result] = certify(demo, ACCRUALS)
+    [sandbox] = (gate["sandbox"] for gate in result["gates"] if gate["gate"] == "sandbox")
+    found = sandbox["reconciliation"]
+    scope = f"to {found['last_day']}, as of {found['as_of'][:16].replace('T', ' ')} UTC"
+    status = ("status", ACCRUALS, "--project-dir", demo.path)
+    [label] = json.loads(invoke(*status, "--format", "json").stdout)["models"]
+    assert label["reconciled_scope"].endswith(scope)
+    assert f"The table was reconciled {label['reconciled_scope']}." in invoke(*status).stdout

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from certification_pipeline.pipeline.diff.change import CodeChange
 from certification_pipeline.pipeline.diff.weakened import weakened
 from certification_pipeline.policy import parse_policy
 from certification_pipeline.project.graph import Project
@@ -29,7 +30,7 @@ def messages(before="", after="", **changes):
         Project("p", "duckdb", {m.unique_id: m}) for m in (MODEL, replace(MODEL, **changes))
     )
     policies = tuple(parse_policy((POLICY % text).encode()) for text in (before, after))
-    return [each.message for each in weakened(base, head, policies)]
+    return [each.message for each in weakened(CodeChange(base, head, (), (), ()), policies)]
 
 
 @pytest.mark.parametrize(

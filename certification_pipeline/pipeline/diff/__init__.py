@@ -69,9 +69,7 @@ def diff_workspaces(
     closed, notes = _closed_periods(settings, base, head)
     change = CodeChange.between(base, head, selectors, unmerged, _former_names(closed, base))
     chosen = change.base_keys if selectors else ()
-    weakenings = weakened(
-        base.project, head.project, (_own_policy(base), _own_policy(head)), chosen
-    )
+    weakenings = weakened(change, (_own_policy(base), _own_policy(head)), chosen)
 
     progress(f"Building and comparing {len(change.pairs)} of its models")
     change, results, receipt = compare_in_warehouse(settings, base, head, change, opener)

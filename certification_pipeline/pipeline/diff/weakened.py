@@ -5,7 +5,7 @@ from functools import reduce
 from operator import gt, lt, ne
 from typing import Any
 
-from certification_pipeline.pipeline.diff.change import counterpart
+from certification_pipeline.pipeline.diff.change import CodeChange, counterpart
 from certification_pipeline.policy import POLICY_FILE, Policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import DataTest, Model, Node
@@ -61,13 +61,15 @@ _RELAXES: dict[str, Callable[[Any, Any], object]] = {
 
 
 def weakened(
-    base: Project, head: Project, policies: tuple[Policy, Policy], chosen: Collection[str] = ()
+    change: CodeChange, policies: tuple[Policy, Policy], chosen: Collection[str] = ()
 ) -> Iterator[Weakening]:
     """For the models under the base's policy, or the chosen ones, and for all that they read."""
+    base, head = change.base, change.head
+    renamed = {pair.base.unique_id: pair.head for pair in change.pairs if pair.base}
     covered = {model.unique_id for model in base.under(policies[0].applies_to)}
     subjects = set(chosen) or covered
     for key in sorted((subjects | base.ancestors(subjects)) & base.nodes.keys()):
-        old, new = base.nodes[key], counterpart(base.nodes[key], base, head)
+        old, new = base.nodes[key], renamed.get(key) or counterpart(base.nodes[key], base, head)
         found = list(_in_code(old, new, base, head)) if new else []
         if isinstance(old, Model) and key in covered & subjects:
             found += _in_policy(old, new, *policies)

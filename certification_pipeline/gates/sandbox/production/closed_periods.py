@@ -48,7 +48,8 @@ def closed_period_changed(sandbox: Sandbox, closed: Closed, check: PeriodCheck) 
         what, moves = f"no date column `{column}` to find its rows by", []
     return finding(
         closed_period_changed,
-        f"{name} is closed, and the production table {model.relation} now has {what}.",
+        f"{name} is closed, and the production table {model.relation} now has {what}."
+        + _under_another_name(closed, model),
         Location(model.path),
         name,
         None if sandbox.run.certifies else "warning",
@@ -73,7 +74,8 @@ def restatement(model: Model, closed: Closed, before: Found, after: Found) -> Fi
         what, moves = f"no date column `{column}` to find its rows by", []
     return finding(
         restatement,
-        f"This code restates {name}, which is closed: from the same inputs it gives {what}.",
+        f"This code restates {name}, which is closed: from the same inputs it gives {what}."
+        + _under_another_name(closed, model),
         Location(model.path),
         name,
         evidence=moves,
@@ -197,6 +199,12 @@ def _what_differs(before: Figures, after: Figures, columns: Sequence[str]) -> st
     if before.rows != after.rows:
         return "more rows" if after.rows > before.rows else "fewer rows"
     return f"other values in {listed(f'`{name}`' for name in columns)}" if columns else "other rows"
+
+
+def _under_another_name(closed: Closed, model: Model) -> str:
+    if closed.record.subject == model.unique_id:
+        return ""
+    return f" It was closed for {closed.record.name}, whose place this model takes."
 
 
 def _reopen(closed: Closed) -> str:

@@ -67,7 +67,8 @@ def production_behind(sandbox: Sandbox, difference: Difference, slices: Collecti
 
     Inputs arrive after a build, and an incremental model keeps its history. Neither is a fault.
 
-    Nothing needs doing. The next build, or a full refresh, takes in the difference.
+    The next build, or a full refresh, takes in the difference. If no late data explains it, look
+    at the model's parents and at the environment variables that it reads before you rebuild.
     """
     rows, *totals = described(difference, slices)
     relation = str(sandbox.model.relation)
