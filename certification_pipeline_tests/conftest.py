@@ -4,6 +4,7 @@ import gc
 import ipaddress
 import os
 import re
+import signal
 import socket
 import tempfile
 
@@ -39,6 +40,9 @@ os.environ.update(
 )
 
 gc.set_threshold(50_000)
+
+# Some tests press Ctrl-C, which a shell makes its background jobs ignore.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _connect = socket.socket.connect
 
