@@ -89,5 +89,5 @@ _TRIES_TO_MEET: dict[str, Callable[[Model], bool]] = {
     "measure_additivity": _says_what_adds_up,
     "foreign_key_tests": _has_test("relationships"),
     "status_tests": _has_test("accepted_values"),
-    "incremental_partition_filter": lambda model: model.materialized == "incremental",
+    "incremental_partition_filter": lambda model: model.is_incremental,
 }

@@ -6,10 +6,8 @@ from dataclasses import replace
 from certification_pipeline.gates.sandbox import SandboxRun
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.project.fingerprint import build_digests
-from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.workspace import Workspace
 from certification_pipeline.report.periods import code_digest
-from certification_pipeline.report.reconciliation import Digests
 
 
 def with_their_past(
@@ -20,15 +18,11 @@ def with_their_past(
         key: replace(
             run,
             code=code_digest(codes[key].values()),
-            earlier=recorded_digests(workspace.project.models[key], ledger),
+            earlier=ledger.digests(key, str(workspace.project.models[key].relation)),
             awaited=frozenset(ledger.state(key).schedule.awaits if run.certifies else ()),
         )
         for key, run in runs.items()
     }
-
-
-def recorded_digests(model: Model, ledger: Ledger) -> list[Digests]:
-    return ledger.digests(model.unique_id, str(model.relation))
 
 
 def code_of(workspace: Workspace, key: str) -> dict[str, str]:

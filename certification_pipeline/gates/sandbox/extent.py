@@ -43,8 +43,8 @@ def find_extent(sandbox: Sandbox, candidate: Candidate) -> Extent:
     newest = _newest(sandbox, asked) if asked else None
     today = column.number(sandbox.run.now) if isinstance(column, TimeColumn) else None
     last, origin = (today, "today") if newest is None else (newest, "production's newest")
-    if model.materialized != "incremental" or last is None:
-        if sandbox.run.dry_run and model.materialized == "incremental":
+    if not model.is_incremental or last is None:
+        if sandbox.run.dry_run and model.is_incremental:
             note = "An integer range has no today, so this is the whole model."
             return Extent(partitions, evidence=Evidence.note(note))
         return Extent(partitions, newest)

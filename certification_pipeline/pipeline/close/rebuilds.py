@@ -14,7 +14,6 @@ from certification_pipeline.pipeline.budget import Budget, daily_limit
 from certification_pipeline.pipeline.close.head import Production, with_advice
 from certification_pipeline.pipeline.close.rebuild import CannotClose, Rebuild, Rebuilt
 from certification_pipeline.pipeline.gates import Progress
-from certification_pipeline.pipeline.past import recorded_digests
 from certification_pipeline.pipeline.periods import compile_with_ancestors
 from certification_pipeline.pipeline.selection import catalog_of
 from certification_pipeline.project.nodes import Model
@@ -46,7 +45,8 @@ def rebuild_all(
     for done, (key, assignment) in enumerate(assignments.items(), start=1):
         model = project.models[key]
         progress(f"[{done}/{len(assignments)}] Rebuilding {model.label} from its sources")
-        own, earlier = policy.narrowed(model.is_meant_by), recorded_digests(model, ledger)
+        own = policy.narrowed(model.is_meant_by)
+        earlier = ledger.digests(model.unique_id, str(model.relation))
         try:
             with _session(production, assignment, len(assignments)) as session:
                 rebuild = Rebuild(

@@ -37,7 +37,7 @@ def production_differs(
     remedy = f"Rebuild the table: `dbt run --select {model.label}`."
     if not sandbox.run.certifies:
         remedy = "If this change is meant to move those figures, nothing needs doing."
-    elif model.materialized == "incremental":
+    elif model.is_incremental:
         remedy = (
             f"Rebuild the table: `dbt run --full-refresh --select {model.label}`. If it keeps"
             " values that a dimension has since changed, join a snapshot of that dimension, or set"

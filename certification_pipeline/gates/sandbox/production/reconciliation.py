@@ -140,7 +140,7 @@ class Reconciler:
         self, explained: dict[str, Explanation], difference: Difference, records: list[Digests]
     ) -> dict[str, Explanation]:
         """It keeps history that its code and inputs no longer give."""
-        if self.sandbox.model.materialized != "incremental" or not self.bounds.layout.period:
+        if not self.sandbox.model.is_incremental or not self.bounds.layout.period:
             return explained
         given = sorted(filter(day_of, difference.after))
         kept = {
@@ -206,7 +206,7 @@ class Reconciler:
             [field.name for field in fields if field.name.lower() not in ignored]
             for fields in (difference.added_columns, difference.removed_columns)
         )
-        keeps_history = self.sandbox.model.materialized == "incremental"
+        keeps_history = self.sandbox.model.is_incremental
         return added, [] if keeps_history else left_over
 
     def _wait(self, difference: Difference, names: list[str], why: str) -> Evidence:
