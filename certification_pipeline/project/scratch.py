@@ -1,29 +1,32 @@
 """Temp folders that do not outlive a run for long, even one that was killed."""
 
+import fcntl
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from glob import glob
 from pathlib import Path
-
-from filelock import FileLock
+from tempfile import TemporaryDirectory, gettempdir
 
 _PREFIX, _LOCK, _CONTENTS = "certify-", "in-use.lock", "scratch"
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
+    """The contents exist only while the lock is held, so unlocked contents are a killed run's."""
     _sweep()
-    with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder, FileLock(Path(folder, _LOCK)):
-        scratch = Path(folder, _CONTENTS).resolve()
-        scratch.mkdir()  # only now, so that a sweep never finds it unlocked
-        yield scratch
+    with TemporaryDirectory(prefix=_PREFIX) as folder, Path(folder, _LOCK).open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with TemporaryDirectory(prefix=_CONTENTS, dir=folder) as scratch:
+            yield Path(scratch).resolve()
 
 
 def _sweep() -> None:
-    for scratch in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_CONTENTS}"):
-        lock = scratch.with_name(_LOCK)
-        with suppress(OSError):  # it is in use, or another user's
-            if lock.exists():
-                with FileLock(lock, timeout=0):
-                    shutil.rmtree(scratch.parent)
+    # Unlike `Path.glob`, this passes over a folder that goes while it is being listed.
+    for found in glob(f"{_PREFIX}*/{_CONTENTS}*", root_dir=gettempdir()):  # noqa: PTH207
+        scratch = Path(gettempdir(), found)
+        # It may be in use, gone or another user's. Opening its lock must not create one.
+        with suppress(OSError), scratch.with_name(_LOCK).open("r+") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if scratch.exists():
+                shutil.rmtree(scratch.parent)

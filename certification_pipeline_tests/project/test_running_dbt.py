@@ -98,6 +98,20 @@ def test_a_killed_runs_folder_is_swept_and_a_live_ones_is_not(tmp_path, monkeypa
         assert (left.exists(), live.exists()) == (False, True)
 
 
+def test_runs_that_start_as_others_end_leave_each_others_folders_alone(tmp_path):
+    code = f"""
+from {scratch_folder.__module__} import scratch_folder
+for _ in range(300):
+    with scratch_folder() as scratch:
+        (scratch / "file").write_text("mine")
+        assert (scratch / "file").read_text() == "mine"
+"""
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    runs = [subprocess.Popen([sys.executable, "-c", code], env=env) for _ in range(4)]
+    assert [run.wait() for run in runs] == [0] * 4
+    assert not list(tmp_path.iterdir())
+
+
 def test_tests_in_a_submodule_count_and_no_label_stands_while_it_is_not_here(tmp_path):
     shop = Shop(tmp_path / "shop")
     shop.folder = shop.folder.rename(tmp_path / "Finance%20Models #1?")  # nothing reads it as a URL
