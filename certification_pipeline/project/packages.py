@@ -3,10 +3,10 @@
 import hashlib
 import os
 import shutil
-import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from certification_pipeline.project import seal
 from certification_pipeline.project.files import LOCK_FILE, PACKAGE_FILES
@@ -18,27 +18,23 @@ def needs_packages(layout: Layout) -> bool:
 
 
 def install_packages(layout: Layout, cache: Path, run_dbt_deps: Callable[[], None]) -> None:
-    installed = layout.root / layout.install_path
-    entry = cache / _cache_key(layout)
-    if seal.holds(entry, seal.of_contents):
-        shutil.copytree(entry / "packages", installed, symlinks=True, dirs_exist_ok=True)
-        shutil.copyfile(entry / LOCK_FILE, layout.root / LOCK_FILE)
-        return
-    shutil.rmtree(entry, ignore_errors=True)
-    run_dbt_deps()
-    # dbt links a local package by its full path, which would tie the cache to this copy.
-    for link in filter(Path.is_symlink, list(installed.iterdir())):
-        relative = os.path.relpath(link.resolve(), installed.resolve())
-        link.unlink()
-        link.symlink_to(relative)
-    cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache) as scratch:
-        staged = Path(scratch, "entry")
-        shutil.copytree(installed, staged / "packages", symlinks=True)
-        shutil.copyfile(layout.root / LOCK_FILE, staged / LOCK_FILE)
-        seal.put(staged, seal.of_contents)
-        with suppress(OSError):  # another run got there first
-            staged.rename(entry)
+    """Of several runs that start together, one installs and the others wait for it."""
+    installed, entry = layout.root / layout.install_path, cache / _cache_key(layout)
+    with FileLock(entry.with_suffix(".lock")):
+        if seal.holds(entry, seal.of_contents):
+            shutil.copytree(entry / "packages", installed, symlinks=True, dirs_exist_ok=True)
+            shutil.copyfile(entry / LOCK_FILE, layout.root / LOCK_FILE)
+            return
+        run_dbt_deps()
+        # dbt links a local package by its full path, which would tie the cache to this copy.
+        for link in filter(Path.is_symlink, list(installed.iterdir())):
+            relative = os.path.relpath(link.resolve(), installed.resolve())
+            link.unlink()
+            link.symlink_to(relative)
+        shutil.rmtree(entry, ignore_errors=True)
+        shutil.copytree(installed, entry / "packages", symlinks=True)
+        shutil.copyfile(layout.root / LOCK_FILE, entry / LOCK_FILE)
+        seal.put(entry, seal.of_contents)
 
 
 def _cache_key(layout: Layout) -> str:

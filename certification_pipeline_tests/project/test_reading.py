@@ -2,11 +2,14 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 
 import pytest
 
 from certification_pipeline.project.dbt import Dbt
+from certification_pipeline.project.workspace import open_working_tree
+from certification_pipeline.settings import Settings
 from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.shop import (
     CLIENTS_SQL,
@@ -65,6 +68,14 @@ def test_packages_are_installed_once_and_a_local_one_is_read_afresh(tmp_path, mo
     shop.write("packages.yml", "", "packages: [local: ../tools]")
     shop.write(ORDERS_SQL, "", "{{ tools.kept() }}")
     commit(tmp_path, "FIN-1: Start")
+
+    def models(_):
+        with open_working_tree(Settings(project_dir=shop.folder)) as workspace:
+            return set(workspace.project.nodes)
+
+    with ThreadPoolExecutor(2) as at_once:
+        first, second = at_once.map(models, range(2))
+    assert first == second
     assert shop.orders()["verdict"] == "certified"
     commit(tmp_path, "FIN-2", {f"tools/{MACROS}": kept.replace("true", "false")})
     assert shop.orders(exit_code=3)["sandbox"]["reason_code"] == "no_rows"
