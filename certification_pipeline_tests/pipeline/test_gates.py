@@ -40,6 +40,8 @@ def catalog(tmp_path):
         ("static", "static.check"),
         ("catalog", "catalog.check_models"),
         ("traceability", "traceability.check_models"),
+        ("sandbox", "sandbox.preview"),
+        ("sandbox", "catalog.PiiTracer.columns"),
         ("sandbox", "sandbox.check"),
     ],
 )

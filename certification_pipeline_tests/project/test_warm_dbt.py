@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
@@ -97,12 +98,16 @@ def test_a_fork_ends_with_its_command_in_the_middle_of_a_compile(tmp_path, numbe
     folder = write(tmp_path / "project", FILES | {"certification.yml": POLICY})
     command = [BIN / "certify", "check", "endless", "--verbose"]
     options = {"cwd": folder, "env": os.environ | {"TMPDIR": str(tmp_path)}, "text": True}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, **options) as process:
+    with (
+        subprocess.Popen(command, stderr=subprocess.PIPE, **options) as process,
+        ExitStack() as stack,
+    ):
+        stack.callback(process.kill)  # or a failure here would wait for the endless compile
         next(line for line in process.stderr if "dbt compile" in line)
-        (scratch,) = tmp_path.glob("certify-*/scratch")
+        (scratch,) = tmp_path.glob("certify-*/scratch*")
         (worker,) = working_in(scratch)
         process.send_signal(number)
-        assert process.wait() == exit_code
+        assert process.wait(60) == exit_code
     until(lambda: not worker.is_running())
 
 
