@@ -6,13 +6,14 @@ from dataclasses import replace
 from certification_pipeline.project.workspace import open_working_tree
 from certification_pipeline.settings import Settings
 from certification_pipeline.warehouses import open_warehouse
+from certification_pipeline.warehouses.base import Assignment
 
 
 def read_only(workspace):
     warehouse = open_warehouse(workspace.production_target(), workspace.policy.sandbox)
     atexit.register(warehouse.close)
     warehouse.authorize(())
-    return warehouse.compile_output()
+    return warehouse.compile_output(Assignment("compile", workspace.policy.sandbox, "none"))
 
 
 def compiled(folder, connect=False, target=None):

@@ -14,10 +14,10 @@ from certification_pipeline.gates.catalog import PiiTracer
 from certification_pipeline.gates.sandbox import Preview, SandboxRun
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.overlay import reached_by
-from certification_pipeline.pipeline.budget import Budget, daily_limit
+from certification_pipeline.pipeline.budget import Budget
 from certification_pipeline.pipeline.gates import Gates, Runner
 from certification_pipeline.pipeline.request import RunRequest
-from certification_pipeline.pipeline.warehouse import Refusal
+from certification_pipeline.pipeline.warehouse import Refusal, usable
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model, Node
@@ -78,8 +78,7 @@ class Sandboxes:
     ) -> Iterator[tuple[Model, Gates]]:
         """Each model with the sandbox's result among the others, as soon as it has it."""
         pii = PiiTracer(self.project, runner.policy, runner.catalog)
-        is_billed = self._may_connect and self._authorised().bills
-        budget = Budget(ledger if is_billed else None, daily_limit(self.project, runner.policy))
+        budget = Budget.of(self.workspace, self.warehouse, None if self.request.dry_run else ledger)
 
         def previewed(model: Model, gates: Gates) -> Preview | GateResult:
             if stopped := self._stopped_by(model, gates):
@@ -121,7 +120,7 @@ class Sandboxes:
 
     def _preview(self, model: Model, project: Project) -> Preview:
         run = self.runs[model.unique_id]
-        return sandbox.preview(model, project, self._policy(model), self._authorised(), run)
+        return sandbox.preview(model, project, self._policy(model), usable(self.warehouse), run)
 
     def _policy(self, model: Model) -> Policy:
         return self.workspace.policy.narrowed(model.is_meant_by)
@@ -131,7 +130,7 @@ class Sandboxes:
         key = node.unique_id
         readers = (own for own in self.runs if key in self.project.ancestors([own]))
         payer = key if key in self.runs else next(readers, next(iter(self.runs)))
-        return self._authorised().compile_output(self._assignment(self.project.models[payer]))
+        return usable(self.warehouse).compile_output(self._assignment(self.project.models[payer]))
 
     def _assignment(self, model: Model) -> Assignment:
         return self.runs[model.unique_id].assignment(model, self._policy(model))
@@ -174,7 +173,7 @@ class Sandboxes:
             run = replace(run, pii_columns=frozenset(pii.columns(model)))
         except Inconclusive:  # any column may hold PII, so neither a row nor a total is shown
             run = replace(run, pii_columns=frozenset(measures_of(model)))
-            policy = with_sandbox(policy, sample_rows=0)
+            policy = _with_sandbox(policy, sample_rows=0)
         connection = self._connection(model) if self._may_connect else None
         with logs.step(f"Compile the tests of {model.label}"):
             # A macro such as `star` asks for a parent's columns, and must get the branch's.
@@ -193,22 +192,19 @@ class Sandboxes:
         return Job(project, policy, run)
 
     def _check(self, model: Model, job: Job, budget: Budget) -> GateResult:
-        cap = job.policy.sandbox.max_bytes_billed
-        with budget.allowance(cap) as allowed, logs.step(f"The sandbox of {model.label}"):
-            policy = with_sandbox(job.policy, max_bytes_billed=allowed.cap)
-            result = sandbox.check(model, job.project, policy, self._authorised(), job.run)
+        with (
+            budget.allowance(self._assignment(model)) as allowed,
+            logs.step(f"The sandbox of {model.label}"),
+        ):
+            cap = allowed.assignment.policy.max_bytes_billed
+            policy = _with_sandbox(job.policy, max_bytes_billed=cap)
+            result = sandbox.check(model, job.project, policy, allowed.warehouse, job.run)
             allowed.billed = (result.sandbox and result.sandbox.bytes_billed) or 0
-        if allowed.cap < cap and result.reason_code in (Reason.OVER_CAP, Reason.CAP_EXCEEDED):
-            why = budget.exhausted
+        if why := allowed.cause_of(result.reason_code):
             return result.model_copy(update={"reason": why.reason, "reason_code": why.code})
         if self.request.before_merge and result.reason_code == Reason.WAITING_FOR_PRODUCTION:
             return result.model_copy(update={"status": "skipped"})
         return result
-
-    def _authorised(self) -> Warehouse:
-        if isinstance(self.warehouse, Refusal):
-            raise self.warehouse.why
-        return self.warehouse
 
 
 def _missing(
@@ -226,5 +222,5 @@ def _missing(
     return set()
 
 
-def with_sandbox(policy: Policy, **settings: Any) -> Policy:
+def _with_sandbox(policy: Policy, **settings: Any) -> Policy:
     return policy.model_copy(update={"sandbox": policy.sandbox.model_copy(update=settings)})

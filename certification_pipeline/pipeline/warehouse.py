@@ -19,6 +19,12 @@ class Refusal:
     database: str | None
 
 
+def usable(warehouse: Warehouse | Refusal) -> Warehouse:
+    if isinstance(warehouse, Refusal):
+        raise warehouse.why
+    return warehouse
+
+
 @contextmanager
 def authorise(
     workspace: Workspace, nodes: Iterable[str], opener: OpenWarehouse = open_warehouse

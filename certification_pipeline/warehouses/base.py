@@ -8,9 +8,9 @@ time-out, it raises as `Inconclusive`, with a reason that holds no value from an
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, Self
 
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.policy.sandbox import SandboxPolicy
@@ -223,6 +223,9 @@ class Assignment:
     run_id: str
     commit: str | None = None
 
+    def with_cap(self, cap: int) -> Self:
+        return replace(self, policy=self.policy.model_copy(update={"max_bytes_billed": cap}))
+
 
 @dataclass(frozen=True)
 class Receipt:
@@ -317,7 +320,7 @@ class Warehouse(Protocol):
     def can_set_up(self, statement: str) -> bool:
         """Whether it accepts this one statement in a table's `setup`. No I/O."""
 
-    def compile_output(self, assignment: Assignment | None = None) -> dict[str, Any]:
+    def compile_output(self, assignment: Assignment) -> dict[str, Any]:
         """The profile's output block for `dbt compile`, made read-only and limited.
 
         dbt may connect with it only after `authorize`. Its queries count against the assignment's

@@ -19,12 +19,14 @@ models:
 """
 
 
-def doubled(folder, output):
+def doubled(folder, output, exit_code=0, **policy):
     """The report of a change to the staging model."""
     files = {
         "dbt_project.yml": "name: shop\nprofile: shop\n",
         "profiles.yml": json.dumps({"shop": {"target": "prod", "outputs": {"prod": output}}}),
-        "certification.yml": "certification: {applies_to: [models/fct_*]}",
+        "certification.yml": json.dumps(
+            {"certification": {"applies_to": ["models/fct_*"], **policy}}
+        ),
         "models/_models.yml": MODELS,
         "models/stg_fees.sql": STAGING.format(2),
         "models/fct_fees.sql": "select day, fee from {{ ref('stg_fees') }}",
@@ -33,7 +35,7 @@ def doubled(folder, output):
     write(folder / "shop", {"models/stg_fees.sql": STAGING.format(4)})
     options = ("--project-dir", folder / "shop", "--ledger", f"sqlite:///{folder}/ledger.db")
     done = invoke("diff", "--base", "main", "--format", "json", *options)
-    assert done.exit_code == 0, done
+    assert done.exit_code == exit_code, done
     return json.loads(done.stdout)
 
 
@@ -64,6 +66,14 @@ def test_on_bigquery_a_diff_that_does_not_fit_the_cap_compares_the_window(
     assert 0 < report["bytes_billed"] == server.billed <= CAP
     with Ledger(f"sqlite:///{tmp_path}/ledger.db") as ledger:
         assert ledger.reserve("bytes", CAP, CAP).amount == CAP - server.billed
+
+
+def test_a_diff_that_does_not_fit_the_days_budget_blames_no_cap(server, tmp_path):  # noqa: F811
+    server.add_table("raw.fees", "SELECT CURRENT_DATE() AS day, NUMERIC '1.5' AS amount")
+
+    [fees] = doubled(tmp_path, server.profile(), 3, daily_byte_budget=15_000_000)["models"]
+
+    assert (fees["reason_code"], server.billed) == ("daily_budget", 0)
 
 
 def test_on_postgresql(postgres, tmp_path):  # noqa: F811

@@ -49,7 +49,8 @@ def test_types_are_bigquerys_with_a_structs_fields_and_rows_cost_the_days_budget
         "SELECT DATE '2026-01-01' AS day, n AS client_id, NUMERIC '1.5' AS fee, 'due' AS status,"
         " ['a'] AS tags, STRUCT('Oslo' AS city, 1 AS floor) AS payer FROM UNNEST([1, 2]) AS n",
     )
-    sql = "select *, 1 as `range` from {{ source('raw', 'fees') }}"
+    asks = "{% do run_query('select max(day) from ' ~ source('raw', 'fees')) %}"
+    sql = asks + "select *, 1 as `range` from {{ source('raw', 'fees') }}"
     ledger = f"sqlite:///{tmp_path}/ledger.db"
     assert fixed(tmp_path, server.profile(), sql, "payer.city", "--ledger", ledger) == {
         "day": "date",
@@ -67,6 +68,8 @@ def test_types_are_bigquerys_with_a_structs_fields_and_rows_cost_the_days_budget
     with Ledger.of(Settings(project_dir=tmp_path, ledger=ledger)) as record:
         left = record.reserve("bytes", BUDGET, BUDGET).amount
     assert 0 < server.billed == BUDGET - left
+    model = tmp_path / "models/rpt_fees.sql"
+    model.write_text(model.read_text().removeprefix(asks))
     spent = invoke("fix", "--project-dir", tmp_path, "--ledger", ledger)
     assert (spent.exit_code, "`daily_byte_budget`" in spent.stdout) == (3, True), spent
     assert server.billed == BUDGET - left

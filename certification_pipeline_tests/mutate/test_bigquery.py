@@ -24,19 +24,40 @@ SQL = {
 }
 
 
-def test_production_is_read_once_where_it_can_be_and_the_mutants_share_the_cap(server, tmp_path):  # noqa: F811
-    days = "SELECT 1 AS id, DATE '2026-01-01' AS day"
-    server.add_table("marts.days", days, partition_by="day", require_partition_filter=True)
-    unread = ", ".join(f"0 AS unread_{number}" for number in range(20))
-    server.add_table("marts.wide", f"SELECT -1 AS id, {unread}", bytes_per_value=CAP // 20)
-    policy = {"applies_to": ["models/*"], "sandbox": {"max_bytes_billed": CAP}}
+def committed(folder, server, **policy):  # noqa: F811
+    policy |= {"applies_to": ["models/*"], "sandbox": {"max_bytes_billed": CAP}}
     files = {
         "dbt_project.yml": "name: shop\nprofile: shop\n",
         "profiles.yml": json.dumps({"shop": {"target": "p", "outputs": {"p": server.profile()}}}),
         "certification.yml": json.dumps({"certification": policy}),
         "models/_models.yml": MODELS,
     }
-    commit(tmp_path, "Start", files | {f"models/{name}.sql": sql for name, sql in SQL.items()})
+    commit(folder, "Start", files | {f"models/{name}.sql": sql for name, sql in SQL.items()})
+
+
+def test_mutants_stop_at_the_days_budget_and_the_cap_is_not_blamed(server, tmp_path):  # noqa: F811
+    budget = CAP - 30_000_000
+    committed(tmp_path, server, daily_byte_budget=budget)
+
+    first, second = (
+        json.loads(
+            invoke("mutate", "fct_fees", "--project-dir", tmp_path, "--format", "json").stdout
+        )
+        for _ in range(2)
+    )
+
+    [partly], [not_at_all] = first["models"], second["models"]
+    assert partly["mutants"] and "`daily_byte_budget`" in partly["notes"][-1]
+    assert not_at_all["reason_code"] == "daily_budget"
+    assert server.billed <= budget
+
+
+def test_production_is_read_once_where_it_can_be_and_the_mutants_share_the_cap(server, tmp_path):  # noqa: F811
+    days = "SELECT 1 AS id, DATE '2026-01-01' AS day"
+    server.add_table("marts.days", days, partition_by="day", require_partition_filter=True)
+    unread = ", ".join(f"0 AS unread_{number}" for number in range(20))
+    server.add_table("marts.wide", f"SELECT -1 AS id, {unread}", bytes_per_value=CAP // 20)
+    committed(tmp_path, server)
 
     done = invoke("mutate", "--project-dir", tmp_path, "--format", "json")
 

@@ -11,7 +11,7 @@ from certification_pipeline.overlay import error_text
 from certification_pipeline.pipeline import branch
 from certification_pipeline.pipeline.branch import SeenHead
 from certification_pipeline.pipeline.request import OpenWarehouse
-from certification_pipeline.pipeline.warehouse import Refusal, authorise
+from certification_pipeline.pipeline.warehouse import authorise, usable
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.origin import Origin
@@ -37,9 +37,7 @@ class ProjectAtHead:
         """For reading these nodes' tables."""
         known = self.workspace.project.nodes.keys() & nodes
         with authorise(self.workspace, known, opener) as warehouse:
-            if isinstance(warehouse, Refusal):
-                raise warehouse.why
-            yield Production(self, warehouse)
+            yield Production(self, usable(warehouse))
 
 
 @dataclass(frozen=True)
@@ -51,9 +49,8 @@ class Production:
         """The sandbox's limits, with the cap for closing."""
         policy = self.head.workspace.policy
         limits = policy.narrowed(model.is_meant_by).sandbox
-        cap = policy.close.max_bytes_billed or limits.max_bytes_billed
-        limits = limits.model_copy(update={"max_bytes_billed": cap})
-        return Assignment(model.unique_id, limits, uuid4().hex, self.head.commit)
+        assignment = Assignment(model.unique_id, limits, uuid4().hex, self.head.commit)
+        return assignment.with_cap(policy.close.max_bytes_billed or limits.max_bytes_billed)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Rebuilds each model of a close in a session of its own, within the day's budget."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 
 from certification_pipeline.compare import Layout
@@ -10,7 +9,7 @@ from certification_pipeline.gates.catalog import PiiTracer
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.overlay import DoesNotBuild
 from certification_pipeline.overlay.nodes import parents_first
-from certification_pipeline.pipeline.budget import Budget, daily_limit
+from certification_pipeline.pipeline.budget import Budget
 from certification_pipeline.pipeline.close.head import Production, with_advice
 from certification_pipeline.pipeline.close.rebuild import CannotClose, Rebuild, Rebuilt
 from certification_pipeline.pipeline.gates import Progress
@@ -19,7 +18,7 @@ from certification_pipeline.pipeline.selection import catalog_of
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.reasons import Reason
 from certification_pipeline.report.periods import Period
-from certification_pipeline.warehouses.base import Assignment, QueryError, Session
+from certification_pipeline.warehouses.base import QueryError
 
 Stopped = Mapping[str, CannotClose | Inconclusive]
 """Why a model does not close, by unique id."""
@@ -39,6 +38,8 @@ def rebuild_all(
     connection = warehouse.compile_output(next(iter(assignments.values())))
     project, policy = compile_with_ancestors(workspace, assignments, connection), workspace.policy
     pii = PiiTracer(project, policy, catalog_of(head.settings, project, policy))
+    room = len(assignments) * (policy.close.max_bytes_billed or 0)
+    budget = Budget.of(workspace, warehouse, ledger, room)
     with_history = _closed_on_kept_history(period, ledger)
     rebuilt: dict[str, Rebuilt] = {}
     stopped: dict[str, CannotClose | Inconclusive] = {}
@@ -48,7 +49,7 @@ def rebuild_all(
         own = policy.narrowed(model.is_meant_by)
         earlier = ledger.digests(model.unique_id, str(model.relation))
         try:
-            with _session(production, assignment, len(assignments)) as session:
+            with budget.allowance(assignment) as allowed, allowed.session() as session:
                 rebuild = Rebuild(
                     model, period, project, own, warehouse, session, earlier, ledger.now()
                 )
@@ -74,22 +75,6 @@ def _closed_on_kept_history(period: Period, ledger: Ledger) -> set[str]:
         and closed.state in ("closed", "approved")
         and closes[closed.close].record.model(closed.subject).kept_history
     }
-
-
-@contextmanager
-def _session(production: Production, assignment: Assignment, models: int) -> Iterator[Session]:
-    """The default budget makes room for a close's own caps."""
-    workspace, warehouse = production.head.workspace, production.warehouse
-    policy, ledger = workspace.policy, production.head.ledger if warehouse.bills else None
-    room = 0 if policy.daily_byte_budget else models * (policy.close.max_bytes_billed or 0)
-    budget = Budget(ledger, daily_limit(workspace.project, policy) + room)
-    with budget.allowance(assignment.policy.max_bytes_billed) as allowed:
-        limits = assignment.policy.model_copy(update={"max_bytes_billed": allowed.cap})
-        with warehouse.session(replace(assignment, policy=limits)) as session:
-            try:
-                yield session
-            finally:
-                allowed.billed = session.receipt().bytes_billed
 
 
 def _without_pii(layout: Layout, model: Model, tracer: PiiTracer) -> Layout:

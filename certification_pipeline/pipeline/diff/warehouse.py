@@ -9,12 +9,12 @@ from uuid import uuid4
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.overlay import DoesNotBuild, Overlay
-from certification_pipeline.pipeline.budget import Budget, daily_limit
+from certification_pipeline.pipeline.budget import Allowance, Budget
 from certification_pipeline.pipeline.builds import Builder
 from certification_pipeline.pipeline.diff.change import CodeChange
 from certification_pipeline.pipeline.diff.comparer import Compared, Comparer, Trouble
 from certification_pipeline.pipeline.request import OpenWarehouse
-from certification_pipeline.pipeline.warehouse import Refusal, authorise
+from certification_pipeline.pipeline.warehouse import authorise, usable
 from certification_pipeline.policy import Policy
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.graph import Project
@@ -30,33 +30,35 @@ def compare_in_warehouse(
     """The change with its projects compiled, a result for each of its pairs, and the cost."""
     if not change.pairs:
         return change, [], Receipt()
-    limits, daily = _limits(head.policy, change), daily_limit(head.project, head.policy)
+    assignment = Assignment("diff", _limits(head.policy, change), uuid4().hex)
     read = {*change.head_keys, *head.project.ancestors(change.head_keys)}
     try:
         with authorise(head, read, opener) as warehouse:
-            if isinstance(warehouse, Refusal):
-                raise warehouse.why
-            opening = Ledger.of(settings) if settings.ledger and warehouse.bills else nullcontext()
+            is_counted = settings.ledger and usable(warehouse).bills
             with (
-                opening as ledger,
-                Budget(ledger, daily).allowance(limits.max_bytes_billed) as allowed,
+                Ledger.of(settings) if is_counted else nullcontext() as ledger,
+                Budget.of(head, warehouse, ledger).allowance(assignment) as allowed,
             ):
-                limits = limits.model_copy(update={"max_bytes_billed": allowed.cap})
-                assignment = Assignment("diff", limits, uuid4().hex)
-                with warehouse.session(assignment) as session:
-                    columns = cache(session.columns)
-                    overlaid = change.overlaid(lambda node: columns(node.relation) is None)
-                old, new = (
-                    _compiled(side, overlaid, warehouse, assignment) for side in (base, head)
-                )
-                change = replace(change, base=old, head=new)
-                with warehouse.session(assignment) as session:
-                    results = Comparer(change, overlaid, head.policy, warehouse, session).results()
-                    receipt = session.receipt()
-                allowed.billed = receipt.bytes_billed
+                return _compared(base, head, change, allowed)
     except Inconclusive as why:
         return change, [why] * len(change.pairs), Receipt()
-    return change, results, receipt
+
+
+def _compared(
+    base: Workspace, head: Workspace, change: CodeChange, allowed: Allowance
+) -> tuple[CodeChange, Sequence[Compared | Trouble], Receipt]:
+    warehouse, assignment = allowed.warehouse, allowed.assignment
+    with warehouse.session(assignment) as session:
+        columns = cache(session.columns)
+        overlaid = change.overlaid(lambda node: columns(node.relation) is None)
+    old, new = (_compiled(side, overlaid, warehouse, assignment) for side in (base, head))
+    change = replace(change, base=old, head=new)
+    with allowed.session() as session:
+        results = [
+            (allowed.cause_of(each.code) or each) if isinstance(each, Inconclusive) else each
+            for each in Comparer(change, overlaid, head.policy, warehouse, session).results()
+        ]
+        return change, results, session.receipt()
 
 
 def _limits(policy: Policy, change: CodeChange) -> SandboxPolicy:

@@ -5,7 +5,7 @@ The edits are tried on a copy of the project, and reach the user's files once db
 
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from certification_pipeline.errors import InputError
 from certification_pipeline.gates.catalog import PiiTracer
 from certification_pipeline.gates.static.inherited import is_placeholder
 from certification_pipeline.ledger import Ledger
+from certification_pipeline.pipeline.budget import Budget
 from certification_pipeline.pipeline.fix import files
 from certification_pipeline.pipeline.fix.data_tests import Syntax
 from certification_pipeline.pipeline.fix.draft import Draft
@@ -20,7 +21,7 @@ from certification_pipeline.pipeline.fix.drafting import Drafter
 from certification_pipeline.pipeline.gates import Progress, Runner
 from certification_pipeline.pipeline.reach import merge_base
 from certification_pipeline.pipeline.selection import catalog_of, select_tables
-from certification_pipeline.pipeline.warehouse import Refusal, authorise
+from certification_pipeline.pipeline.warehouse import authorise
 from certification_pipeline.project.fingerprint import changed_nodes
 from certification_pipeline.project.git import Repository
 from certification_pipeline.project.graph import Project
@@ -52,20 +53,18 @@ def fix(settings: Settings, request: FixRequest, progress: Progress = lambda _: 
         keys = [model.unique_id for model in models]
         above = workspace.project.ancestors(keys) & workspace.project.nodes.keys()
         seeds = [key for key in sorted(above) if workspace.project.nodes[key].kind == "seed"]
-        with (
-            authorise(workspace, {*keys, *above}) as warehouse,
-            Ledger.of(settings) if settings.ledger else nullcontext() as ledger,
-        ):
-            connection = None if isinstance(warehouse, Refusal) else warehouse.compile_output()
+        with ExitStack() as stack:
+            warehouse = stack.enter_context(authorise(workspace, {*keys, *above}))
+            ledger = stack.enter_context(Ledger.of(settings)) if settings.ledger else None
+            budget = Budget.of(workspace, warehouse, ledger)
+            connection = stack.enter_context(budget.compiling(policy.sandbox))
             project = workspace.compile([*keys, *seeds], connection)
             workspace.dbt.close()  # it may hold a lock on the database
 
             progress(f"Asking the warehouse about {counted(len(models), 'model')}")
             pii = PiiTracer(project, policy, catalog_of(settings, project, policy))
             syntax, changed = Syntax(workspace), _changed(settings, workspace)
-            drafter = Drafter(
-                project, policy, warehouse, syntax, pii, owner, request.accept, changed, ledger
-            )
+            drafter = Drafter(project, policy, budget, syntax, pii, owner, request.accept, changed)
             drafts = list(drafter.drafts(models))
 
             changes = list(files.changes(drafts, project, root))

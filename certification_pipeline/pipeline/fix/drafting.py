@@ -17,23 +17,19 @@ from certification_pipeline.gates.static.inherited import described_by, is_place
 from certification_pipeline.gates.static.known import known_grain
 from certification_pipeline.gates.static.required_tests import grain_tests
 from certification_pipeline.gates.static.subject import Subject
-from certification_pipeline.ledger import Ledger
 from certification_pipeline.overlay import DoesNotBuild
-from certification_pipeline.pipeline.budget import Budget, daily_limit
+from certification_pipeline.pipeline.budget import Budget
 from certification_pipeline.pipeline.fix import contract, files
 from certification_pipeline.pipeline.fix.candidate import BareCandidate
 from certification_pipeline.pipeline.fix.data_tests import Syntax
 from certification_pipeline.pipeline.fix.draft import Draft, YamlEdit
 from certification_pipeline.pipeline.fix.proposals import Proposer
 from certification_pipeline.pipeline.fix.stars import spell_out
-from certification_pipeline.pipeline.sandbox import with_sandbox
-from certification_pipeline.pipeline.warehouse import Refusal
 from certification_pipeline.policy import Policy
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Column, Model, Node
 from certification_pipeline.project.yaml_lines import written_description
 from certification_pipeline.sql.parsing import UnparsedSql, dialect_of, parse_query
-from certification_pipeline.warehouses.base import Warehouse
 from certification_pipeline.words import in_backticks
 
 
@@ -41,15 +37,13 @@ from certification_pipeline.words import in_backticks
 class Drafter:
     project: Project
     policy: Policy
-    warehouse: Warehouse | Refusal
+    budget: Budget
     syntax: Syntax
     pii: PiiTracer
     owner: str | None
     accept: bool
     changed: Collection[str]
     """The nodes whose code is not that of the policy's branch."""
-    ledger: Ledger | None
-    """It holds the day's budget."""
 
     def drafts(self, models: Sequence[Model]) -> Iterator[Draft]:
         """Dimensions go first, since a fact's foreign keys point at their grains."""
@@ -155,26 +149,13 @@ class Drafter:
 
     @contextmanager
     def _sandbox(self, model: Model) -> Iterator[Sandbox]:
-        if isinstance(self.warehouse, Refusal):
-            raise self.warehouse.why
         policy = self.policy.narrowed(model.is_meant_by)
         run = SandboxRun("rehearsal", uuid4().hex, datetime.now(UTC))
-        ledger = self.ledger if self.warehouse.bills else None
-        with Budget(ledger, self._daily_limit).allowance(
-            policy.sandbox.max_bytes_billed
-        ) as allowed:
-            policy = with_sandbox(policy, max_bytes_billed=allowed.cap)
-            with self.warehouse.session(run.assignment(model, policy)) as session:
-                try:
-                    yield Sandbox(
-                        model, self._without_contracts, policy, run, self.warehouse, session
-                    )
-                finally:
-                    allowed.billed = session.receipt().bytes_billed
-
-    @cached_property
-    def _daily_limit(self) -> int:
-        return daily_limit(self.project, self.policy)
+        with (
+            self.budget.allowance(run.assignment(model, policy)) as allowed,
+            allowed.session() as session,
+        ):
+            yield Sandbox(model, self._without_contracts, policy, run, allowed.warehouse, session)
 
     @cached_property
     def _without_contracts(self) -> Project:

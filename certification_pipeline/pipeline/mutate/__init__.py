@@ -13,7 +13,7 @@ from certification_pipeline.gates.sandbox import SandboxRun
 from certification_pipeline.gates.sandbox.context import Sandbox
 from certification_pipeline.ledger import Ledger
 from certification_pipeline.ledger.events import Scored
-from certification_pipeline.pipeline.budget import Budget, daily_limit
+from certification_pipeline.pipeline.budget import Budget
 from certification_pipeline.pipeline.checkout import Checkout, open_checkout
 from certification_pipeline.pipeline.gates import Progress
 from certification_pipeline.pipeline.mutate.mutants import changed_lines, with_marks
@@ -21,7 +21,7 @@ from certification_pipeline.pipeline.mutate.scoring import Choice, parts_of, sco
 from certification_pipeline.pipeline.reach import merge_base
 from certification_pipeline.pipeline.request import OpenWarehouse, RunRequest
 from certification_pipeline.pipeline.run import rehearsal_reasons
-from certification_pipeline.pipeline.sandbox import Job, Sandboxes, with_sandbox
+from certification_pipeline.pipeline.sandbox import Job, Sandboxes
 from certification_pipeline.pipeline.selection import catalog_of, select_tables
 from certification_pipeline.pipeline.warehouse import Refusal, authorise
 from certification_pipeline.project.fingerprint import changed_nodes
@@ -31,7 +31,6 @@ from certification_pipeline.project.workspace import Workspace, open_working_tre
 from certification_pipeline.report.mutation import ModelMutation, Mutation
 from certification_pipeline.settings import Settings
 from certification_pipeline.warehouses import open_warehouse
-from certification_pipeline.warehouses.base import Warehouse
 
 
 @dataclass(frozen=True)
@@ -125,33 +124,29 @@ def _scored(
         sandboxes = Sandboxes.compile(workspace, warehouse, RunRequest(), runs)
         catalog = catalog_of(settings, project, workspace.policy)
         pii = PiiTracer(sandboxes.project, workspace.policy, catalog)
-        budget = Budget(ledger if warehouse.bills else None, daily_limit(project, workspace.policy))
+        budget = Budget.of(workspace, warehouse, ledger)
         for number, model in enumerate(models, start=1):
             progress(f"[{number}/{len(models)}] Mutating {model.label}")
             try:
-                job = sandboxes.job(model, pii)
-                with budget.allowance(job.policy.sandbox.max_bytes_billed) as allowed:
-                    found = _in_a_session(model, job, workspace, warehouse, allowed.cap, choice)
-                    allowed.billed = found.bytes_billed or 0
+                found = _in_a_session(model, sandboxes.job(model, pii), workspace, budget, choice)
             except Inconclusive as why:
                 found = unscored(model, why)
             yield _recorded(found, checkout, warehouse.database, ledger) if ledger else found
 
 
 def _in_a_session(
-    model: Model, job: Job, workspace: Workspace, warehouse: Warehouse, cap: int, choice: Choice
+    model: Model, job: Job, workspace: Workspace, budget: Budget, choice: Choice
 ) -> ModelMutation:
-    policy = with_sandbox(job.policy, max_bytes_billed=cap)
-    assignment = job.run.assignment(model, policy)
-    connection = warehouse.compile_output(assignment)
-    marked = {
-        part.unique_id: workspace.render(part, with_marks(part.raw_sql), connection)
-        for part in parts_of(model, job.project)
-        if part.unique_id in job.project.compiled
-    }
-    with warehouse.session(assignment) as session:
-        sandbox = Sandbox(model, job.project, policy, job.run, warehouse, session)
-        return score(sandbox, choice, marked)
+    with budget.allowance(job.run.assignment(model, job.policy)) as allowed:
+        connection = allowed.warehouse.compile_output(allowed.assignment)
+        marked = {
+            part.unique_id: workspace.render(part, with_marks(part.raw_sql), connection)
+            for part in parts_of(model, job.project)
+            if part.unique_id in job.project.compiled
+        }
+        with allowed.session() as session:
+            sandbox = Sandbox(model, job.project, job.policy, job.run, allowed.warehouse, session)
+            return score(sandbox, choice, marked, allowed)
 
 
 def _recorded(

@@ -12,6 +12,7 @@ from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates.sandbox.candidate import Candidate, Refused, describe
 from certification_pipeline.gates.sandbox.context import Fields, Sandbox
 from certification_pipeline.overlay import DoesNotBuild
+from certification_pipeline.pipeline.budget import Allowance
 from certification_pipeline.pipeline.mutate.builds import MutantBuild, MutantBuilder
 from certification_pipeline.pipeline.mutate.mutants import Mutant, in_turn, mutants_of, skeleton
 from certification_pipeline.project.graph import Project
@@ -59,10 +60,10 @@ def unscored(model: Model, why: Inconclusive) -> ModelMutation:
     )
 
 
-def score(sandbox: Sandbox, choice: Choice, marked: Marked) -> ModelMutation:
+def score(sandbox: Sandbox, choice: Choice, marked: Marked, allowed: Allowance) -> ModelMutation:
     model, mask = sandbox.model, sandbox.project.mask
     try:
-        found = _score(_with_inlined_tests(sandbox), choice, marked)
+        found = _score(_with_inlined_tests(sandbox), choice, marked, allowed)
     except (Refused, DoesNotBuild) as error:
         said = error.findings[0].message if isinstance(error, Refused) else error
         found = unscored(model, Inconclusive(Reason.FAILS_UNCHANGED, mask(str(said))))
@@ -70,13 +71,15 @@ def score(sandbox: Sandbox, choice: Choice, marked: Marked) -> ModelMutation:
         reason = f"Its SQL could not be read: {error}."
         found = unscored(model, Inconclusive(Reason.UNPARSED_SQL, mask(reason)))
     except Inconclusive as why:
-        found = unscored(model, Inconclusive(why.code, mask(why.reason)))
+        found = unscored(
+            model, allowed.cause_of(why.code) or Inconclusive(why.code, mask(why.reason))
+        )
     receipt = sandbox.session.receipt()
     cost = {"bytes_billed": receipt.bytes_billed or None, "notes": (*found.notes, *receipt.notes)}
     return found.model_copy(update=cost)
 
 
-def _score(sandbox: Sandbox, choice: Choice, marked: Marked) -> ModelMutation:
+def _score(sandbox: Sandbox, choice: Choice, marked: Marked, allowed: Allowance) -> ModelMutation:
     model, project = sandbox.model, sandbox.project
     parts, candidate = parts_of(model, project), describe(sandbox)
     nearby = {key for part in parts for key in (part.unique_id, *part.parents)}
@@ -104,7 +107,7 @@ def _score(sandbox: Sandbox, choice: Choice, marked: Marked) -> ModelMutation:
     except Inconclusive as why:
         if why.code not in _NO_ROOM or not results:
             raise
-        notes.append(f"The next mutant did not fit. {why.reason}")
+        notes.append(f"The next mutant did not fit. {allowed.cause_of(why.code) or why}")
     missed = {result.path for result in results if result.outcome == "missed"}
     names = {key: [field.name for field in fields.values()] for key, fields in columns.items()}
     names[model.unique_id] = [n for n in names[model.unique_id] if n.lower() not in volatile]

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from certification_pipeline import globs
 from certification_pipeline.ledger import Ledger
+from certification_pipeline.ledger.location import ledger_url
+from certification_pipeline.pipeline.budget import Budget
 from certification_pipeline.pipeline.checkout import Checkout
 from certification_pipeline.pipeline.diff import diff_workspaces
 from certification_pipeline.pipeline.request import OpenWarehouse, RunRequest
 from certification_pipeline.pipeline.run import run_models
 from certification_pipeline.pipeline.triage.failure import Failure
-from certification_pipeline.pipeline.warehouse import Refusal, authorise
+from certification_pipeline.pipeline.warehouse import authorise
 from certification_pipeline.project.fingerprint import build_digests, fingerprints
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.workspace import Workspace, open_commit, open_working_tree
@@ -65,8 +67,9 @@ class _Scratch:
         subject = self.failure.result.subject
         keys = [model.unique_id for model in workspace.project.select([subject])]
         with authorise(workspace, keys, self.open_warehouse) as warehouse:
-            connection = None if isinstance(warehouse, Refusal) else warehouse.compile_output()
-            project = workspace.compile(keys, connection)
+            budget = Budget.of(workspace, warehouse, self.ledger)
+            with budget.compiling(workspace.policy.sandbox) as connection:
+                project = workspace.compile(keys, connection)
         return Version(project.compiled.get(subject), _declarations(project))
 
     def certified(self) -> Version | None:
@@ -111,8 +114,9 @@ class _Scratch:
         )
 
     def moves(self, files: Mapping[str, str]) -> list[ModelDiff]:
-        settings, patched = self.failure.settings, self._patched(files)
-        opener = self.open_warehouse
+        # Only a ledger that is named makes a diff count against the day's budget.
+        settings = replace(self.failure.settings, ledger=ledger_url(self.failure.settings))
+        patched, opener = self._patched(files), self.open_warehouse
         found = diff_workspaces(settings, self.failing, patched, self._unmerged, opener=opener)
         return list(found.models)
 

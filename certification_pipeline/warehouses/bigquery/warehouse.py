@@ -53,8 +53,7 @@ class BigQuery:
         self._cleanup = ExitStack()
         self._journals: dict[str, Path] = {}
 
-    def compile_output(self, assignment: Assignment | None = None) -> dict[str, Any]:
-        assignment = assignment or Assignment("compile", self._policy, "none")
+    def compile_output(self, assignment: Assignment) -> dict[str, Any]:
         arguments = {
             "journal": str(self._journal(assignment)),
             "cap": assignment.policy.max_bytes_billed,

@@ -48,7 +48,7 @@ class DuckDB:
         path = profile.attached.get(profile.names.get("database", ""), profile.path)
         return str(Path(path).resolve()) if is_file(path) else path.partition("?")[0]
 
-    def compile_output(self, assignment: Assignment | None = None) -> dict[str, Any]:
+    def compile_output(self, assignment: Assignment) -> dict[str, Any]:
         return self._copy.dbt_output(self._policy.memory_limit_mb)
 
     def compile_receipt(self, assignment: Assignment) -> Receipt:

@@ -37,8 +37,8 @@ class PostgreSQL:
         self._cancelled = threading.Event()
         self._watch = Watch(self._profile)
 
-    def compile_output(self, assignment: Assignment | None = None) -> dict[str, Any]:
-        policy, name = assignment.policy if assignment else self._policy, self._watch.new_name()
+    def compile_output(self, assignment: Assignment) -> dict[str, Any]:
+        policy, name = assignment.policy, self._watch.new_name()
         seconds = min(policy.timeout_seconds, policy.compile_timeout_seconds)
         arguments = {
             "settings": self._profile.settings(name, seconds),

@@ -39,7 +39,7 @@ def test_the_resources_settings_apply_to_the_sandbox_and_to_dbt_alike(server):
     @dagster.asset
     def certified(bigquery: SandboxBigQuery):
         warehouse = bigquery.open_warehouse(target(server), SandboxPolicy())
-        assert warehouse.compile_output()["keyfile_json"] == key
+        assert warehouse.compile_output(assignment())["keyfile_json"] == key
         warehouse.authorize([FEES])
         with warehouse.session(assignment()) as session:
             assert session.run(PLAN)[PASSES].row["n"] == 0

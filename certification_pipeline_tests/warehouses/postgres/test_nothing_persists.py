@@ -10,6 +10,7 @@ from certification_pipeline.project.workspace import open_working_tree
 from certification_pipeline.settings import Settings
 from certification_pipeline.warehouses.base import Answer, Plan, Probe, QueryError, Table
 from certification_pipeline_tests.support import write
+from certification_pipeline_tests.warehouses.sites import assignment
 
 SET_UP = """
 create table log (n int);
@@ -71,7 +72,9 @@ def test_while_dbt_compiles(site, tmp_path):
     }
     settings = Settings(project_dir=write(tmp_path, files))
     with site.warehouse() as warehouse, open_working_tree(settings) as workspace:
-        project = workspace.compile(workspace.project.models, warehouse.compile_output())
+        project = workspace.compile(
+            workspace.project.models, warehouse.compile_output(assignment())
+        )
     assert project.compiled["model.shop.reads"].strip() == "select 4"
     assert "read-only transaction" in project.compile_failures["model.shop.m0"].message
     assert site.execute(TRACES) == 0
