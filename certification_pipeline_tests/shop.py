@@ -7,12 +7,10 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-import duckdb
-
 from certification_pipeline.project.workspace import open_working_tree
 from certification_pipeline.settings import Settings
 from certification_pipeline_tests.commands import invoke
-from certification_pipeline_tests.support import commit, once, write
+from certification_pipeline_tests.support import commit, in_duckdb, once, write
 
 ORDERS, CLIENTS = "model.shop.fct_orders", "model.shop.dim_clients"
 ORDERS_SQL, CLIENTS_SQL = "models/marts/fct_orders.sql", "models/marts/dim_clients.sql"
@@ -113,8 +111,7 @@ def lay_out(folder):
 
 
 def _lay_out(folder):
-    with duckdb.connect(write(folder, FILES) / "prod.duckdb") as production:
-        production.execute(PRODUCTION)
+    in_duckdb(write(folder, FILES) / "prod.duckdb", PRODUCTION)
     with open_working_tree(Settings(project_dir=folder)):
         pass
 
@@ -160,8 +157,7 @@ class Shop:
         return commit(self.folder, message)
 
     def execute(self, sql):
-        with duckdb.connect(self.folder / "prod.duckdb") as production:
-            production.execute(sql)
+        in_duckdb(self.folder / "prod.duckdb", sql)
 
     def certify(self, *arguments, env=None):
         return invoke(*arguments, "--project-dir", self.folder, env=env)

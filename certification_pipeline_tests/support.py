@@ -5,8 +5,10 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
+import duckdb
 import pytest
 from filelock import FileLock
 
@@ -33,6 +35,22 @@ def once(name, make):
             make(folder)
             made.touch()
     return folder
+
+
+def in_duckdb(path, sql):
+    """Runs the SQL in that file, and lets go of it. Returns the last statement's rows."""
+    with _duckdb().cursor() as cursor:
+        cursor.execute(f"attach '{path}' as {path.stem}; use {path.stem}")
+        try:
+            return cursor.execute(sql).fetchall()
+        finally:
+            cursor.execute(f"use memory; detach {path.stem}")
+
+
+@cache
+def _duckdb():
+    """Starting one takes five times as long as attaching a file to it."""
+    return duckdb.connect(config={"threads": 1})
 
 
 def gunzip(source, folder):

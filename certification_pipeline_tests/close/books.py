@@ -4,11 +4,9 @@ import json
 import subprocess
 from datetime import UTC, datetime, timedelta
 
-import duckdb
-
 from certification_pipeline_tests.commands import invoke
 from certification_pipeline_tests.shop import edit
-from certification_pipeline_tests.support import commit, write
+from certification_pipeline_tests.support import commit, in_duckdb, write
 
 FEES, KEPT = "model.books.fct_fees", "model.books.fct_kept"
 FEES_SQL, STAGING_SQL = "models/marts/fct_fees.sql", "models/staging/stg_sales.sql"
@@ -114,8 +112,7 @@ class Books:
         commit(self.folder, "FIN-1: Start")
 
     def execute(self, sql):
-        with duckdb.connect(self.folder / "prod.duckdb") as production:
-            production.execute(sql)
+        in_duckdb(self.folder / "prod.duckdb", sql)
 
     def write(self, path, old, new):
         write(self.folder, edit(self.folder, path, old, new))

@@ -4,13 +4,16 @@ Tables are given as `{"project.dataset.table": {"column": "TYPE"}}`.
 """
 
 import ctypes
+import os
 import re
 import threading
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from unittest import mock
 
 import wasmtime
+from filelock import FileLock
 from google._upb._message import SetAllowOversizeProtos
 from google.protobuf.empty_pb2 import Empty
 from zetasql.core import wasm_client
@@ -113,7 +116,8 @@ def _client():
         config.cache = True
         return config
 
-    with mock.patch.object(wasm_client, "Config", cached_config):
+    one_worker_compiles = FileLock(Path(os.environ["TESTS_HOME"], "googlesql.lock"))
+    with one_worker_compiles, mock.patch.object(wasm_client, "Config", cached_config):
         client = wasm_client.WasmClient(get_wasm_path())
     # The package copies requests and answers a byte at a time.
     start = ctypes.addressof(client.memory.data_ptr().contents)  # shared memory never moves

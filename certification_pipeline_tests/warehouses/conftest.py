@@ -1,9 +1,9 @@
-import duckdb
 import pytest
 
 from certification_pipeline.warehouses.bigquery import api
 from certification_pipeline_tests.fakes.bigquery import FakeBigQuery
 from certification_pipeline_tests.ledger.postgres import running_postgres
+from certification_pipeline_tests.support import in_duckdb
 
 
 @pytest.fixture(scope="session")
@@ -36,9 +36,9 @@ def brief_retries(server, monkeypatch):
 def database(tmp_path):
     """A DuckDB file with the same table."""
     path = tmp_path / "prod.duckdb"
-    with duckdb.connect(path) as connection:
-        connection.execute(
-            "create schema marts; create table marts.fees as"
-            " select range as id, (range / 4)::decimal(38, 9) as fee from range(1, 21)"
-        )
+    in_duckdb(
+        path,
+        "create schema marts; create table marts.fees as"
+        " select range as id, (range / 4)::decimal(38, 9) as fee from range(1, 21)",
+    )
     return path

@@ -17,6 +17,7 @@ from certification_pipeline.warehouses import open_warehouse
 from certification_pipeline.warehouses.base import Assignment, Plan, Table
 from certification_pipeline.warehouses.bigquery import Profile
 from certification_pipeline_tests.fakes.bigquery.storage import exact_numerics
+from certification_pipeline_tests.support import in_duckdb
 
 SCHEMA = "certify_suite"
 
@@ -78,8 +79,7 @@ class DuckDB(Site):
         self.execute(f"create schema {SCHEMA}")
 
     def execute(self, sql):
-        with duckdb.connect(self.path) as connection:
-            connection.execute(sql)
+        in_duckdb(self.path, sql)
 
     def load(self, name, googlesql):
         self.execute(f"create or replace table {SCHEMA}.{name} as {self.sql(googlesql)}")

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-import duckdb
-
 from certification_pipeline.errors import Inconclusive
 from certification_pipeline.gates import sandbox
 from certification_pipeline.policy import Policy
@@ -15,6 +13,7 @@ from certification_pipeline.project.nodes import DataTest, Model, Node, Partitio
 from certification_pipeline.project.target import Target
 from certification_pipeline.reasons import Reason
 from certification_pipeline.warehouses.duckdb import DuckDB
+from certification_pipeline_tests.support import in_duckdb
 
 NOW = datetime(2026, 3, 31, 12, tzinfo=UTC)
 FEES = "model.billing.fct_fees"
@@ -90,8 +89,7 @@ class Bench:
         self.production(PRODUCTION)
 
     def production(self, sql):
-        with duckdb.connect(self.folder / "prod.duckdb", config={"threads": 1}) as connection:
-            return connection.execute(sql).fetchall()
+        return in_duckdb(self.folder / "prod.duckdb", sql)
 
     def incremental(self):
         self.model |= {"materialized": "incremental", "partitioning": Partitioning("day")}
