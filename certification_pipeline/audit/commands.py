@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,13 +12,39 @@ from certification_pipeline.audit.summary import FILE_NAME, Summary
 from certification_pipeline.audit.timeline import Dates
 from certification_pipeline.audit.verification import CheckedChain, Problem, check_chains
 from certification_pipeline.errors import InputError
-from certification_pipeline.ledger import Ledger, stored
+from certification_pipeline.ledger import Ledger, LedgerView, stored
 from certification_pipeline.ledger.chain import PROJECT
 from certification_pipeline.ledger.fold import fold
 from certification_pipeline.ledger.selection import known_models, select
 from certification_pipeline.project.graph import Project
+from certification_pipeline.settings import Settings
 
 _EXPORTED = ("runs", "closes", "runs.csv", "timeline.csv", "events.jsonl", "index.html", FILE_NAME)
+
+
+@dataclass(frozen=True)
+class AuditRequest:
+    models: Sequence[str] = ()
+    first: date | None = None
+    last: date | None = None
+    output: Path | None = None
+    against: Path | None = None
+    rebuild: bool = False
+
+
+def audit(
+    settings: Settings, request: AuditRequest, progress: Callable[[str], None]
+) -> tuple[Summary, bool]:
+    """Also says whether an export was written."""
+    earlier = Summary.load(request.against) if request.against else None
+    with (Ledger if request.rebuild else LedgerView).of(settings, create=False) as ledger:
+        for subject in rebuild(ledger, earlier) if request.rebuild else ():
+            progress(f"Rebuilt the stored state of {subject}.")
+        dates = dates_of(ledger, request.first, request.last)
+        only = chains_of(ledger, request.models)
+        if request.output is None:
+            return verify(ledger, earlier), False
+        return export(ledger, request.output, dates, earlier, only)
 
 
 def verify(

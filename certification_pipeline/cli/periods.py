@@ -94,13 +94,9 @@ def periods(
     settings: Settings, format: options.PageFormat = "text", output: options.Output = None
 ) -> None:
     """List the periods that have been closed, as they were last seen."""
-    from certification_pipeline.ledger import LedgerView
-    from certification_pipeline.ledger.period_answers import periods_of
+    from certification_pipeline.pipeline.record import periods
 
-    with LedgerView.of(settings) as ledger:
-        answer = periods_of(ledger)
-        note = f"The ledger is {ledger.name}. `certify verify` reads production again."
-    _shown(answer.model_copy(update={"notes": (note,)}), format, output)
+    _shown(periods(settings), format, output)
 
 
 def _shown(answer: "Periods", format: str, output: Path | None) -> int:

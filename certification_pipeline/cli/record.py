@@ -138,20 +138,12 @@ def audit(
     format: options.PlainFormat = "text",
 ) -> None:
     """Verify the ledger's hash chains, and export the evidence of all models or of some."""
-    from certification_pipeline.audit import commands as auditing
+    from certification_pipeline.audit.commands import AuditRequest, audit
     from certification_pipeline.audit.summary import Summary
-    from certification_pipeline.ledger import Ledger, LedgerView
 
-    earlier = Summary.load(against) if against else None
-    with (Ledger if rebuild else LedgerView).of(settings, create=False) as ledger:
-        for subject in auditing.rebuild(ledger, earlier) if rebuild else ():
-            progress(f"Rebuilt the stored state of {subject}.")
-        dates = auditing.dates_of(ledger, first and first.date(), last and last.date())
-        only = auditing.chains_of(ledger, models or ())
-        if output is None:
-            summary, exported = auditing.verify(ledger, earlier), False
-        else:
-            summary, exported = auditing.export(ledger, output, dates, earlier, only)
+    days = first and first.date(), last and last.date()
+    request = AuditRequest(models or (), *days, output, against, rebuild)
+    summary, exported = audit(settings, request, progress)
     show(summary, format, None, text=Summary.text)
     if output and exported:
         progress(f"The evidence is in {output / 'index.html'}.")

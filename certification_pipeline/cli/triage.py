@@ -59,14 +59,10 @@ def evaluate(
 
 
 def _add(settings: Settings, model: str, label: str, cases: Path) -> None:
-    from certification_pipeline.ledger import Ledger
-    from certification_pipeline.pipeline.record import known_model
-    from certification_pipeline.pipeline.triage import latest_case
+    from certification_pipeline.pipeline.triage.latest import latest_case
     from certification_pipeline.triage.evaluation import Labelled, category_named
 
-    category = category_named(label)
-    with Ledger.of(settings, create=False) as ledger:
-        case = latest_case(settings, ledger, known_model(settings, ledger, model).subject)
+    category, case = category_named(label), latest_case(settings, model)
     path = cases / f"{case.result.name}-{(case.result.run_id or '')[:8]}.json"
     write(Labelled(label=category, case=case).model_dump_json(indent=1) + "\n", path)
     print(f"Added {path}.")
@@ -88,15 +84,11 @@ def guard(
     output: options.Output = None,
 ) -> None:
     """Check an agent's answer to a model's latest failure. Exits 1 if its patch is discarded."""
-    from certification_pipeline.ledger import Ledger
-    from certification_pipeline.pipeline.record import known_model
-    from certification_pipeline.pipeline.triage import guarded, latest_case
+    from certification_pipeline.pipeline.triage.latest import guarded, latest_case
     from certification_pipeline.triage.guard import task
 
-    with Ledger.of(settings, create=False) as ledger:
-        case = latest_case(settings, ledger, known_model(settings, ledger, model).subject)
-        triage = guarded(settings, ledger, case, answer)
-    if triage is None:
+    case = latest_case(settings, model)
+    if (triage := guarded(settings, case, answer)) is None:
         write(task(case), output)
         return
     if answer is None:

@@ -1,4 +1,4 @@
-"""`certify status`, `history`, `hold` and `release`, which need the ledger and no warehouse."""
+"""`certify status`, `history`, `periods`, `hold` and `release`, which need no warehouse."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,6 +10,7 @@ from certification_pipeline.identity import current_user
 from certification_pipeline.ledger import Ledger, LedgerView
 from certification_pipeline.ledger.answers import Status, status_of
 from certification_pipeline.ledger.history import History, history_of
+from certification_pipeline.ledger.period_answers import periods_of
 from certification_pipeline.ledger.selection import (
     KnownModels,
     known_models,
@@ -19,6 +20,7 @@ from certification_pipeline.ledger.selection import (
 from certification_pipeline.ledger.state import ModelState
 from certification_pipeline.pipeline import branch
 from certification_pipeline.pipeline.exposures import ExposureStatus, exposure_status
+from certification_pipeline.report.periods import Periods
 from certification_pipeline.settings import Settings
 
 T = TypeVar("T")
@@ -37,6 +39,12 @@ def status_of_exposure(settings: Settings, name: str, at: datetime | None) -> Ex
 def history(settings: Settings, model: str, limit: int | None) -> History:
     with LedgerView.of(settings) as ledger:
         return history_of(ledger, known_model(settings, ledger, model).subject, limit)
+
+
+def periods(settings: Settings) -> Periods:
+    with LedgerView.of(settings) as ledger:
+        note = f"The ledger is {ledger.name}. `certify verify` reads production again."
+        return periods_of(ledger).model_copy(update={"notes": (note,)})
 
 
 def hold(settings: Settings, model: str, reason: str, force: bool) -> list[str]:

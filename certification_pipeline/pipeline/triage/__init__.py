@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from certification_pipeline.catalogs.opening import is_server
 from certification_pipeline.errors import Inconclusive, InputError
@@ -16,7 +15,7 @@ from certification_pipeline.project.origin import Origin
 from certification_pipeline.report import Report, Result
 from certification_pipeline.report.triage import Details, Triage
 from certification_pipeline.settings import Settings
-from certification_pipeline.triage import agent, guard, rules, verification
+from certification_pipeline.triage import agent, rules, verification
 from certification_pipeline.triage.briefing import PROMPT_VERSION
 from certification_pipeline.triage.case import Case
 from certification_pipeline.warehouses import open_warehouse
@@ -114,18 +113,6 @@ def triage_report(settings: Settings, report: Report, progress: Progress) -> Rep
             return steps.record(case, steps.verify(case, steps.decide(case, policy)))
 
         return Report(results=tuple(map(triaged, report.results)))
-
-
-def latest_case(settings: Settings, ledger: Ledger, subject: str) -> Case:
-    """The model's latest failure, without what triage has made of it."""
-    steps = TriageSteps(settings, ledger)
-    return steps.gather(steps.latest_failure(subject).model_copy(update={"triage": None}))[0]
-
-
-def guarded(settings: Settings, ledger: Ledger, case: Case, answer: Path | None) -> Triage | None:
-    """Another agent's answer, or else a rule's, with its patch verified."""
-    proposed = guard.answer_in(answer, case) if answer else rules.decide(case)
-    return proposed and TriageSteps(settings, ledger).verify(case, PendingAnswer(proposed)).triage
 
 
 def datahub_url(settings: Settings) -> str | None:
