@@ -79,7 +79,7 @@ class DuckDB(Site):
         self.execute(f"create schema {SCHEMA}")
 
     def execute(self, sql):
-        in_duckdb(self.path, sql)
+        in_duckdb(Path(self.path), sql)
 
     def load(self, name, googlesql):
         self.execute(f"create or replace table {SCHEMA}.{name} as {self.sql(googlesql)}")
