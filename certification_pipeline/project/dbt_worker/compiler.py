@@ -2,7 +2,7 @@
 
 import csv
 from copy import deepcopy
-from decimal import MAX_PREC, Context, Decimal
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -205,5 +205,5 @@ def _set_batch(node: Any, incremental: bool) -> None:
 
 def _as_text(cell: Any) -> str:
     if isinstance(cell, Decimal):
-        return f"{cell.normalize(Context(prec=MAX_PREC)):f}"
+        return f"{cell.normalize():f}"
     return "" if cell is None else str(cell)
