@@ -58,6 +58,12 @@ def _connect_to_loopback_only(self, address):
 socket.socket.connect = _connect_to_loopback_only
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since some tests wait for a daemon or for a time limit."""
+    return (yield) + 1
+
+
 def pytest_collection_modifyitems(items):
     """The longest files go first and short ones last, so that the workers end together."""
     longest = {
