@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -51,6 +52,7 @@ if __name__ == "__main__":
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
     demo = DemoFolder(work.SCRATCH / "demo")
+    shutil.rmtree(demo.path, ignore_errors=True)  # a kept one no longer ends in the failure
     command = [BIN / "certify", "demo", "--dir", demo.path, "--ui", "--port", str(port)]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, env=ENV, start_new_session=True, **quiet) as dagster:
