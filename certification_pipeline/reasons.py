@@ -253,3 +253,7 @@ class Reason(StrEnum):
         "pii_untraced",
         Advice("Nothing needs doing. Every value of the model is masked."),
     )
+
+
+STOPPED_BY_THE_CAP = (Reason.OVER_CAP, Reason.CAP_EXCEEDED)
+"""Before the work began, and during it."""

@@ -84,11 +84,11 @@ def guard(
     output: options.Output = None,
 ) -> None:
     """Check an agent's answer to a model's latest failure. Exits 1 if its patch is discarded."""
-    from certification_pipeline.pipeline.triage.latest import guarded, latest_case
+    from certification_pipeline.pipeline.triage.latest import guarded
     from certification_pipeline.triage.guard import task
 
-    case = latest_case(settings, model)
-    if (triage := guarded(settings, case, answer)) is None:
+    case, triage = guarded(settings, model, answer)
+    if triage is None:
         write(task(case), output)
         return
     if answer is None:

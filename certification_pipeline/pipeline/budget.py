@@ -12,7 +12,7 @@ from certification_pipeline.ledger import Ledger
 from certification_pipeline.pipeline.warehouse import Refusal, usable
 from certification_pipeline.policy.sandbox import SandboxPolicy
 from certification_pipeline.project.workspace import Workspace
-from certification_pipeline.reasons import Reason
+from certification_pipeline.reasons import STOPPED_BY_THE_CAP, Reason
 from certification_pipeline.warehouses.base import Assignment, Session, Warehouse
 
 CAPS_FOR_EACH_MODEL = 4
@@ -40,7 +40,7 @@ class Allowance:
 
     def cause_of(self, code: str | None) -> Inconclusive | None:
         """The budget, if it lowered the cap that stopped the work. A higher cap would not help."""
-        return self.shortage if code in (Reason.OVER_CAP, Reason.CAP_EXCEEDED) else None
+        return self.shortage if code in STOPPED_BY_THE_CAP else None
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Budget:
         room: int = 0,
     ) -> Self:
         """`room` is added to the default budget, and never to one that the policy states."""
-        if isinstance(warehouse, Refusal) or not warehouse.bills:
+        if not ledger or isinstance(warehouse, Refusal) or not warehouse.bills:
             return cls(warehouse)
         policy, models = workspace.policy, workspace.project.under(workspace.policy.applies_to)
         caps = sum(policy.narrowed(model.is_meant_by).sandbox.max_bytes_billed for model in models)

@@ -16,7 +16,7 @@ from certification_pipeline.project.git import Repository
 from certification_pipeline.project.nodes import Model
 from certification_pipeline.project.origin import Origin
 from certification_pipeline.project.workspace import Workspace
-from certification_pipeline.reasons import Reason
+from certification_pipeline.reasons import STOPPED_BY_THE_CAP, Reason
 from certification_pipeline.settings import Settings
 from certification_pipeline.warehouses.base import Assignment, QueryError, Warehouse
 
@@ -72,7 +72,7 @@ def find_head(settings: Settings, ledger: Ledger) -> SeenHead:
 def with_advice(trouble: Inconclusive | QueryError) -> Inconclusive:
     if isinstance(trouble, QueryError):
         return Inconclusive(Reason.WAREHOUSE_ERROR, error_text(trouble, ""))
-    if trouble.code in (Reason.OVER_CAP, Reason.CAP_EXCEEDED):
+    if trouble.code in STOPPED_BY_THE_CAP:
         advice = "For closing and verifying alone, set `close.max_bytes_billed`."
         return Inconclusive(trouble.code, f"{trouble} {advice}")
     return trouble

@@ -8,7 +8,7 @@ from pathlib import Path
 from certification_pipeline.errors import Inconclusive, InputError
 from certification_pipeline.gates.catalog import PiiTracer
 from certification_pipeline.gates.sandbox.production.closed_figures import Closed
-from certification_pipeline.ledger import LedgerView
+from certification_pipeline.ledger import Ledger, LedgerView
 from certification_pipeline.pipeline.diff.change import CodeChange, ModelPair
 from certification_pipeline.pipeline.diff.outcomes import model_diff
 from certification_pipeline.pipeline.diff.warehouse import compare_in_warehouse
@@ -64,6 +64,7 @@ def diff_workspaces(
     selectors: Sequence[str] = (),
     progress: Progress = lambda _: None,
     opener: OpenWarehouse = open_warehouse,
+    ledger: Ledger | None = None,
 ) -> Diff:
     """It names no commits. `unmerged` are the base's nodes that production was not built from."""
     closed, notes = _closed_periods(settings, base, head)
@@ -72,7 +73,7 @@ def diff_workspaces(
     weakenings = weakened(change, (_own_policy(base), _own_policy(head)), chosen)
 
     progress(f"Building and comparing {len(change.pairs)} of its models")
-    change, results, receipt = compare_in_warehouse(settings, base, head, change, opener)
+    change, results, receipt = compare_in_warehouse(settings, base, head, change, opener, ledger)
 
     tracers = [
         PiiTracer(project, side.policy, catalog_of(settings, project, side.policy))

@@ -25,19 +25,27 @@ from certification_pipeline.warehouses.base import Assignment, Receipt, Warehous
 
 
 def compare_in_warehouse(
-    settings: Settings, base: Workspace, head: Workspace, change: CodeChange, opener: OpenWarehouse
+    settings: Settings,
+    base: Workspace,
+    head: Workspace,
+    change: CodeChange,
+    opener: OpenWarehouse,
+    ledger: Ledger | None,
 ) -> tuple[CodeChange, Sequence[Compared | Trouble], Receipt]:
-    """The change with its projects compiled, a result for each of its pairs, and the cost."""
+    """The change with its projects compiled, a result for each of its pairs, and the cost.
+
+    That counts against the day's budget in `ledger`, or else in one that the settings name.
+    """
     if not change.pairs:
         return change, [], Receipt()
     assignment = Assignment("diff", _limits(head.policy, change), uuid4().hex)
     read = {*change.head_keys, *head.project.ancestors(change.head_keys)}
     try:
         with authorise(head, read, opener) as warehouse:
-            is_counted = settings.ledger and usable(warehouse).bills
+            must_open = not ledger and settings.ledger and usable(warehouse).bills
             with (
-                Ledger.of(settings) if is_counted else nullcontext() as ledger,
-                Budget.of(head, warehouse, ledger).allowance(assignment) as allowed,
+                Ledger.of(settings) if must_open else nullcontext(ledger) as counting,
+                Budget.of(head, warehouse, counting).allowance(assignment) as allowed,
             ):
                 return _compared(base, head, change, allowed)
     except Inconclusive as why:

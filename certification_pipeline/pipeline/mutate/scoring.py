@@ -17,7 +17,7 @@ from certification_pipeline.pipeline.mutate.builds import MutantBuild, MutantBui
 from certification_pipeline.pipeline.mutate.mutants import Mutant, in_turn, mutants_of, skeleton
 from certification_pipeline.project.graph import Project
 from certification_pipeline.project.nodes import Model, Node
-from certification_pipeline.reasons import Reason
+from certification_pipeline.reasons import STOPPED_BY_THE_CAP, Reason
 from certification_pipeline.report.mutation import ModelMutation, MutantResult, Outcome
 from certification_pipeline.sql.parsing import UnparsedSql
 from certification_pipeline.warehouses.base import PREFIX, QueryError, by_name
@@ -29,7 +29,7 @@ Marked = Mapping[str, str | None]
 MOST_ROWS_TO_CROSS = 20_000
 """On larger tables, a join that pairs every row with every other would use up the time limit."""
 
-_NO_ROOM = (Reason.OVER_CAP, Reason.CAP_EXCEEDED, Reason.TIMEOUT)
+_NO_ROOM = (*STOPPED_BY_THE_CAP, Reason.TIMEOUT)
 _THE_MUTANTS_FAULT = (
     *(Reason.MEMORY_LIMIT, Reason.RESOURCES_EXCEEDED, Reason.PARTITION_FILTER_REQUIRED),
     *(Reason.UNPARSED_SQL, Reason.UNPARSED_TEST, Reason.UNRUNNABLE_HOOK),

@@ -13,16 +13,20 @@ from certification_pipeline.triage.guard import answer_in
 
 
 def latest_case(settings: Settings, model: str) -> Case:
-    """Without what triage has made of it."""
+    with Ledger.of(settings, create=False) as ledger:
+        return _case_of(model, TriageSteps(settings, ledger))
+
+
+def guarded(settings: Settings, model: str, answer: Path | None) -> tuple[Case, Triage | None]:
+    """With another agent's answer, or else a rule's, whose patch has been verified."""
     with Ledger.of(settings, create=False) as ledger:
         steps = TriageSteps(settings, ledger)
-        failure = steps.latest_failure(known_model(settings, ledger, model).subject)
-        return steps.gather(failure.model_copy(update={"triage": None}))[0]
+        case = _case_of(model, steps)
+        proposed = answer_in(answer, case) if answer else rules.decide(case)
+        return case, proposed and steps.verify(case, PendingAnswer(proposed)).triage
 
 
-def guarded(settings: Settings, case: Case, answer: Path | None) -> Triage | None:
-    """Another agent's answer, or else a rule's, with its patch verified."""
-    if not (proposed := answer_in(answer, case) if answer else rules.decide(case)):
-        return None
-    with Ledger.of(settings, create=False) as ledger:
-        return TriageSteps(settings, ledger).verify(case, PendingAnswer(proposed)).triage
+def _case_of(model: str, steps: TriageSteps) -> Case:
+    """Without what triage has made of it."""
+    failure = steps.latest_failure(known_model(steps.settings, steps.ledger, model).subject)
+    return steps.gather(failure.model_copy(update={"triage": None}))[0]

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from certification_pipeline import globs
 from certification_pipeline.ledger import Ledger
-from certification_pipeline.ledger.location import ledger_url
 from certification_pipeline.pipeline.budget import Budget
 from certification_pipeline.pipeline.checkout import Checkout
 from certification_pipeline.pipeline.diff import diff_workspaces
@@ -114,10 +113,14 @@ class _Scratch:
         )
 
     def moves(self, files: Mapping[str, str]) -> list[ModelDiff]:
-        # Only a ledger that is named makes a diff count against the day's budget.
-        settings = replace(self.failure.settings, ledger=ledger_url(self.failure.settings))
-        patched, opener = self._patched(files), self.open_warehouse
-        found = diff_workspaces(settings, self.failing, patched, self._unmerged, opener=opener)
+        found = diff_workspaces(
+            self.failure.settings,
+            self.failing,
+            self._patched(files),
+            self._unmerged,
+            opener=self.open_warehouse,
+            ledger=self.ledger,
+        )
         return list(found.models)
 
     @property
